@@ -1,0 +1,216 @@
+"""The `tensorarray` command."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import sys
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import frontends
+from .array import TensorArray
+from .comparison import largest_difference, seeded_inputs
+from .errors import ModelError, TensorArrayError
+from .folders import staged_file
+from .frontends.request import Request, make_request
+from .model import inspect, load, write_package
+from .runtime.model import Model
+from .runtime.program import Program
+from .version import __version__
+
+_EXAMPLES = """examples:
+  tensorarray inspect saved_model --input x=1,?,10
+  tensorarray convert frozen.pb -o my_model --input Mfcc --output labels --check
+  tensorarray run my_model --trust --data in.npz -o out.npz
+"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        options.command(options)
+    except BrokenPipeError:  # As when piped into `head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (TensorArrayError, OSError, MemoryError) as error:
+        print(f"tensorarray: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    style: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter}
+    parser = argparse.ArgumentParser(
+        prog="tensorarray",
+        description="Inspect, convert and run models that have loops.",
+        epilog=_EXAMPLES,
+        **style,
+    )
+    parser.add_argument("--version", action="version", version=f"tensorarray {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(function: Any, summary: str) -> argparse.ArgumentParser:
+        name = function.__name__.strip("_")
+        examples = [line for line in _EXAMPLES.splitlines() if f" {name} " in line]
+        epilog = "\n".join(["example:", *examples])
+        sub = commands.add_parser(name, help=summary, description=summary, epilog=epilog, **style)
+        sub.set_defaults(command=function)
+        sub.add_argument("model", metavar="MODEL", help="a model's file or folder")
+        sub.add_argument(
+            "--input",
+            action="append",
+            type=_parse_input,
+            metavar="NAME[=1,?,10]",
+            help="a tensor to feed, and a shape that pins it (repeatable)",
+        )
+        sub.add_argument(
+            "--output", action="append", metavar="NAME", help="a tensor to return (repeatable)"
+        )
+        sub.add_argument("--signature", help="a SavedModel's signature or a TorchScript method")
+        sub.add_argument(
+            "--trust",
+            action="store_true",
+            help="open a TorchScript file or a converted folder, which runs its code",
+        )
+        return sub
+
+    sub = command(_inspect, "show the inputs, the outputs and each tensor array's inferred type")
+    sub.add_argument("--graph", action="store_true", help="also list each node with its shape")
+    sub.add_argument("--json", action="store_true", help="print JSON")
+
+    sub = command(_convert, "write the model as a Python package that needs no framework")
+    sub.add_argument(
+        "-o", dest="target", type=Path, required=True, metavar="DIR", help="the folder to write"
+    )
+    sub.add_argument("--no-jit", action="store_true", help="write plain NumPy code")
+    sub.add_argument("--check", action="store_true", help="compare with the source framework")
+    sub.add_argument("--force", action="store_true", help="replace an earlier conversion")
+
+    sub = command(_run, "run a source or converted model")
+    sub.add_argument(
+        "--data", type=Path, metavar="IN.npz", help="the inputs: .npz, or .npy for one"
+    )
+    sub.add_argument(
+        "-o", dest="target", type=Path, required=True, metavar="OUT.npz", help="the file to write"
+    )
+    sub.add_argument("--no-jit", action="store_true", help="run a source model as plain NumPy")
+    return parser
+
+
+def _parse_input(text: str) -> tuple[str, list[int | None] | None]:
+    name, equals, shape = text.rpartition("=")
+    if not equals:
+        return text, None
+    body = shape.strip().lstrip("[(").rstrip("])").strip().removesuffix(",")
+    words = re.split(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+", body) if body else []
+    if not all(re.fullmatch(r"[0-9]+|\?|-1|none|null", word.lower()) for word in words):
+        raise argparse.ArgumentTypeError(f"expected a shape such as 1,?,10, but got {shape!r}")
+    return name.strip(), [int(word) if word.isdigit() else None for word in words]
+
+
+def _choices(options: argparse.Namespace) -> dict[str, Any]:
+    return {
+        "inputs": options.input and dict(options.input),
+        "outputs": options.output,
+        "signature": options.signature,
+        "trust": options.trust,
+    }
+
+
+def _inspect(options: argparse.Namespace) -> None:
+    report = inspect(options.model, **_choices(options))
+    if options.json:
+        graph = {"graph": report.listing()} if options.graph else {}
+        print(json.dumps(report.to_dict() | graph, indent=2))
+    else:
+        print(f"{report}\n\n{report.listing()}".rstrip() if options.graph else report)
+
+
+def _convert(options: argparse.Namespace) -> None:
+    request = make_request(**_choices(options))
+
+    def check(model: Model, program: Program) -> None:
+        difference = _compare(options.model, request, model, program)
+        print(f"check passed: the largest difference is {difference:.3g}")
+
+    program = write_package(
+        options.model,
+        options.target,
+        request,
+        jit=not options.no_jit,
+        force=options.force,
+        check=check if options.check else None,
+    )
+    print(f"wrote {options.target}", *program.notes, sep="\n")
+
+
+def _compare(source: str, request: Request, model: Model, program: Program) -> float:
+    original = frontends.reference(source, request)
+    differences, failure = [], None
+    for free in (2, 3, 1):
+        inputs = seeded_inputs(program.inputs, free)
+        try:
+            expected = original(inputs)
+        except Exception as error:  # Each framework has its own errors.
+            failure = error
+            continue
+        differences.append(largest_difference(expected, model.run(inputs)))
+    if not differences:
+        raise ModelError(
+            f"cannot check: the source model refuses the seeded inputs ({str(failure).strip()[:300]}). "
+            "Pin their shapes with --input."
+        )
+    return max(differences)
+
+
+def _run(options: argparse.Namespace) -> None:
+    kept = [Path(options.model), *([options.data] if options.data else [])]
+    if any(options.target.resolve() == path.resolve() for path in kept):
+        raise ModelError(f"{str(options.target)!r} is the model or its data; choose another file")
+    data = _read_data(options.data) if options.data else {}
+    model = load(options.model, jit=not options.no_jit, **_choices(options))
+    positions = [[f"{stem}_{i}" for i in range(len(data))] for stem in ("arr", "in")]
+    for names in positions:
+        if set(names) == set(data) and not set(names) & set(model.inputs):
+            results = model(*(data[name] for name in names))
+            outputs = dict(zip(model.outputs, results if len(model.outputs) != 1 else [results]))
+            break
+    else:
+        outputs = model.run(data)
+    _write_data(options.target, outputs)
+
+
+def _read_data(path: Path) -> dict[str, Any]:
+    try:
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"arr_0": loaded}
+        with loaded:
+            return dict(loaded)
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise ModelError(f"{str(path)!r} is not a .npz or .npy file of plain arrays") from error
+
+
+def _write_data(path: Path, outputs: dict[str, Any]) -> None:
+    """Write `.npz`. An array's elements go under `name_0`, `name_1` and so on."""
+    with staged_file(path) as staging, zipfile.ZipFile(staging, "w") as archive:
+        for name, value in outputs.items():
+            is_array = isinstance(value, TensorArray)
+            for position, item in enumerate(value if is_array else [value]):
+                data = np.asarray(item)
+                plain = {"object": np.bytes_, "bfloat16": np.float32}.get(
+                    data.dtype.name, data.dtype
+                )
+                key = re.sub(r"(^|/)\.\.(?=/|$)|^/|[\x00\\]", r"\1__", name)  # Safe to unzip.
+                key += f"_{position}" if is_array else ""
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
+                    np.lib.format.write_array(file, data.astype(plain), allow_pickle=False)

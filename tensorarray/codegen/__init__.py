@@ -1,0 +1,5 @@
+"""A graph in, Python source out."""
+
+from .module import generate
+
+__all__ = ["generate"]

@@ -1,0 +1,49 @@
+"""A file in, a graph out. Each front end alone imports its framework, and only when it is used.
+
+A front end is a package with two functions:
+
+    read(source, request) -> Graph
+    reference(source, request) -> function from a dict of inputs to a dict of outputs
+
+`reference` runs the source framework itself, for `--check`.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ..errors import ModelError
+from ..graph.ir import Graph
+from ..graph.passes import simplify
+from .detect import detect
+from .request import Request
+
+_EXTRAS = {"tensorflow": "tensorflow", "onnx": "onnx", "torchscript": "torch"}
+
+
+def _frontend(source: Any) -> tuple[ModuleType, Any]:
+    kind, source = detect(source)
+    if kind == "converted":
+        raise ModelError(f"{str(source)!r} is already converted; give the model that it came from")
+    try:
+        return importlib.import_module(f"{__name__}.{kind}"), source
+    except ImportError as error:
+        extra = _EXTRAS[kind]
+        raise ModelError(
+            f"reading this model needs {extra} ({error}). Install it with `pip install {extra}`; "
+            "a converted folder runs without it."
+        ) from error
+
+
+def read(source: Any, request: Request) -> Graph:
+    """Return the simplified graph of a model, with every shape inferred."""
+    frontend, source = _frontend(source)
+    return simplify(frontend.read(source, request), fold=request.fold)
+
+
+def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    frontend, source = _frontend(source)
+    return frontend.reference(source, request)

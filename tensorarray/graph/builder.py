@@ -1,0 +1,244 @@
+"""Builds a graph node by node, inferring each value's type as it goes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import DTypeError, ModelError, ShapeError
+from ..limits import MAX_BLOCK_DEPTH, MAX_NODES
+from ..shape import Axis, Dim, Symbol, static_shape
+from . import control
+from .expression import evaluate
+from .ir import FOREVER, Block, Graph, Node, Value
+from .ops import OPS, indexing, sizes
+from .types import STRING, ArrayType, TensorType, Type
+
+_FOLD_ELEMENTS = 2**16  # Folding may grow a constant to this size, and no further.
+
+
+class Builder:
+    """Call it to add a node: `b("add", x, 1)`, `b("transpose", x, axes=(1, 0))`.
+
+    `cells` holds what the source changes in place (variables, mutable arrays, lists) under any
+    key. Loops and branches thread the cells that they change, so the graph has only values.
+    With `fold=False` constants are still known to inference, but their nodes stay in the graph.
+    """
+
+    def __init__(self, name: str = "model", *, fold: bool = True) -> None:
+        self.name = name
+        self.fold = fold
+        self.cells: dict[Hashable, Any] = {}
+        self.origin = ""
+        self.blocks = [Block()]
+        self.loop_memory = control.LoopMemory()
+        self._shared: list[dict[Hashable, Any]] = [{}]
+        self._inputs: dict[str, Value] = {}
+        self._state: dict[str, tuple[Value, np.ndarray]] = {}
+        self._node_count = 0
+
+    def input(self, name: str, type_: Type) -> Value:
+        """Add an input. Each free dim of a tensor becomes a symbol."""
+        if name in self._inputs:
+            raise ModelError(f"input {name!r} is named twice")
+        if isinstance(type_, ArrayType):
+            type_ = replace(type_, origins=frozenset([name]))
+        elif type_.shape is not None:
+            dims = enumerate(type_.shape)
+            shape = tuple(d if isinstance(d, int) else Symbol((Axis(name, i),)) for i, d in dims)
+            type_ = TensorType(type_.dtype, shape)
+        self._inputs[name] = Value(type_, name)
+        return self._inputs[name]
+
+    def is_input(self, value: Value) -> bool:
+        return self._inputs.get(value.name) is value
+
+    def state(self, name: str, initial: np.ndarray, type_: Type | None = None) -> Value:
+        """Add a variable that lasts between calls. Assign to it through `cells[name]`.
+
+        Its type is that of `initial`, unless a looser one is given.
+        """
+        value = Value(type_ or TensorType(initial.dtype, initial.shape), name)
+        self._state[name] = value, initial
+        self.cells[name] = value
+        return value
+
+    def finish(self, outputs: dict[str, Value]) -> Graph:
+        body = self.blocks[0]
+        for name, (value, _) in self._state.items():
+            final = self.cells[name]
+            if not control.covers(value.type, final.type):
+                with self.at(name):
+                    self.cells[name] = self("ensure_shape", final, self.shape_of_dims(value.shape))
+        body.parameters = [*self._inputs.values(), *(value for value, _ in self._state.values())]
+        body.results = [*outputs.values(), *(self.cells[name] for name in self._state)]
+        state = {name: initial for name, (_, initial) in self._state.items()}
+        return Graph(self.name, body, list(self._inputs), list(outputs), state)
+
+    @contextmanager
+    def at(self, origin: str) -> Iterator[None]:
+        """Attribute the nodes and errors made inside to the source's node `origin`."""
+        outer, self.origin = self.origin, origin
+        try:
+            yield
+        except (ShapeError, DTypeError) as error:
+            raise ModelError(f"{error}\n  at node {origin!r}") from None
+        finally:
+            self.origin = outer
+
+    @contextmanager
+    def block(self, parameters: Sequence[Value] = ()) -> Iterator[Block]:
+        if len(self.blocks) > MAX_BLOCK_DEPTH:
+            raise ModelError(f"loops and branches nest deeper than the limit of {MAX_BLOCK_DEPTH}")
+        self.blocks.append(Block(list(parameters)))
+        self._shared.append({})
+        try:
+            yield self.blocks[-1]
+        finally:
+            self.blocks.pop()
+            self._shared.pop()
+
+    def constant(self, contents: Any, dtype: Any = None, name: str = "") -> Value:
+        contents = np.asarray(contents, dtype)
+        if contents.dtype.kind in "SU":
+            contents = contents.astype(STRING)
+        small = contents.size <= 8 and contents.dtype != STRING
+        key = (contents.dtype, contents.shape, contents.tobytes() if small else id(contents))
+        if key not in self._shared[0]:
+            node = Node(OPS["constant"], (), {}, self.origin)
+            type_ = TensorType(contents.dtype, contents.shape)
+            node.outputs = (Value(type_, name or self.origin, node, contents),)
+            self.blocks[0].nodes.append(node)
+            self._shared[0][key] = node.output
+        return self._shared[0][key]
+
+    def __call__(self, op_name: str, /, *operands: Any, **attributes: Any) -> Any:
+        """Add a node and return its value, or a tuple if the op gives several."""
+        op = OPS[op_name]
+        inputs = self._values(operands, op.elementwise)
+        for position in op.shape_operands:
+            if position < len(inputs):
+                inputs[position] = sizes.shape_operand(self, inputs[position])
+        key = (op_name, *inputs, repr(sorted(attributes.items())))
+        for shared in self._shared:
+            if key in shared:
+                return shared[key]
+        types = op.infer(*inputs, **attributes)
+        result = op.simplify(self, *inputs, **attributes) if op.simplify else None
+        if result is None:
+            node = Node(op, tuple(inputs), attributes, self.origin)
+            values = self._add(node, types if isinstance(types, tuple) else (types,))
+            result = values if isinstance(types, tuple) else values[0]
+            if any(value.is_array for value in values):
+                return result  # Each array keeps its own origin.
+        if op.pure:
+            self._shared[-1][key] = result
+        return result
+
+    def index(self, x: Value, *key: Any) -> Value:
+        """Return `x[key]`, by NumPy's basic indexing. Indices and bounds may be scalar values."""
+        return indexing.index(self, x, key)
+
+    def dim(self, x: Value, axis: int) -> Value:
+        return self("dim", x, axis=axis)
+
+    def scalars(self, vector: Value) -> list[Value] | None:
+        """Return a short vector's items, or None if its length is not known."""
+        return sizes.scalars(self, vector)
+
+    def dim_value(self, dim: Dim) -> Value:
+        """Return the int64 scalar that a dim stands for, -1 if it is unknown."""
+        if not isinstance(dim, Symbol):
+            return self.constant(-1 if dim is None else dim)
+        result = self.constant(dim.scale)
+        for axis in dim.axes:
+            result = self("mul", result, self.dim(self._inputs[axis.input], axis.position))
+        return result
+
+    def shape_of_dims(self, dims: Sequence[Dim] | None) -> Value:
+        """Return a shape operand, with -1 for an unknown dim and a lone -1 for an unknown rank."""
+        return self.constant(-1) if dims is None else self("dims", *map(self.dim_value, dims))
+
+    def loop(
+        self,
+        body: Callable[..., Sequence[Any]],
+        initial: Sequence[Any],
+        *,
+        trips: Any = FOREVER,
+        proceed: Any = True,
+    ) -> list[Any]:
+        """Add a loop; `body(index, *carried)` returns `(proceed, *carried)`.
+
+        `body` is called again until the carried types settle, so it must act only through this
+        builder. What it returns unchanged is not carried, and may be any object.
+        """
+        trips, proceed = self._values([trips, proceed], False)
+        return control.loop(self, body, initial, trips, proceed)
+
+    def branch(
+        self,
+        condition: Value,
+        then: Callable[[], Sequence[Any]],
+        otherwise: Callable[[], Sequence[Any]],
+    ) -> list[Any]:
+        """Add an `if`. One side may give None for a result that is never used on that side."""
+        return control.branch(self, condition, then, otherwise)
+
+    def append(self, node: Node, types: Sequence[Type]) -> tuple[Value, ...]:
+        """Add `node` as it is, with outputs of these types."""
+        self._node_count += 1
+        if self._node_count > MAX_NODES:
+            raise ModelError(f"the model has more than the limit of {MAX_NODES:,} nodes")
+        node.outputs = tuple(Value(self._traced(type_), "", node) for type_ in types)
+        self.blocks[-1].nodes.append(node)
+        return node.outputs
+
+    def _traced(self, type_: Type) -> Type:
+        if isinstance(type_, ArrayType) and not type_.origins:
+            return replace(type_, origins=frozenset([self.origin]))
+        return type_
+
+    def _add(self, node: Node, types: Sequence[Type]) -> tuple[Value, ...]:
+        values = self.append(node, types)
+        if len(values) == 1:
+            values[0].symbol = sizes.symbol_of(node)
+        contents = evaluate(node) if _foldable(node) else None
+        if contents is None:
+            return values
+        if self.fold and node.op.name != "dims":
+            self.blocks[-1].nodes.pop()
+            name = next((v.name for v in node.inputs if v.rank), "")
+            return tuple(self.constant(item, name=name) for item in contents)
+        for value, item in zip(values, contents):
+            value.constant, value.type = item, TensorType(item.dtype, item.shape)
+        return values
+
+    def _values(self, operands: Sequence[Any], elementwise: bool) -> list[Value]:
+        """Make constants of plain operands. In an elementwise op they take a neighbour's dtype."""
+        typed = [operand for operand in operands if isinstance(operand, Value)]
+        dtype = typed[-1].dtype if elementwise and typed else None
+
+        def value(operand: Any) -> Value:
+            if isinstance(operand, Value):
+                return operand
+            if isinstance(operand, list | tuple):
+                return self("dims", *operand)
+            return self.constant(operand, None if hasattr(operand, "dtype") else dtype)
+
+        return [value(operand) for operand in operands]
+
+
+def _foldable(node: Node) -> bool:
+    if not node.op.pure or node.op.effect or any(v.is_array for v in node.outputs):
+        return False
+    known = [value.constant for value in node.inputs if value.constant is not None]
+    if len(known) < len(node.inputs):
+        return False
+    budget = max(_FOLD_ELEMENTS, sum(contents.size for contents in known))
+    shapes = [static_shape(value.shape) for value in node.outputs]
+    return all(shape is not None and math.prod(shape) <= budget for shape in shapes)

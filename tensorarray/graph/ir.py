@@ -1,0 +1,145 @@
+"""Values, nodes, blocks and graphs.
+
+A block may use any value of the blocks around it. Two ops hold blocks:
+
+    loop(trips, proceed, *initial)    body(index, *carried) -> proceed, *carried
+    if(condition)                     two blocks without parameters
+
+A loop runs while `index < trips` and `proceed` holds, and its outputs are the carried values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..shape import Dim, Shape, Symbol
+from .types import ArrayType, Type
+
+FOREVER = 2**63 - 1  # The trip count of a loop that only its condition ends.
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Value:
+    type: Type
+    name: str = ""  # A hint, not unique, and possibly any text from a model.
+    node: Node | None = None  # None for a block's parameter.
+    constant: np.ndarray | None = None  # The contents, where they are known.
+    symbol: Symbol | None = None  # For an integer scalar that equals a free size.
+    is_counter: bool = False  # A loop's index.
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.type.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of a tensor, or of an array's elements."""
+        return self.type.shape
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.type.shape is None else len(self.type.shape)
+
+    @property
+    def is_array(self) -> bool:
+        return isinstance(self.type, ArrayType)
+
+    @property
+    def as_dim(self) -> Dim:
+        """What is known of an integer scalar: its number, its symbol or nothing."""
+        if self.constant is not None and self.constant.size == 1:
+            return int(self.constant.item())
+        return self.symbol
+
+    def made_by(self, *ops: str) -> Node | None:
+        """Return the node that made this value, if it is one of `ops`."""
+        return self.node if self.node and self.node.op.name in ops else None
+
+    def __repr__(self) -> str:
+        return f"%{self.name}: {self.type}"
+
+
+@dataclass(frozen=True)
+class Op:
+    """All that there is to know about one op.
+
+    `infer(*operands, **attributes)` gives the result's type, or a tuple of types. `source` is the
+    NumPy expression, as a template over the operand and attribute names (`{out}` is the result's
+    dtype), or as a function `(node, *operand_texts) -> str`. `simplify(builder, *operands,
+    **attributes)` may return an equal, simpler value.
+    """
+
+    name: str
+    operands: str  # Names with spaces between; the last may be `*name`, for any number.
+    infer: Callable[..., Any]
+    source: str | Callable[..., str]
+    simplify: Callable[..., Any] | None = None
+    shape_operands: Sequence[int] = ()  # Positions of operands that are shapes.
+    elementwise: bool = False
+    effect: bool = False  # Runs even if nothing uses its result, as an assertion does.
+    pure: bool = True  # False for random numbers, which must not be folded, shared or moved.
+
+    def operand_names(self, count: int) -> list[str]:
+        names = self.operands.split()
+        if names and names[-1].startswith("*"):
+            return names[:-1] + [""] * (count - len(names) + 1)
+        return names[:count]
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Node:
+    op: Op
+    inputs: tuple[Value, ...]
+    attributes: dict[str, Any]
+    origin: str  # The name of the source model's node.
+    outputs: tuple[Value, ...] = ()
+    blocks: tuple[Block, ...] = ()
+
+    @property
+    def output(self) -> Value:
+        (value,) = self.outputs
+        return value
+
+    def uses(self) -> Iterator[Value]:
+        """Yield every value that this node or a block inside it reads."""
+        yield from self.inputs
+        for block in self.blocks:
+            for node in block.nodes:
+                yield from node.uses()
+            yield from block.results
+
+    def walk(self) -> Iterator[Node]:
+        yield self
+        for block in self.blocks:
+            yield from block.walk()
+
+
+@dataclass(eq=False, repr=False)
+class Block:
+    parameters: list[Value] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    results: list[Value] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Node]:
+        for node in self.nodes:
+            yield from node.walk()
+
+
+@dataclass(eq=False, repr=False)
+class Graph:
+    """A model. Its body takes the inputs and then the state, and returns likewise."""
+
+    name: str
+    body: Block
+    inputs: list[str]
+    outputs: list[str]
+    state: dict[str, np.ndarray]  # Variables that calls change, with their first contents.
+
+    def unsupported(self) -> list[str]:
+        """Return the names of the source's ops that have no translation."""
+        nodes = (node for node in self.body.walk() if node.op.name == "unsupported")
+        return sorted({node.attributes["kind"] for node in nodes})

@@ -1,0 +1,301 @@
+"""Ops on tensor arrays, which are values here: a change gives a new array.
+
+An op that reads may take a `shape` operand (-1 for a free dim), which gives holes their shape.
+An op that writes goes past the end only if it has `grow=True`. Indices are never negative.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...errors import DTypeError, ShapeError
+from ...shape import Dim, Shape, merge, normal_axis, product, static_shape, total
+from ..expression import literal
+from ..ir import Node, Op, Value
+from ..types import INT64, ArrayType, TensorType, Type, join_arrays
+from .rules import (
+    items,
+    partial_shape,
+    require_index,
+    require_integers,
+    with_dim,
+    without_cast,
+)
+from .sizes import is_whole_range
+
+if TYPE_CHECKING:
+    from ..builder import Builder
+
+
+def array_type(array: Value) -> ArrayType:
+    if not isinstance(array.type, ArrayType):
+        raise DTypeError(f"expected a tensor array, but got {array.type}")
+    return array.type
+
+
+def _checked_size(size: Value) -> Dim:
+    require_index(size)
+    if isinstance(size.as_dim, int) and size.as_dim < 0:
+        raise ShapeError(f"an array's size cannot be negative, but it is {size.as_dim}")
+    return size.as_dim
+
+
+def _new_type(size: Value, shape: Value | None = None, *, dtype: np.dtype, **_: bool) -> ArrayType:
+    declared = partial_shape(shape)
+    return ArrayType(np.dtype(dtype), declared, _checked_size(size), False, declared)
+
+
+def holding(array: Value, element: Type, size: Dim) -> ArrayType:
+    """Return the type of `array` once it also holds `element`."""
+    before = array_type(array)
+    if isinstance(element, ArrayType):
+        added = replace(before, dtype=np.dtype(object), shape=(), item=element, written=True)
+    else:
+        shape = merge(element.shape, before.declared)
+        added = replace(before, dtype=element.dtype, shape=shape, item=None, written=True)
+    return replace(join_arrays(before, added), size=size)
+
+
+def _write_type(array: Value, index: Value, value: Value, *, grow: bool = False) -> ArrayType:
+    require_index(index)
+    size, position = array_type(array).size, index.as_dim
+    if grow:
+        known = isinstance(size, int) and isinstance(position, int)
+        size = max(size, position + 1) if known else None  # type: ignore[type-var, operator]
+    return holding(array, value.type, size)
+
+
+def _one_more(array: Value, *operands: Value) -> ArrayType:
+    return holding(array, operands[-1].type, total([array_type(array).size, 1]))
+
+
+def _one_less(array: Value, *_operands: Value) -> ArrayType:
+    size = array_type(array).size
+    return replace(array_type(array), size=size - 1 if isinstance(size, int) and size else None)
+
+
+def _row(value: Value, axis: int = 0) -> tuple[Dim, TensorType]:
+    if value.shape is None:
+        return None, TensorType(value.dtype, None)
+    axis = normal_axis(axis, len(value.shape))
+    return value.shape[axis], TensorType(value.dtype, with_dim(value.shape, axis))
+
+
+def _scatter_type(array: Value, indices: Value, value: Value, *, grow: bool = False) -> ArrayType:
+    require_integers(indices)
+    size = array_type(array).size
+    if grow:
+        known = static_shape(items(indices))
+        fixed = known is not None and isinstance(size, int)
+        size = max([size, *(i + 1 for i in known or ())]) if fixed else None  # type: ignore[type-var]
+    return holding(array, _row(value)[1], size)
+
+
+def _simplify_scatter(b: Builder, array: Value, indices: Value, value: Value, **_: bool) -> Any:
+    created = array.made_by("new_array")
+    if not created or not value.rank:
+        return None
+    rows = b.dim(value, 0)
+    if not is_whole_range(indices, rows) or not is_whole_range(indices, created.inputs[0]):
+        return None
+    if (declared := array_type(array).declared) is not None:
+        value = b("ensure_shape", value, b.shape_of_dims((None, *declared)))
+    with b.at(created.origin):
+        return b("unstack", value, axis=0)
+
+
+def _unstack_type(value: Value, shape: Value | None = None, *, axis: int, **_: bool) -> ArrayType:
+    size, row = _row(value, axis)
+    return ArrayType(row.dtype, row.shape, size)
+
+
+def _split_type(
+    value: Value, lengths: Value, shape: Value | None = None, *, axis: int, **_: bool
+) -> ArrayType:
+    require_integers(lengths)
+    count = lengths.shape[0] if lengths.shape else None
+    if value.shape is None:
+        return ArrayType(value.dtype, None, count)
+    sizes = set(items(lengths) or [None])
+    length = sizes.pop() if len(sizes) == 1 else None
+    axis = normal_axis(axis, len(value.shape))
+    return ArrayType(value.dtype, with_dim(value.shape, axis, length), count)
+
+
+def element_shape(array: Value, shape: Value | None) -> Shape:
+    """Return the shape of what a reading op gives. Its operand is checked when it runs."""
+    return merge(partial_shape(shape), array_type(array).shape)
+
+
+def _read_type(array: Value, index: Value, shape: Value | None = None) -> Type:
+    require_index(index)
+    return array_type(array).item or TensorType(array.dtype, element_shape(array, shape))
+
+
+def _pop_type(array: Value, shape: Value | None = None) -> tuple[Type, Type]:
+    element = array_type(array).item or TensorType(array.dtype, element_shape(array, shape))
+    return _one_less(array), element
+
+
+def _stacked(array: Value, count: Dim, shape: Value | None, axis: int) -> TensorType:
+    element = element_shape(array, shape)
+    if element is None:
+        return TensorType(array.dtype, None)
+    axis = normal_axis(axis, len(element) + 1)
+    return TensorType(array.dtype, element[:axis] + (count,) + element[axis:])
+
+
+def _stack_type(array: Value, shape: Value | None = None, *, axis: int) -> TensorType:
+    return _stacked(array, array_type(array).size, shape, axis)
+
+
+def _gather_type(array: Value, indices: Value, shape: Value | None = None) -> TensorType:
+    require_integers(indices)
+    return _stacked(array, indices.shape[0] if indices.shape else None, shape, 0)
+
+
+def _simplify_gather(b: Builder, array: Value, indices: Value, *shape: Value) -> Value | None:
+    whole = is_whole_range(indices, b("size", array))
+    return b("stack_array", array, *shape, axis=0) if whole else None
+
+
+def _concat_type(array: Value, shape: Value | None = None, *, axis: int) -> TensorType:
+    element = element_shape(array, shape)
+    if element is None:
+        return TensorType(array.dtype, None)
+    axis = normal_axis(axis, len(element))
+    length = product([array_type(array).size, element[axis]])
+    return TensorType(array.dtype, with_dim(element, axis, length))
+
+
+def _simplify_size(b: Builder, array: Value) -> Value | None:
+    size = array_type(array).size
+    return None if size is None else b.dim_value(size)
+
+
+def _add_type(first: Value, second: Value) -> ArrayType:
+    return join_arrays(array_type(first), array_type(second))
+
+
+def _plain_index(
+    name: str, b: Builder, array: Value, index: Value, *rest: Value, **flags: bool
+) -> Any:
+    plain = without_cast(index)
+    return None if plain is index else b(name, array, plain, *rest, **flags)
+
+
+def _simplify_new(b: Builder, size: Value, *shape: Value, **attributes: Any) -> Value | None:
+    plain = without_cast(size)
+    return None if plain is size else b("new_array", plain, *shape, **attributes)
+
+
+def _empty_source(node: Node, size: str | None, shape: str | None) -> str:
+    arguments = [literal(node.output.dtype)]
+    if size is not None and size != "0":
+        arguments.append(f"size={size}")
+        arguments += ["dynamic_size=True"] if node.attributes.get("grow", True) else []
+    elif not node.attributes.get("grow", True) and size is not None:
+        arguments.append("size=0")
+    if shape is None or node.inputs[-1].rank == 0:
+        arguments.append("infer_shape=False")
+    elif node.inputs[-1].made_by("dims"):
+        arguments.append(f"element_shape={shape}")
+    else:
+        arguments.append(f"infer_shape=False, element_shape=rt.partial_shape({shape})")
+    return f"TensorArray({', '.join(arguments)})"
+
+
+def _new_source(node: Node, size: str, shape: str | None = None) -> str:
+    return _empty_source(node, size, shape)
+
+
+def _cut_source(node: Node, *operands: str) -> str:
+    """Emit `unstack` or `split`. With a `shape` operand, other shapes are written later."""
+    name, count = ("unstack", 1) if node.op.name == "unstack" else ("split", 2)
+    axis = node.attributes["axis"]
+    arguments = ", ".join(operands[:count])
+    if len(operands) == count:
+        return f"{name}({arguments}, {f'axis={axis}, ' if axis else ''}borrow=True)"
+    empty = _empty_source(node, None, operands[-1])
+    if not axis:
+        return f"{empty}.{name}({arguments})"
+    return f"rt.extend({empty}, {name}({arguments}, axis={axis}, borrow=True))"
+
+
+def _copy_source(node: Node, array: str, shape: str) -> str:
+    return f"rt.extend({_empty_source(node, None, shape)}, {array})"
+
+
+def _reading(method: str, count: int) -> Any:
+    """Emit a method of the array, or where there is a `shape` operand its runtime twin."""
+
+    def source(node: Node, array: str, *operands: str) -> str:
+        axis = [f"axis={node.attributes['axis']}"] if node.attributes.get("axis") else []
+        if len(operands) == count:
+            return f"{array}.{method}({', '.join([*operands, *axis])})"
+        return f"rt.{method}_as({', '.join([array, *operands, *axis])})"
+
+    return source
+
+
+def _writing(method: str) -> Any:
+    def source(node: Node, array: str, index: str, value: str) -> str:
+        if node.attributes.get("guard"):  # Another op grows this array; this one must not.
+            index = f"rt.within({index}, len({array}))"
+        return f"{array}.{method}({index}, {value})"
+
+    return source
+
+
+def _without_guard(infer: Any) -> Any:
+    return lambda *operands, guard=False, **attributes: infer(*operands, **attributes)
+
+
+def _resize_type(array: Value, size: Value) -> ArrayType:
+    return replace(array_type(array), size=_checked_size(size))
+
+
+OPS = [
+    Op("new_array", "size shape", _new_type, _new_source, _simplify_new, [1]),
+    Op("unstack", "value shape", _unstack_type, _cut_source, shape_operands=[1]),
+    Op("split_array", "value lengths shape", _split_type, _cut_source, shape_operands=[2]),
+    # The same elements, in an array that accepts whatever fits `shape`.
+    Op("copy_array", "array shape", lambda array, _: array.type, _copy_source, shape_operands=[1]),
+    Op(
+        "write",
+        "array index value",
+        _without_guard(_write_type),
+        _writing("write"),
+        partial(_plain_index, "write"),
+    ),
+    Op(
+        "scatter",
+        "array indices value",
+        _without_guard(_scatter_type),
+        _writing("scatter"),
+        _simplify_scatter,
+    ),
+    Op("append", "array value", _one_more, "{array}.append({value})"),
+    Op("insert", "array index value", _one_more, "{array}.insert({index}, {value})"),
+    Op("erase", "array index", _one_less, "{array}.erase({index})"),
+    Op("resize", "array size", _resize_type, "{array}.resize({size})"),
+    # Slot by slot; a hole counts as zero.
+    Op("add_arrays", "first second", _add_type, "rt.add_arrays({first}, {second})"),
+    Op(
+        "read",
+        "array index shape",
+        _read_type,
+        _reading("read", 1),
+        partial(_plain_index, "read"),
+        [2],
+    ),
+    Op("pop", "array shape", _pop_type, _reading("pop", 0), shape_operands=[1]),
+    Op("gather", "array indices shape", _gather_type, _reading("gather", 1), _simplify_gather, [2]),
+    Op("stack_array", "array shape", _stack_type, _reading("stack", 0), shape_operands=[1]),
+    Op("concat_array", "array shape", _concat_type, _reading("concat", 0), shape_operands=[1]),
+    Op("size", "array", lambda _: TensorType(INT64, ()), "len({array})", _simplify_size),
+]

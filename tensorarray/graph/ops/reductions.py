@@ -1,0 +1,90 @@
+"""Ops that combine the elements along some axes."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...shape import Shape, normal_axis
+from ..expression import literal
+from ..ir import Node, Op, Value
+from ..types import INT64, TensorType
+from .rules import common_dtype, require_index, with_dim
+from .sizes import is_stacked
+
+if TYPE_CHECKING:
+    from ..builder import Builder
+
+Axes = tuple[int, ...] | None  # None is every axis.
+_PAIRWISE = {
+    "sum": "add",
+    "prod": "mul",
+    "max": "maximum",
+    "min": "minimum",
+    "all": "and",
+    "any": "or",
+}
+
+
+def _reduced(shape: Shape, axes: Axes, keepdims: bool) -> Shape:
+    if shape is None:
+        return () if axes is None and not keepdims else None
+    gone = range(len(shape)) if axes is None else {normal_axis(a, len(shape)) for a in axes}
+    if keepdims:
+        return tuple(1 if axis in gone else dim for axis, dim in enumerate(shape))
+    return tuple(dim for axis, dim in enumerate(shape) if axis not in gone)
+
+
+def _reduce_type(x: Value, *, axes: Axes, keepdims: bool) -> TensorType:
+    return TensorType(common_dtype(x), _reduced(x.shape, axes, keepdims))
+
+
+def _simplify(name: str, b: Builder, x: Value, *, axes: Axes, keepdims: bool) -> Value | None:
+    if axes == () or x.rank == 0:
+        return x
+    if name in _PAIRWISE and is_stacked(x) and (values := b.scalars(x)):
+        result = reduce(partial(b, _PAIRWISE[name]), values)
+        return b("stack", result, axis=0) if keepdims else result
+    if x.rank is not None:
+        plain = tuple(range(x.rank) if axes is None else sorted({a % x.rank for a in axes}))
+        return None if plain == axes else b(name, x, axes=plain, keepdims=keepdims)
+    return None
+
+
+def _reduce_source(node: Node, x: str) -> str:
+    keep = ", keepdims=True" if node.attributes["keepdims"] else ""
+    return f"rt.reduce_{node.op.name}({x}, {literal(node.attributes['axes'])}{keep})"
+
+
+def _along(x: Value, *, axis: int, **_options: bool) -> TensorType:
+    if x.shape is not None:
+        normal_axis(axis, len(x.shape))
+    return TensorType(common_dtype(x), x.shape)
+
+
+def _position_type(x: Value, *, axis: int) -> TensorType:
+    return TensorType(INT64, _reduced(x.shape, (axis,), False))
+
+
+def _top_k_type(x: Value, k: Value, *, axis: int, largest: bool) -> tuple[TensorType, TensorType]:
+    require_index(k)
+    shape = x.shape and with_dim(x.shape, normal_axis(axis, len(x.shape)), k.as_dim)
+    return TensorType(x.dtype, shape), TensorType(np.dtype(INT64), shape)
+
+
+OPS = [
+    *(
+        Op(name, "x", _reduce_type, _reduce_source, partial(_simplify, name))
+        for name in (*_PAIRWISE, "mean")
+    ),
+    Op("argmax", "x", _position_type, "np.argmax({x}, {axis})"),
+    Op("argmin", "x", _position_type, "np.argmin({x}, {axis})"),
+    Op("softmax", "x", _along, "rt.softmax({x}, {axis})"),
+    Op("log_softmax", "x", _along, "rt.log_softmax({x}, {axis})"),
+    Op("cumsum", "x", _along, "rt.cumsum({x}, {axis}, {exclusive}, {reverse})"),
+    Op("cumprod", "x", _along, "rt.cumprod({x}, {axis}, {exclusive}, {reverse})"),
+    # Gives values and their positions, best first; of equal values the earlier comes first.
+    Op("top_k", "x k", _top_k_type, "rt.top_k({x}, {k}, {axis}, {largest})"),
+]

@@ -1,0 +1,85 @@
+"""Helpers that the shape rules share."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...errors import DTypeError, ShapeError
+from ...shape import Dim, Dims, Shape, Symbol
+from ..ir import Value
+from ..types import TensorType, dtype_name
+
+MAX_VECTOR = 64  # Longer vectors are data, not shapes, and are not followed item by item.
+
+
+def common_dtype(*values: Value) -> np.dtype:
+    if not values or any(value.is_array for value in values):
+        raise DTypeError("expected tensors, but got " + (", ".join(map(repr, values)) or "none"))
+    if any(value.dtype != values[0].dtype for value in values):
+        names = ", ".join(dtype_name(value.dtype) for value in values)
+        raise DTypeError(f"operands must have one dtype, but they are {names}")
+    return values[0].dtype
+
+
+def same_type(x: Value, *_operands: Value, **_attributes: object) -> TensorType:
+    return TensorType(common_dtype(x), x.shape)
+
+
+def require_integers(value: Value) -> None:
+    if value.is_array or value.dtype.kind not in "iu":
+        raise DTypeError(f"expected integers, but got {value.type}")
+
+
+def require_index(value: Value) -> None:
+    require_integers(value)
+    if value.rank:
+        raise ShapeError(f"expected a scalar, but got {value.type}")
+
+
+def items(vector: Value) -> Shape:
+    """Return what is known of each item of an integer vector; None if its length is unknown."""
+    if vector.constant is not None:
+        return tuple(vector.constant.tolist()) if vector.rank == 1 else None
+    if vector.shape is None or len(vector.shape) != 1:
+        return None
+    if node := vector.made_by("dims", "stack"):
+        return tuple(item.as_dim for item in node.inputs)
+    (length,) = vector.shape
+    return (None,) * length if isinstance(length, int) and length <= MAX_VECTOR else None
+
+
+def partial_shape(vector: Value | None) -> Shape:
+    """Read a shape operand in which -1 is a free dim and a scalar is an unknown rank."""
+    dims = None if vector is None else items(vector)
+    if dims is not None and any(isinstance(dim, int) and dim < -1 for dim in dims):
+        raise ShapeError(f"a dim must be -1 or more, but the shape is {list(dims)}")
+    return None if dims is None else tuple(None if dim == -1 else dim for dim in dims)
+
+
+def full_shape(vector: Value) -> Shape:
+    dims = items(vector)
+    if dims is not None and any(isinstance(dim, int) and dim < 0 for dim in dims):
+        raise ShapeError(f"a dim cannot be negative, but the shape is {list(dims)}")
+    return dims
+
+
+def with_dim(shape: Dims, axis: int, *dims: Dim) -> Dims:
+    """Return `shape` with the dim at `axis` replaced by any number of `dims`."""
+    return shape[:axis] + dims + shape[axis + 1 :]
+
+
+def is_size(dim: Dim) -> bool:
+    """Whether `dim` is known and not negative."""
+    return isinstance(dim, Symbol) or (dim is not None and dim >= 0)
+
+
+def without_cast(index: Value) -> Value:
+    """Return the counter or size behind a cast between int32 and int64."""
+    node = index.made_by("cast")
+    if not node or index.dtype.name not in ("int32", "int64") or index.rank != 0:
+        return index
+    (inner,) = node.inputs
+    small = inner.symbol or inner.made_by("dim", "size") or inner.is_counter
+    return (
+        inner if inner.dtype.name == "int32" or (inner.dtype.name == "int64" and small) else index
+    )

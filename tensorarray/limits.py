@@ -1,0 +1,7 @@
+"""Limits on what a model may ask for. Each is far above what real models need."""
+
+MAX_CONSTANT_BYTES = 2**31  # Protobuf's own limit, so only a declared shape can exceed it.
+MAX_NODES = 2_000_000  # Counted after calls are inlined.
+MAX_LOOP_DEPTH = 16  # Python compiles at most 20 nested loops.
+MAX_BLOCK_DEPTH = 48  # Loops and branches together.
+MAX_CALL_DEPTH = 64

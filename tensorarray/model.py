@@ -1,0 +1,104 @@
+"""The way from a model's file to something that runs: file, graph, source, model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from . import codegen, frontends
+from .errors import ModelError
+from .folders import check_target, staged_folder
+from .frontends.request import Request, make_request
+from .report import Report
+from .runtime.model import Model, open_model
+from .runtime.program import Program, holds_only_a_program, write_program
+
+Inputs: TypeAlias = Sequence[str] | Mapping[str, Sequence[int | None] | None] | None
+
+
+def load(
+    path: Any,
+    inputs: Inputs = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    jit: bool = True,
+    trust: bool = False,
+) -> Model:
+    """Convert a model in memory, or open a converted folder, and return it ready to call.
+
+    `inputs` names the tensors to feed, and as a dict also pins their shapes. A TorchScript file
+    and a converted folder are programs, so opening one needs `trust=True`.
+    """
+    request = make_request(inputs, outputs, signature, trust)
+    kind, source = frontends.detect(path)
+    if kind != "converted":
+        return Model(translate(source, request, jit=jit))
+    if not trust:
+        raise ModelError(
+            f"{str(source)!r} is a converted model, which is a program: opening it runs its code. "
+            "If you trust it, pass trust=True (--trust)."
+        )
+    model = open_model(source)
+    for asked, own in ((request.inputs, model.inputs), (request.outputs, model.outputs)):
+        if asked and tuple(name if name in own else f"{name}:0" for name in asked) != own:
+            raise ModelError(
+                f"a converted model keeps the names that it was converted with, {list(own)}, "
+                f"but {list(asked)} were asked for. Convert the source again."
+            )
+    return model
+
+
+def convert(
+    source: Any,
+    directory: str | os.PathLike[str],
+    inputs: Inputs = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    jit: bool = True,
+    trust: bool = False,
+    *,
+    force: bool = False,
+) -> None:
+    """Write a model as a Python package that runs without its framework.
+
+    The folder appears whole or not at all. `force=True` replaces an earlier conversion.
+    """
+    request = make_request(inputs, outputs, signature, trust)
+    write_package(source, Path(directory), request, jit=jit, force=force)
+
+
+def inspect(
+    source: Any,
+    inputs: Inputs = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    trust: bool = False,
+) -> Report:
+    """Describe a model's inputs, outputs and tensor arrays, even if some ops are unsupported."""
+    return Report(frontends.read(source, make_request(inputs, outputs, signature, trust)))
+
+
+def translate(source: Any, request: Request, *, jit: bool) -> Program:
+    return codegen.generate(frontends.read(source, request), jit=jit, fold=request.fold)
+
+
+def write_package(
+    source: Any,
+    directory: Path,
+    request: Request,
+    *,
+    jit: bool,
+    force: bool,
+    check: Callable[[Model, Program], None] | None = None,
+) -> Program:
+    """Convert into `directory`, which appears only once `check` has accepted the model."""
+    _, source = frontends.detect(source)
+    check_target(directory, source, force, holds_only_a_program)
+    program = translate(source, request, jit=jit)
+    with staged_folder(directory) as staging:
+        write_program(program, staging)
+        if check:
+            check(open_model(staging), program)
+    return program

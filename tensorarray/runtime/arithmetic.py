@@ -1,0 +1,64 @@
+"""Elementwise functions that NumPy lacks, or defines otherwise than the frameworks do."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError
+
+_erf = np.frompyfunc(math.erf, 1, 1)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    return np.asarray(x).astype(dtype)[()]
+
+
+def sigmoid(x: Any) -> Any:
+    one = x.dtype.type(1)
+    return one / (one + np.exp(-x))
+
+
+def softplus(x: Any) -> Any:
+    return np.logaddexp(x, x.dtype.type(0))
+
+
+def erf(x: Any) -> Any:
+    return np.asarray(_erf(x), np.float64).astype(x.dtype)[()]
+
+
+def _require_divisor(y: Any) -> None:
+    if np.asarray(y).dtype.kind in "iu" and not np.all(y):
+        raise ModelError("integer division by zero")
+
+
+def floor_div(x: Any, y: Any) -> Any:
+    _require_divisor(y)
+    return x // y
+
+
+def trunc_div(x: Any, y: Any) -> Any:
+    _require_divisor(y)
+    return (x - np.fmod(x, y)) // y
+
+
+def mod(x: Any, y: Any) -> Any:
+    _require_divisor(y)
+    return x % y
+
+
+def make_complex(real: Any, imag: Any) -> Any:
+    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, 1j))
+    result.real, result.imag = real, imag
+    return result[()]
+
+
+def arange(start: Any, stop: Any, step: Any, dtype: Any) -> np.ndarray:
+    if step == 0:
+        raise ModelError("a range's step cannot be 0")
+    if np.dtype(dtype).kind in "iu":
+        return np.arange(start, stop, step, dtype)
+    count = max(0, math.ceil((stop - start) / step))
+    return (start + np.arange(count).astype(dtype) * step).astype(dtype)
