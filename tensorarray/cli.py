@@ -8,7 +8,8 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,9 @@ _EXAMPLES = """examples:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
-        options.command(options)
+        with _framework_logs_hidden():
+            options.command(options)
     except BrokenPipeError:  # As when piped into `head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (TensorArrayError, OSError, MemoryError) as error:
@@ -45,6 +46,24 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+@contextmanager
+def _framework_logs_hidden() -> Iterator[None]:
+    """TensorFlow writes to stderr from C++ before any setting applies, so close it for a while.
+
+    Someone who sets TensorFlow's log level wants to see its log.
+    """
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ or sys.stderr is None:
+        yield
+        return
+    with open(os.dup(2), "wb") as original, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(original.fileno(), 2)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -166,8 +185,8 @@ def _compare(source: str, request: Request, model: Model, program: Program) -> f
         differences.append(largest_difference(expected, model.run(inputs)))
     if not differences:
         raise ModelError(
-            f"cannot check: the source model refuses the seeded inputs ({str(failure).strip()[:300]}). "
-            "Pin their shapes with --input."
+            "cannot check: the source model refuses the seeded inputs "
+            f"({str(failure).strip()[:300]}). Pin their shapes with --input."
         )
     return max(differences)
 

@@ -25,7 +25,7 @@ def seeded_inputs(ports: Sequence[Port], free: int) -> dict[str, Any]:
                 f"give its shape, as in --input {port.name}=1,?,10"
             )
         shape, dtype = [free if dim is None else dim for dim in port.shape], port.numpy_dtype
-        if dtype == object:
+        if dtype.hasobject:
             return np.full(shape, b"a", object)
         if dtype.kind in "iub" or not shape:  # A scalar is often a count or a probability.
             return np.asarray(random.integers(0, 2, shape) if shape else 1, dtype)

@@ -5,3 +5,5 @@ MAX_NODES = 2_000_000  # Counted after calls are inlined.
 MAX_LOOP_DEPTH = 16  # Python compiles at most 20 nested loops.
 MAX_BLOCK_DEPTH = 48  # Loops and branches together.
 MAX_CALL_DEPTH = 64
+MAX_RANK = 64  # NumPy's own limit.
+MAX_OUTPUTS = 100_000  # Of one node.

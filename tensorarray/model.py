@@ -13,6 +13,7 @@ from .folders import check_target, staged_folder
 from .frontends.request import Request, make_request
 from .report import Report
 from .runtime.model import Model, open_model
+from .runtime.ports import own_name
 from .runtime.program import Program, holds_only_a_program, write_program
 
 Inputs: TypeAlias = Sequence[str] | Mapping[str, Sequence[int | None] | None] | None
@@ -42,7 +43,7 @@ def load(
         )
     model = open_model(source)
     for asked, own in ((request.inputs, model.inputs), (request.outputs, model.outputs)):
-        if asked and tuple(name if name in own else f"{name}:0" for name in asked) != own:
+        if asked and tuple(own_name(name, own) for name in asked) != own:
             raise ModelError(
                 f"a converted model keeps the names that it was converted with, {list(own)}, "
                 f"but {list(asked)} were asked for. Convert the source again."

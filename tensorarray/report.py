@@ -41,7 +41,7 @@ def _plain(name: str) -> str:
 class Report:
     """A model's inputs, outputs and tensor arrays, with their inferred types.
 
-    `str(report)` is what the command prints, `listing()` its `--graph` and `to_dict()` its `--json`.
+    `str(report)` is what the command prints, `listing()` its `--graph`, `to_dict()` its `--json`.
     """
 
     def __init__(self, graph: Graph, findings: list[dict[str, Any]] | None = None) -> None:
@@ -103,7 +103,7 @@ class Report:
         unranked = [name for name, value in self._inputs.items() if value.shape is None]
         if shape is None and unranked:
             example = shlex.quote(f"{unranked[0]}=1,?,10")
-            yield f"the rank is free, as is that of input {unranked[0]!r}; give it, as in --input {example}"
+            yield f"the rank is free, as in input {unranked[0]!r}; give it: --input {example}"
         elif shape is None:
             yield "the rank is free: what is written has no one known rank"
         dims = [(f"dim {axis}", dim) for axis, dim in enumerate(shape or ())]

@@ -13,7 +13,7 @@ from ..graph.ir import FOREVER, Block, Node, Value
 from ..graph.names import Namespace, hint_for
 from ..graph.types import STRING
 
-_INLINE_WIDTH = 44  # A value with one use goes into its user's line if its text is this short.
+_INLINE_WIDTH = 48  # A value with one use goes into its user's line if its text is this short.
 _NAME_WIDTH = 8  # What a name is taken to cost, before names are chosen.
 
 
@@ -93,14 +93,18 @@ class FunctionWriter:
         readers = {value: node for node in block.nodes for value in node.inputs}
         widths: dict[Value, int] = {}
         for node in block.nodes:
-            if node.op.name in ("constant", "dims"):
+            measures_input = node.op.name == "dim" and node.inputs[0] in self._body.parameters
+            if node.op.name in ("constant", "dims") or measures_input:
                 self.inlined.add(node.output)
             elif self.can_inline(node) and self.uses[node.output] == 1:
                 if node.output not in readers and not (
                     inline_results and node.output in block.results
                 ):
                     continue
-                sketch = ["_" * widths.get(value, _NAME_WIDTH) for value in node.inputs]
+                sketch = [
+                    self.names.get(value, "_" * widths.get(value, _NAME_WIDTH))
+                    for value in node.inputs
+                ]
                 width = len(expression(node, sketch))
                 starts_loop = node.output in readers and bool(readers[node.output].blocks)
                 if (width <= _INLINE_WIDTH and not node.output.is_array) or starts_loop:
@@ -131,9 +135,10 @@ class FunctionWriter:
         }
         for name, old, new in targets:
             # Assign straight to the carried variable once nothing needs its old value.
-            if new in places and new not in self.names:
-                if old is None or last_read.get(old, -1) <= places[new] - self.reads_late(new):
-                    self.names[new] = name
+            if new not in places or new in self.names:
+                continue
+            if old is None or last_read.get(old, -1) <= places[new] - self.reads_late(new):
+                self.names[new] = name
         for node in nodes:
             yield from self.statement(node)
         pending = [(name, self.text(new)) for name, _, new in targets if self.text(new) != name]
@@ -193,6 +198,8 @@ class FunctionWriter:
             yield f"for {step} in {count}:"
             inner = [f"if not {flag}:", "    break"] if flag else []
         yield from indented([*inner, *self.statements(body, targets)])
+        if index in self.names:
+            self.namespace.release(self.names[index])
 
     def _branch(self, node: Node) -> Iterator[str]:
         names = [self.define(value) for value in node.outputs]

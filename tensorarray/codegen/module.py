@@ -20,7 +20,7 @@ def generate(graph: Graph, *, jit: bool, fold: bool = True) -> Program:
     if missing := graph.unsupported():
         raise ModelError(
             f"the model needs ops that are not supported: {', '.join(map(ascii, missing))}.\n"
-            "  Choose inputs and outputs that leave them out; `inspect --graph` shows where they are."
+            "  Choose inputs and outputs that avoid them; `inspect --graph` shows where they are."
         )
     graph = finalize(graph, fold=fold)
     body = graph.body

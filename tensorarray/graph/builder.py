@@ -134,9 +134,10 @@ class Builder:
             node = Node(op, tuple(inputs), attributes, self.origin)
             values = self._add(node, types if isinstance(types, tuple) else (types,))
             result = values if isinstance(types, tuple) else values[0]
-            if any(value.is_array for value in values):
-                return result  # Each array keeps its own origin.
-        if op.pure:
+        made = types if isinstance(types, tuple) else (types,)
+        if op.pure and not any(
+            isinstance(t, ArrayType) for t in made
+        ):  # Arrays keep their origins.
             self._shared[-1][key] = result
         return result
 

@@ -29,7 +29,7 @@ class _Position:
 
 @dataclass
 class LoopMemory:
-    """Where an inner loop settled last time; starting there keeps nesting from being exponential."""
+    """Where an inner loop settled last time; starting there keeps deep nesting cheap."""
 
     path: tuple[Hashable, ...] = ()
     visits: Counter[str] = field(default_factory=Counter)
@@ -192,7 +192,8 @@ def _stand_in(b: Builder, side: Block, type_: Type) -> Value:
     """Make a value of `type_` for the side of a branch that leaves it undefined."""
     with b.block() as block:
         if isinstance(type_, ArrayType):
-            value = b("new_array", 0, dtype=type_.dtype)
+            with b.at(min(type_.origins)):
+                value = b("new_array", 0, dtype=type_.dtype)
         else:
             dims = [0 if dim is None else dim for dim in type_.shape or ()]
             value = b("fill", b.shape_of_dims(dims), b.constant(np.zeros((), type_.dtype)))

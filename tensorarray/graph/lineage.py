@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .ir import Graph, Value
-from .types import ArrayType, join_arrays
+from .types import ANYTHING, ArrayType, join_arrays
 
 CREATING_OPS = ("new_array", "unstack", "split_array")
-_GROWING_OPS = ("append", "insert")
-_WRITING_OPS = ("write", "scatter", "add_arrays", *_GROWING_OPS)
+_GROWING_OPS = ("append", "insert", "accumulate")
+_WRITING_OPS = ("write", "scatter", "add_arrays", "join_arrays", *_GROWING_OPS)
 
 
 @dataclass(eq=False)
@@ -37,7 +37,7 @@ def lineages(graph: Graph) -> dict[str, Lineage]:
     values = [*graph.body.parameters, *(v for node in graph.body.walk() for v in node.outputs)]
     found: dict[str, Lineage] = {}
     for value in values:
-        if not isinstance(value.type, ArrayType):
+        if not isinstance(value.type, ArrayType) or value.dtype == ANYTHING:
             continue
         met = dict.fromkeys(found[name] for name in sorted(value.type.origins) if name in found)
         lineage, *others = met or [Lineage(value.type)]

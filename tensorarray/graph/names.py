@@ -26,6 +26,14 @@ _RESULT_NAMES = {
     "new_array": "outputs",
     "or": "either",
     "read": "item",
+    "sigmoid": "gate",
+    "transpose": "transposed",
+    "reshape": "reshaped",
+    "ensure_shape": "checked",
+    "where": "chosen",
+    "sub": "difference",
+    "div": "ratio",
+    "random": "noise",
     "stack_array": "stacked",
     "take": "taken",
     "unstack": "items",
@@ -67,3 +75,7 @@ class Namespace:
             name = f"{base}_{self._counts[base]}"
         self._taken.add(name)
         return name
+
+    def release(self, name: str) -> None:
+        """Let a name that is no longer needed be claimed again."""
+        self._taken.discard(name)

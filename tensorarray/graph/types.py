@@ -16,6 +16,7 @@ INT64 = np.dtype(np.int64)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 STRING = np.dtype(object)  # An array of `bytes` or `str` objects.
+ANYTHING = np.dtype(np.void)  # The dtype of a box: an array of at most one value of any type.
 
 
 def dtype_name(dtype: np.dtype) -> str:

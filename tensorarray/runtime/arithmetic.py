@@ -10,6 +10,8 @@ import numpy as np
 from ..errors import ModelError
 
 _erf = np.frompyfunc(math.erf, 1, 1)
+_erfc = np.frompyfunc(math.erfc, 1, 1)
+_lgamma = np.frompyfunc(lambda x: math.inf if x <= 0 and x % 1 == 0 else math.lgamma(x), 1, 1)
 
 
 def cast(x: Any, dtype: Any) -> Any:
@@ -27,6 +29,10 @@ def softplus(x: Any) -> Any:
 
 def erf(x: Any) -> Any:
     return np.asarray(_erf(x), np.float64).astype(x.dtype)[()]
+
+
+def erfc(x: Any) -> Any:
+    return np.asarray(_erfc(x), np.float64).astype(x.dtype)[()]
 
 
 def _require_divisor(y: Any) -> None:
@@ -62,3 +68,21 @@ def arange(start: Any, stop: Any, step: Any, dtype: Any) -> np.ndarray:
         return np.arange(start, stop, step, dtype)
     count = max(0, math.ceil((stop - start) / step))
     return (start + np.arange(count).astype(dtype) * step).astype(dtype)
+
+
+def lgamma(x: Any) -> Any:
+    return np.asarray(_lgamma(x), np.float64).astype(x.dtype)[()]
+
+
+def fft(x: np.ndarray, lengths: Any, kind: str, dtype: Any) -> np.ndarray:
+    """Transform the last `len(lengths)` axes. `kind` is fft, ifft, rfft or irfft."""
+    transform = getattr(np.fft, f"{kind}n")
+    return transform(x, tuple(lengths), range(-len(lengths), 0)).astype(dtype, copy=False)
+
+
+def bitcast(x: Any, dtype: Any) -> Any:
+    """A narrower dtype adds a last axis, and a wider one takes it away."""
+    x = np.asarray(x)
+    old, new = x.dtype.itemsize, np.dtype(dtype).itemsize
+    shape = x.shape[:-1] if new > old else x.shape + (old // new,) * (new < old)
+    return x.ravel().view(dtype).reshape(shape)[()]

@@ -96,3 +96,66 @@ def add_arrays(first: TensorArray, second: TensorArray) -> TensorArray:
             term = add_arrays(other, term) if isinstance(term, TensorArray) else other + term
         first = first.write(slot, term)
     return first
+
+
+def accumulate(array: TensorArray, indices: np.ndarray, rows: np.ndarray) -> TensorArray:
+    """Add each row to the slot that its index names; a hole counts as zero."""
+    for slot, row in zip(indices.tolist(), rows, strict=True):
+        array = array.write(slot, row + array.read(slot) if _is_written(array, slot) else row)
+    return array
+
+
+def read_or(array: TensorArray, index: int, default: Any) -> Any:
+    return array.read(index) if _is_written(array, index) else default
+
+
+def zero_array(array: TensorArray) -> TensorArray:
+    for slot in range(len(array)):
+        if _is_written(array, slot):
+            item = array.read(slot)
+            is_nested = isinstance(item, TensorArray)
+            array = array.write(slot, zero_array(item) if is_nested else np.zeros_like(item))
+    return array
+
+
+def bounded(array: TensorArray, limit: int) -> TensorArray:
+    if 0 <= limit < len(array):
+        raise OutOfRangeError("an array of at most {} elements was given {}", limit, len(array))
+    return array
+
+
+def element_lengths(array: TensorArray, shape: Any) -> np.ndarray:
+    """Return the first dim of each element that `concat_as` joins."""
+    return np.array([len(element) for element in _settled(array, shape)], np.int64)
+
+
+def _is_written(array: TensorArray, slot: int) -> bool:
+    return 0 <= slot < len(array) and not array._is_hole(slot)
+
+
+def join_arrays(first: TensorArray, second: TensorArray) -> TensorArray:
+    """Return the elements of both, holes included."""
+    start = len(first)
+    first = first.resize(start + len(second))
+    for slot in range(len(second)):
+        if _is_written(second, slot):
+            first = first.write(start + slot, second.read(slot))
+    return first
+
+
+def fill_holes(array: TensorArray, lengths: np.ndarray, shape: Any) -> TensorArray:
+    """Return the elements, with zeros of `lengths[slot]` rows in each hole that has a length."""
+    known = merge(_any_rows(partial_shape(shape)), _any_rows(array.element_shape))
+    result = TensorArray(array.dtype, len(array), infer_shape=False, element_shape=known)
+    for slot in range(len(array)):
+        if _is_written(array, slot) or slot >= len(lengths):
+            result = result.write(slot, read_as(array, slot, -1))
+        elif (dims := static_shape(known and (int(lengths[slot]), *known[1:]))) and dims[0] >= 0:
+            result = result.write(slot, np.zeros(dims, array.dtype))
+        else:
+            raise ShapeError(f"slot {slot} was never written, and its shape is not known")
+    return result
+
+
+def _any_rows(shape: Shape) -> Shape:
+    return shape and (None, *shape[1:])

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ModelError, TensorArrayError
-from .ports import accept, release, unknown_name
+from .ports import accept, own_name, release, unknown_name
 from .program import Program, read_program
 
 _PICKLE_VERSION = 1
@@ -72,7 +72,7 @@ class Model:
     def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> list[Any]:
         given = dict(zip(self.inputs, args))
         for name, value in named.items():
-            full = name if name in self.inputs else f"{name}:0"
+            full = own_name(name, self.inputs)
             if full not in self.inputs:
                 raise unknown_name("input", name, self.inputs)
             if full in given:

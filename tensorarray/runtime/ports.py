@@ -23,15 +23,24 @@ class InputDTypeError(DTypeError, ModelError):
     """An input has the wrong dtype."""
 
 
-def unknown_name(kind: str, name: object, known: Iterable[str]) -> ModelError:
-    """Return the error for a wrong name, with the nearest and the real ones."""
+def unknown_name(
+    kind: str, name: object, known: Iterable[str], others: Iterable[str] = ()
+) -> ModelError:
+    """Return the error for a wrong name, with the real ones and the nearest among all."""
     names = list(known)
     nearest = difflib.get_close_matches(str(name), names, 3, 0.5)
+    nearest = nearest or difflib.get_close_matches(str(name), list(others), 3)
     guess = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
     shown = ", ".join(map(repr, names[:20])) + (
         f" and {len(names) - 20} more" if names[20:] else ""
     )
     return ModelError(f"the model has no {kind} {name!r}.{guess} It has: {shown or 'none'}.")
+
+
+def own_name(name: str, known: Sequence[str]) -> str:
+    """Return `name` as the model spells it, since `x` and `x:0` are one tensor."""
+    spellings = (name, f"{name}:0", str(name).removesuffix(":0"))
+    return next((spelling for spelling in spellings if spelling in known), name)
 
 
 def accept(port: Port, value: Any) -> Any:
@@ -50,18 +59,21 @@ def accept(port: Port, value: Any) -> Any:
 
 def _tensor(port: Port, value: Any) -> Any:
     dtype, shape = port.numpy_dtype, port.shape
-    if type(value) is not np.ndarray or value.dtype != dtype or dtype == object:
+    if type(value) is not np.ndarray or value.dtype != dtype or dtype.hasobject:
         try:
-            value = _strings(value) if dtype == object else converted(as_array(value), dtype)
+            value = _strings(value) if dtype.hasobject else converted(as_array(value), dtype)
         except (DTypeError, ShapeError) as error:
             raise InputDTypeError(f"input {port.name!r} must be {port.dtype}: {error}") from None
-    if shape is not None and value.shape != shape:
-        if value.ndim != len(shape) or any(d not in (None, n) for d, n in zip(shape, value.shape)):
-            raise InputShapeError(
-                f"input {port.name!r} must have the shape {format_shape(shape)}, "
-                f"but it has {format_shape(value.shape)}"
-            )
-    return value if value.ndim or dtype == object else value[()]
+    if shape not in (None, value.shape) and not _fits(value.shape, shape or ()):
+        raise InputShapeError(
+            f"input {port.name!r} must have the shape {format_shape(shape)}, "
+            f"but it has {format_shape(value.shape)}"
+        )
+    return value if value.ndim or dtype.hasobject else value[()]
+
+
+def _fits(actual: tuple[int, ...], shape: tuple[int | None, ...]) -> bool:
+    return len(actual) == len(shape) and all(d in (None, n) for d, n in zip(shape, actual))
 
 
 def _strings(value: Any) -> np.ndarray:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import json
 import zipfile
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,7 @@ def _decode(data: np.ndarray, notes: dict[str, Any]) -> np.ndarray:
     if notes["encoding"] == "bfloat16":
         return data.view(ml_dtypes.bfloat16)
     raw, stops = data.tobytes(), np.cumsum([0, *notes["lengths"]])
-    items = [raw[start:stop] for start, stop in zip(stops, stops[1:])]
+    items = [raw[start:stop] for start, stop in pairwise(stops)]
     texts = [item.decode() for item in items] if notes["encoding"] == "str" else items
     return np.array(texts, object).reshape(notes["shape"])
 

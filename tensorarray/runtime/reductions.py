@@ -12,12 +12,12 @@ from .arithmetic import trunc_div
 Axes = tuple[int, ...] | None
 
 
-def _wide(x: np.ndarray) -> np.dtype:
+def wide(x: np.ndarray) -> np.dtype:
     """Half floats are summed in float32."""
     return np.dtype(np.float32) if x.dtype.name.endswith("float16") else x.dtype
 
 
-def _extreme(dtype: np.dtype, sign: int) -> Any:
+def extreme(dtype: np.dtype, sign: int) -> Any:
     if dtype.kind in "iu":
         return np.iinfo(dtype).max if sign > 0 else np.iinfo(dtype).min
     return sign > 0 if dtype.kind == "b" else dtype.type(sign * np.inf)
@@ -25,7 +25,7 @@ def _extreme(dtype: np.dtype, sign: int) -> Any:
 
 def reduce_sum(x: Any, axes: Axes, keepdims: bool = False) -> Any:
     x = np.asarray(x)
-    return np.add.reduce(x, axes, _wide(x), keepdims=keepdims).astype(x.dtype, copy=False)
+    return np.add.reduce(x, axes, wide(x), keepdims=keepdims).astype(x.dtype, copy=False)
 
 
 def reduce_prod(x: Any, axes: Axes, keepdims: bool = False) -> Any:
@@ -36,19 +36,19 @@ def reduce_prod(x: Any, axes: Axes, keepdims: bool = False) -> Any:
 def reduce_mean(x: Any, axes: Axes, keepdims: bool = False) -> Any:
     x = np.asarray(x)
     whole = x.dtype.kind in "iu"
-    total = np.add.reduce(x, axes, np.int64 if whole else _wide(x), keepdims=keepdims)
+    total = np.add.reduce(x, axes, np.int64 if whole else wide(x), keepdims=keepdims)
     count = x.size // max(total.size, 1)
     return (trunc_div(total, max(count, 1)) if whole else total / count).astype(x.dtype, copy=False)
 
 
 def reduce_max(x: Any, axes: Axes, keepdims: bool = False) -> Any:
     x = np.asarray(x)
-    return np.maximum.reduce(x, axes, keepdims=keepdims, initial=_extreme(x.dtype, -1))
+    return np.maximum.reduce(x, axes, keepdims=keepdims, initial=extreme(x.dtype, -1))
 
 
 def reduce_min(x: Any, axes: Axes, keepdims: bool = False) -> Any:
     x = np.asarray(x)
-    return np.minimum.reduce(x, axes, keepdims=keepdims, initial=_extreme(x.dtype, 1))
+    return np.minimum.reduce(x, axes, keepdims=keepdims, initial=extreme(x.dtype, 1))
 
 
 def reduce_all(x: Any, axes: Axes, keepdims: bool = False) -> Any:

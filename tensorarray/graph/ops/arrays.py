@@ -16,12 +16,13 @@ from ...errors import DTypeError, ShapeError
 from ...shape import Dim, Shape, merge, normal_axis, product, static_shape, total
 from ..expression import literal
 from ..ir import Node, Op, Value
-from ..types import INT64, ArrayType, TensorType, Type, join_arrays
+from ..types import ANYTHING, INT64, ArrayType, TensorType, Type, join_arrays
 from .rules import (
     items,
     partial_shape,
     require_index,
     require_integers,
+    runtime_op,
     with_dim,
     without_cast,
 )
@@ -181,15 +182,30 @@ def _add_type(first: Value, second: Value) -> ArrayType:
     return join_arrays(array_type(first), array_type(second))
 
 
+def _joined_type(first: Value, second: Value) -> ArrayType:
+    size = total([array_type(first).size, array_type(second).size])
+    return replace(_add_type(first, second), size=size)
+
+
+def _filled_type(array: Value, lengths: Value, shape: Value) -> ArrayType:
+    rows = [dims and (None, *dims[1:]) for dims in (array.shape, partial_shape(shape))]
+    return replace(array_type(array), shape=merge(*rows), declared=None)
+
+
+def _plain(b: Builder, number: Value) -> Value:
+    """Return an index or a size as the int64 that it is or came from, which reads best."""
+    return b.constant(number.as_dim) if number.made_by("constant") else without_cast(number)
+
+
 def _plain_index(
     name: str, b: Builder, array: Value, index: Value, *rest: Value, **flags: bool
 ) -> Any:
-    plain = without_cast(index)
+    plain = _plain(b, index)
     return None if plain is index else b(name, array, plain, *rest, **flags)
 
 
 def _simplify_new(b: Builder, size: Value, *shape: Value, **attributes: Any) -> Value | None:
-    plain = without_cast(size)
+    plain = _plain(b, size)
     return None if plain is size else b("new_array", plain, *shape, **attributes)
 
 
@@ -228,6 +244,10 @@ def _cut_source(node: Node, *operands: str) -> str:
 
 def _copy_source(node: Node, array: str, shape: str) -> str:
     return f"rt.extend({_empty_source(node, None, shape)}, {array})"
+
+
+def _box_source(_node: Node, *value: str) -> str:
+    return "TensorArray()" + "".join(f".append({text})" for text in value)
 
 
 def _reading(method: str, count: int) -> Any:
@@ -297,5 +317,20 @@ OPS = [
     Op("gather", "array indices shape", _gather_type, _reading("gather", 1), _simplify_gather, [2]),
     Op("stack_array", "array shape", _stack_type, _reading("stack", 0), shape_operands=[1]),
     Op("concat_array", "array shape", _concat_type, _reading("concat", 0), shape_operands=[1]),
+    runtime_op("accumulate", "array indices rows", "", partial(_scatter_type, grow=True)),
+    runtime_op("read_or", "array index default", "", lambda array, index, default: default.type),
+    runtime_op("join_arrays", "first second", "", _joined_type),
+    runtime_op("fill_holes", "array lengths shape", "", _filled_type, shape_operands=[2]),
+    runtime_op("zero_array", "array", "", array_type),
+    runtime_op("bounded", "array limit", "", lambda array, limit: array_type(array)),
+    runtime_op(
+        "element_lengths",
+        "array shape",
+        "",
+        lambda array, shape: TensorType(INT64, (array_type(array).size,)),
+        shape_operands=[1],
+    ),
+    Op("box", "*value", lambda *_: ArrayType(ANYTHING, None, None), _box_source),
+    Op("unbox", "box", lambda box, *, types: types[0], lambda _, box: f"{box}.read(0)"),
     Op("size", "array", lambda _: TensorType(INT64, ()), "len({array})", _simplify_size),
 ]

@@ -123,7 +123,7 @@ _NUMPY_BINARY = """minimum maximum arctan2 fmod bitwise_and bitwise_or bitwise_x
 OPS = [
     *(_op(name, f"np.{name}({{x}})") for name in _NUMPY_UNARY.split()),
     *(_op(name, f"np.{name}({{x}}, {{y}})") for name in _NUMPY_BINARY.split()),
-    *(_op(name, f"rt.{name}({{x}})") for name in ("sigmoid", "softplus", "erf")),
+    *(_op(name, f"rt.{name}({{x}})") for name in ("sigmoid", "softplus", "erf", "erfc", "lgamma")),
     *(_op(name, f"np.{name}({{x}})", _real_part) for name in ("abs", "real", "imag", "angle")),
     *(_test(name, f"np.{name}({{x}})") for name in ("isnan", "isinf", "isfinite")),
     _op("neg", "-{x}"),

@@ -31,7 +31,17 @@ class Operand:
 
 
 def index(b: Builder, x: Value, key: Sequence[Any]) -> Value:
-    """Add an `index` node, with the values in `key` moved out to its operands."""
+    operands, parts = _lifted(x, key)
+    return b("index", *operands, key=parts)
+
+
+def set_index(b: Builder, x: Value, key: Sequence[Any], value: Value) -> Value:
+    (_, *bounds), parts = _lifted(x, key)
+    return b("set_index", x, value, *bounds, key=parts)
+
+
+def _lifted(x: Value, key: Sequence[Any]) -> tuple[list[Value], tuple[Any, ...]]:
+    """Return the operands and the key of an `index` node, which holds no values in its key."""
     operands = [x]
 
     def lift(part: Any) -> Any:
@@ -58,7 +68,7 @@ def index(b: Builder, x: Value, key: Sequence[Any]) -> Value:
             raise ShapeError(f"too many indices for the shape {format_shape(x.shape)}")
         at = parts.index(Ellipsis) if Ellipsis in parts else len(parts)
         parts[at : at + 1] = [WHOLE] * spare
-    return b("index", *operands, key=tuple(parts))
+    return operands, tuple(parts)
 
 
 def resolved(key: Sequence[Any], operands: Sequence[Any]) -> list[Any]:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from functools import reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from ...errors import ShapeError
+import numpy as np
+
+from ...errors import DTypeError, ShapeError
 from ...shape import (
     Dim,
     Shape,
@@ -21,7 +24,7 @@ from ...shape import (
 from ..expression import literal, tuple_source
 from ..ir import Node, Op, Value
 from ..types import TensorType
-from .rules import common_dtype, full_shape, items, require_index, with_dim
+from .rules import common_dtype, full_shape, items, require_index, runtime_op, with_dim
 from .sizes import is_stacked
 
 if TYPE_CHECKING:
@@ -76,6 +79,21 @@ def _simplify_transpose(b: Builder, x: Value, *, axes: tuple[int, ...]) -> Value
         first = inner.attributes["axes"]
         return b("transpose", inner.inputs[0], axes=tuple(first[axis] for axis in axes))
     return None
+
+
+def _permute_type(x: Value, axes: Value) -> TensorType:
+    return TensorType(common_dtype(x), x.shape and (None,) * len(x.shape))
+
+
+def _bitcast_type(x: Value, *, dtype: np.dtype) -> TensorType:
+    old, new = common_dtype(x).itemsize, dtype.itemsize
+    if x.dtype.hasobject or dtype.hasobject:
+        raise DTypeError("strings have no fixed bits to reinterpret")
+    if x.shape is None or old == new:
+        return TensorType(dtype, x.shape)
+    if new > old:
+        merge(x.shape[-1:], (new // old,))
+    return TensorType(dtype, x.shape[:-1] if new > old else (*x.shape, old // new))
 
 
 def _expand_type(x: Value, *, axis: int) -> TensorType:
@@ -218,7 +236,7 @@ def _simplify_split(b: Builder, x: Value, *lengths: Value, axis: int) -> tuple[V
         stops.append(b("add", stops[-1], b("cast", length, dtype=stops[0].dtype)))
     x = b("ensure_shape", x, [stops[-1] if i == axis else -1 for i in range(x.rank)])
     skipped = [slice(None)] * axis
-    return tuple(b.index(x, *skipped, slice(*bounds)) for bounds in zip(stops, stops[1:]))
+    return tuple(b.index(x, *skipped, slice(*bounds)) for bounds in pairwise(stops))
 
 
 def _split_source(node: Node, x: str, *lengths: str) -> str:
@@ -229,6 +247,9 @@ def _split_source(node: Node, x: str, *lengths: str) -> str:
 OPS = [
     Op("reshape", "x shape", _reshape_type, _reshape_source, _simplify_reshape, [1]),
     Op("transpose", "x", _transpose_type, "np.transpose({x}, {axes})", _simplify_transpose),
+    # For axes that are known only at run time.
+    Op("permute", "x axes", _permute_type, "np.transpose({x}, {axes})", shape_operands=[1]),
+    runtime_op("bitcast", "x", "dtype", _bitcast_type),
     Op("expand_dims", "x", _expand_type, "np.expand_dims({x}, {axis})", _simplify_expand),
     Op("squeeze", "x", _squeeze_type, "np.squeeze({x}, {axes})", _simplify_squeeze),
     Op("stack", "*values", _stack_type, _stack_source),

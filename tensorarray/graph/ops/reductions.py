@@ -58,6 +58,16 @@ def _reduce_source(node: Node, x: str) -> str:
     return f"rt.reduce_{node.op.name}({x}, {literal(node.attributes['axes'])}{keep})"
 
 
+def _reduce_over_type(x: Value, axes: Value, *, kind: str, keepdims: bool) -> TensorType:
+    kept = x.shape and tuple(1 if dim == 1 else None for dim in x.shape)
+    return TensorType(common_dtype(x), kept if keepdims else None)
+
+
+def _reduce_over_source(node: Node, x: str, axes: str) -> str:
+    kind, keepdims = node.attributes["kind"], node.attributes["keepdims"]
+    return f"rt.reduce_{kind}({x}, tuple(np.unique({axes})), {keepdims})"
+
+
 def _along(x: Value, *, axis: int, **_options: bool) -> TensorType:
     if x.shape is not None:
         normal_axis(axis, len(x.shape))
@@ -79,6 +89,8 @@ OPS = [
         Op(name, "x", _reduce_type, _reduce_source, partial(_simplify, name))
         for name in (*_PAIRWISE, "mean")
     ),
+    # For axes that are known only at run time. `kind` names one of the ops above.
+    Op("reduce", "x axes", _reduce_over_type, _reduce_over_source),
     Op("argmax", "x", _position_type, "np.argmax({x}, {axis})"),
     Op("argmin", "x", _position_type, "np.argmin({x}, {axis})"),
     Op("softmax", "x", _along, "rt.softmax({x}, {axis})"),

@@ -2,14 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from ...errors import DTypeError, ShapeError
-from ...shape import Dim, Dims, Shape, Symbol
-from ..ir import Value
+from ...shape import Dim, Dims, Shape, Symbol, merge
+from ..ir import Op, Value
 from ..types import TensorType, dtype_name
 
 MAX_VECTOR = 64  # Longer vectors are data, not shapes, and are not followed item by item.
+
+
+def runtime_op(
+    name: str, operands: str, attributes: str, infer: Callable[..., Any], **options: Any
+) -> Op:
+    """Return the op that calls its namesake in the runtime, which also documents it."""
+    arguments = ", ".join(f"{{{field}}}" for field in f"{operands} {attributes}".split())
+    return Op(name, operands, infer, f"rt.{name}({arguments})", **options)
+
+
+def ranked(x: Value, rank: int) -> Dims:
+    """Return the shape of an operand that must have `rank` dimensions."""
+    return merge(x.shape, (None,) * rank) or ()
 
 
 def common_dtype(*values: Value) -> np.dtype:

@@ -26,14 +26,15 @@ def _terms(condition: Value) -> list[Value]:
     return terms
 
 
-def _counters(body: Block) -> list[int]:
-    """Return the positions of the carried integers that gain 1 at each step."""
-    found = []
+def _counters(body: Block) -> dict[int, int]:
+    """Return the carried integers that gain 1 or -1 at each step: that gain, by position."""
+    found = {}
     for position, (value, result) in enumerate(zip(body.parameters[1:], body.results[1:])):
-        step = result.made_by("add")
+        step = result.made_by("add", "sub")
         if step and result.shape == () and result.dtype.name in ("int32", "int64"):
             others = [operand.as_dim for operand in step.inputs if operand is not value]
-            found += [position] if others == [1] else []
+            if others in ([1], [-1]) and (step.op.name == "add" or step.inputs[0] is value):
+                found[position] = 1 if (others == [1]) == (step.op.name == "add") else -1
     return found
 
 
@@ -48,15 +49,20 @@ class _Counters(Rewriter):
         first_terms, later_terms = _terms(proceed), []
         for term in _terms(body.results[0]):
             bound = self._bound(term, body, counters, inside, initial)
-            if bound is None or not self._is_checked(bound[0], first_terms):
+            if bound is None or not self._is_checked(bound[0], _terms(proceed)):
                 later_terms.append(term)
                 continue
             first_terms = [other for other in first_terms if other is not bound[0]]
-            trips = bound[1] if trips.as_dim == FOREVER else b("minimum", trips, bound[1])
+            trips = (
+                bound[1]
+                if trips.as_dim == FOREVER or trips is bound[1]
+                else b("minimum", trips, bound[1])
+            )
 
         def count(position: int, steps: Value) -> Value:
             start = initial[position]
-            return b("add", b("cast", steps, dtype=start.dtype), start)
+            steps = b("cast", steps, dtype=start.dtype)
+            return b("add" if counters[position] > 0 else "sub", start, steps)
 
         def new_body(index: Value, *carried: Value) -> list[Value]:
             values = [count(i, index) if i in counters else v for i, v in enumerate(carried)]
@@ -81,21 +87,21 @@ class _Counters(Rewriter):
         self,
         term: Value,
         body: Block,
-        counters: list[int],
+        counters: dict[int, int],
         inside: set[Value],
         initial: list[Value],
     ) -> tuple[Value, Value] | None:
-        """For `counter < limit`, return that test before the first step, and the trip count."""
+        """For a counter that nears a limit, return that test before the first step, and the trips."""
         test = term.made_by("less", "less_equal", "greater", "greater_equal")
         if not test or term.shape != ():
             return None
-        order = 1 if test.op.name.startswith("less") else -1
-        counter, limit = test.inputs[::order]
-        starts = [initial[i] for i in counters if body.results[i + 1] is counter]
-        if limit in inside or not starts:
-            return None
-        b, start, limit = self.b, starts[0], self.new[limit]
-        trips = b("sub", b("cast", limit, dtype=INT64), b("cast", start, dtype=INT64))
-        if test.op.name.endswith("equal"):
-            trips = b("add", b("minimum", trips, FOREVER - 1), 1)
-        return b(test.op.name, *(start, limit)[::order]), trips
+        b, order = self.b, 1 if test.op.name.startswith("less") else -1
+        for position, gain in counters.items():
+            counter, limit = test.inputs[:: order * gain]
+            if counter is body.results[position + 1] and limit not in inside:
+                low, high = (initial[position], self.new[limit])[::gain]
+                trips = b("sub", b("cast", high, dtype=INT64), b("cast", low, dtype=INT64))
+                if test.op.name.endswith("equal"):
+                    trips = b("add", b("minimum", trips, FOREVER - 1), 1)
+                return b(test.op.name, *(low, high)[::order]), trips
+        return None

@@ -1,0 +1,10 @@
+"""Reads frozen GraphDefs, SavedModels, concrete functions and Keras models.
+
+A source becomes a `Program`; `schedule` orders its nodes and finds its v1 loops and branches; the
+`Translator` then hands each node to its entry in `ops`.
+"""
+
+from .importer import read, trace
+from .oracle import reference
+
+__all__ = ["read", "reference", "trace"]

@@ -1,0 +1,135 @@
+"""What an op's translation is given, and the table that it is entered in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from ...errors import ShapeError
+from ...graph.ir import Value
+from ...graph.types import INT64
+from ...shape import normal_axis
+from .nodes import SourceNode
+from .protos import Unsupported
+
+if TYPE_CHECKING:
+    from .translator import Translator
+
+Translation = Callable[..., Any]
+T = TypeVar("T", bound=Translation)
+
+
+class OpTable(dict[str, Translation]):
+    """Translations by op name.
+
+    A translation takes a `Call` and then the op's inputs, a list where the op takes several. It
+    returns the outputs: one value, a flat sequence, or None.
+    """
+
+    def __call__(self, names: str) -> Callable[[T], T]:
+        def enter(translation: T) -> T:
+            self.update(dict.fromkeys(names.split(), translation))
+            return translation
+
+        return enter
+
+
+class Call:
+    """One node being translated. `c("add", x, y)` adds an op, and `c["axis"]` is an attribute."""
+
+    def __init__(self, translator: Translator, node: SourceNode) -> None:
+        self.translator = translator
+        self.node = node
+        self.b = translator.b
+
+    def __call__(self, op: str, /, *operands: Any, **attributes: Any) -> Any:
+        return self.b(op, *operands, **attributes)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.node[name]
+
+    def choice(self, name: str, meanings: dict[Any, Any]) -> Any:
+        """Return what an attribute's value means. Any other value is unsupported."""
+        if self[name] not in meanings:
+            raise Unsupported(f"{name}={self[name]!r}")
+        return meanings[self[name]]
+
+    def known(self, value: Value, what: str) -> np.ndarray:
+        if value.constant is None:
+            raise Unsupported(f"{what} computed at run time")
+        return value.constant
+
+    def integer(self, value: Value, what: str = "an axis") -> int:
+        return int(self.known(value, what).item())
+
+    def integers(self, value: Value, what: str = "axes") -> tuple[int, ...]:
+        return tuple(map(int, self.known(value, what).flat))
+
+    def rank(self, x: Value) -> int:
+        if x.rank is None:
+            raise Unsupported("an operand of unknown rank; pin the input shapes")
+        return x.rank
+
+    def axis(self, x: Value, axis: int) -> int:
+        return axis if axis >= 0 and x.rank is None else normal_axis(axis, self.rank(x))
+
+    def ranked(self, x: Value, rank: int) -> Value:
+        """Return `x`, which the op requires to have `rank` dimensions."""
+        return x if x.rank == rank else self("ensure_shape", x, [-1] * rank)
+
+    def scalar(self, x: Value) -> Value:
+        return x if x.rank == 0 else self("reshape", x, ())
+
+    def items(self, vector: Value, count: int | None = None) -> list[Value]:
+        """Return the scalars of a short vector, whose length may follow from another operand."""
+        if count is not None:
+            vector = self("ensure_shape", vector, [count])
+        if vector.rank not in (1, None):
+            raise ShapeError(f"expected a vector, but got {vector.type}")
+        found = self.b.scalars(vector)
+        if found is None:
+            raise Unsupported("a vector of unknown length; pin the input shapes")
+        return found
+
+    def dims(self, x: Value) -> list[Value]:
+        return [self.b.dim(x, axis) for axis in range(self.rank(x))]
+
+    def cast(self, x: Value, dtype: np.dtype = INT64) -> Value:
+        return self("cast", x, dtype=dtype)
+
+    def like(self, x: Value, number: Any) -> Value:
+        """Return a scalar constant of `x`'s dtype."""
+        return self.b.constant(b"" if x.dtype.hasobject else number, x.dtype)
+
+    def full_like(self, x: Value, number: Any) -> Value:
+        return self("fill", self("shape", x), self.like(x, number))
+
+    def vector(self, *items: Any) -> Value:
+        values = [x if isinstance(x, Value) else self.b.constant(x) for x in items]
+        return (
+            self("stack", *map(self.cast, values), axis=0) if items else self.b.constant([], INT64)
+        )
+
+    def arange(self, stop: Value) -> Value:
+        return self("range", self.like(stop, 0), stop, self.like(stop, 1))
+
+    def reduce(self, kind: str, x: Value, *axes: int, keepdims: bool = False) -> Value:
+        """Reduce `x` along `axes`, or along all if none is given."""
+        return self(kind, x, axes=axes or None, keepdims=keepdims)
+
+    def expand(self, x: Value, *axes: int) -> Value:
+        for axis in axes:
+            x = self("expand_dims", x, axis=axis)
+        return x
+
+    def move_axis(self, x: Value, source: int, target: int) -> Value:
+        axes = list(range(self.rank(x)))
+        axes.insert(self.axis(x, target), axes.pop(self.axis(x, source)))
+        return self("transpose", x, axes=tuple(axes))
+
+    def split_evenly(self, x: Value, count: int, axis: int) -> tuple[Value, ...]:
+        if count < 1:
+            raise ShapeError(f"cannot split {x.type} into {count} parts")
+        return self("split", x, *[self("floor_div", self.b.dim(x, axis), count)] * count, axis=axis)

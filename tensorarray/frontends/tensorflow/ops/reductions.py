@@ -1,0 +1,88 @@
+"""Reductions, running totals and sorting."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ....graph.ir import Value
+from ....graph.ops.sizes import is_whole_range
+from ....graph.types import INT32
+from ..call import Call, OpTable
+from .arithmetic import conjugate
+
+op = OpTable()
+
+
+def _reduce(kind: str, c: Call, x: Value, axes: Value) -> Value:
+    if axes.constant is not None:
+        return c(kind, x, axes=c.integers(axes), keepdims=c["keep_dims"])
+    if is_whole_range(axes, c.b.dim(c("shape", x), 0)):
+        return c.reduce(kind, x, keepdims=c["keep_dims"])
+    return c("reduce", x, axes, kind=kind, keepdims=c["keep_dims"])
+
+
+for _name in ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any"):
+    op(_name)(partial(_reduce, _name.lower()))
+
+
+@op("EuclideanNorm")
+def _norm(c: Call, x: Value, axes: Value) -> Value:
+    return c("sqrt", _reduce("sum", c, c("mul", x, conjugate(c, x)), axes))
+
+
+op("L2Loss")(lambda c, x: c("div", c.reduce("sum", c("square", x)), 2))
+
+
+@op("ArgMax ArgMin")
+def _position(c: Call, x: Value, axis: Value) -> Value:
+    return c.cast(c(c.node.op.lower(), x, axis=c.integer(axis)), c["output_type"])
+
+
+@op("Cumsum Cumprod")
+def _running(c: Call, x: Value, axis: Value) -> Value:
+    options = {"exclusive": c["exclusive"], "reverse": c["reverse"]}
+    return c(c.node.op.lower(), x, axis=c.integer(axis), **options)
+
+
+@op("TopK TopKV2")
+def _top_k(c: Call, x: Value, k: Value | None = None) -> list[Value]:
+    values, positions = c("top_k", x, c["k"] if k is None else c.scalar(k), axis=-1, largest=True)
+    return [values, c.cast(positions, c.node.get("index_type", INT32))]
+
+
+@op("InTopK InTopKV2")
+def _in_top_k(c: Call, scores: Value, targets: Value, k: Value | None = None) -> Value:
+    scores = c.ranked(scores, 2)
+    targets = c.cast(c.ranked(targets, 1))
+    safe = c("maximum", c("minimum", targets, c("sub", c.b.dim(scores, 1), 1)), 0)
+    own = c("take_along", scores, c.expand(safe, 1), axis=1, wrap=False)
+    better = c.reduce("sum", c.cast(c("greater", scores, own)), 1)
+    is_valid = c("and", c("equal", safe, targets), c.reduce("all", c("isfinite", scores), 1))
+    return c("and", is_valid, c("less", better, c["k"] if k is None else c.cast(k)))
+
+
+@op("Unique UniqueWithCounts")
+def _unique(c: Call, x: Value) -> list[Value]:
+    values, places, counts = c("unique", x)
+    return [values, c.cast(places, c["out_idx"]), c.cast(counts, c["out_idx"])]
+
+
+@op("LowerBound UpperBound")
+def _search(c: Call, rows: Value, values: Value) -> Value:
+    side = "left" if c.node.op == "LowerBound" else "right"
+    return c.cast(c("search_sorted", rows, values, side=side), c["out_type"])
+
+
+@op("InvertPermutation")
+def _invert_permutation(c: Call, x: Value) -> Value:
+    return c.cast(c("top_k", x, c.b.dim(x, 0), axis=0, largest=False)[1], x.dtype)
+
+
+@op("ListDiff")
+def _list_difference(c: Call, x: Value, y: Value) -> list[Value]:
+    absent = c.reduce("all", c("not_equal", c.expand(c.ranked(x, 1), 1), y), 1)
+    if absent.constant is None:
+        places = c.b.index(c("argwhere", absent), slice(None), 0)
+    else:
+        places = c.b.constant(absent.constant.nonzero()[0])
+    return [c("take", x, places, axis=0), c.cast(places, c["out_idx"])]

@@ -1,0 +1,142 @@
+"""Variables and lookup tables. A variable that nothing assigns to is a constant."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ....graph.ir import Value
+from ....graph.types import INT64, TensorType
+from ..call import Call, OpTable
+from ..protos import Unsupported
+from ..resources import Table, Variable
+from .indexing import gather, scatter, update_slice
+
+if TYPE_CHECKING:
+    from ..translator import Translator
+
+op = OpTable()
+
+
+def _shared_name(c: Call) -> str:
+    name = c["shared_name"] or c.b.origin
+    return f"{c['container']}/{name}" if c["container"] else name
+
+
+@op("VarHandleOp Variable VariableV2")
+def _variable(c: Call) -> Variable:
+    shape = None if c.node.op == "Variable" and c["shape"] == () else c["shape"]
+    return Variable(_shared_name(c), TensorType(c["dtype"], shape), c.node.op != "VarHandleOp")
+
+
+def read_variable(translator: Translator, variable: Variable) -> Value:
+    b, name = translator.b, variable.name
+    if name in b.cells:
+        return b.cells[name]
+    if name in translator.resources.variables:
+        return b.constant(translator.resources.variables[name], name=name)
+    kind = "Variable (it has no value; freeze the graph, or give its SavedModel)"
+    return b("unsupported", kind=kind, types=(variable.type,))[0]
+
+
+def _checked(variable: Any) -> Variable:
+    if not isinstance(variable, Variable):
+        raise Unsupported("a resource that is not a variable of the model")
+    return variable
+
+
+@op("ReadVariableOp")
+def _read(c: Call, variable: Variable) -> Value:
+    return read_variable(c.translator, _checked(variable))
+
+
+@op("Assign AssignVariableOp")
+def _assign(c: Call, variable: Variable, value: Value) -> Any:
+    if isinstance(variable, Value) and variable.made_by("constant"):
+        raise Unsupported("its variable was frozen into a constant")
+    c.translator.assigned[_checked(variable).name] = variable
+    c.b.cells[variable.name] = value
+    return variable if variable.is_reference else None
+
+
+@op("AssignAdd AssignAddVariableOp AssignSub AssignSubVariableOp")
+def _step(c: Call, variable: Variable, value: Value) -> Any:
+    return _assign(
+        c, variable, c("add" if "Add" in c.node.op else "sub", _read(c, variable), value)
+    )
+
+
+@op("VarIsInitializedOp IsVariableInitialized")
+def _is_initialized(c: Call, variable: Variable) -> Value:
+    name = _checked(variable).name
+    return c.b.constant(name in c.b.cells or name in c.translator.resources.variables)
+
+
+@op("VariableShape")
+def _shape(c: Call, variable: Variable) -> Value:
+    return c.cast(c("shape", _read(c, variable)), c["out_type"])
+
+
+@op("ResourceGather")
+def _gather(c: Call, variable: Variable, indices: Value) -> Value:
+    return gather(c, _read(c, variable), indices, c["batch_dims"], c["batch_dims"])
+
+
+@op("ResourceGatherNd")
+def _gather_nd(c: Call, variable: Variable, indices: Value) -> Value:
+    return c("gather_nd", _read(c, variable), indices, batch_dims=0, wrap=False)
+
+
+@op("StridedSliceAssign ResourceStridedSliceAssign")
+def _assign_slice(c: Call, variable: Variable, *operands: Value) -> Any:
+    return _assign(c, variable, update_slice(c, _read(c, variable), *operands))
+
+
+def _scattering(combine: str, by_row: bool) -> Any:
+    def translate(c: Call, variable: Variable, indices: Value, updates: Value) -> Any:
+        indices = c.expand(indices, -1) if by_row else indices
+        return _assign(c, variable, scatter(c, _read(c, variable), indices, updates, combine))
+
+    return translate
+
+
+for _name in ("Update", "Add", "Sub", "Mul", "Min", "Max"):
+    _combine = "set" if _name == "Update" else _name.lower()
+    op(f"Scatter{_name} ResourceScatter{_name}")(_scattering(_combine, by_row=True))
+    if _name != "Mul":
+        op(f"ScatterNd{_name} ResourceScatterNd{_name}")(_scattering(_combine, by_row=False))
+
+
+@op("HashTable HashTableV2 MutableHashTableV2")
+def _table(c: Call) -> Table:
+    return Table(_shared_name(c))
+
+
+@op("InitializeTable InitializeTableV2 LookupTableImport LookupTableImportV2")
+def _fill_table(c: Call, table: Table, keys: Value, values: Value) -> None:
+    if len(c.b.blocks) > 1 or keys.constant is None or values.constant is None:
+        raise Unsupported("contents computed at run time")
+    c.b.cells[table] = keys, values
+
+
+def _entries(c: Call, table: Any) -> tuple[np.ndarray, np.ndarray]:
+    if table in c.b.cells:
+        keys, values = c.b.cells[table]
+        return keys.constant, values.constant
+    if not isinstance(table, Table) or table.name not in c.translator.resources.tables:
+        raise Unsupported("its table is filled from a file, or not at all")
+    return c.translator.resources.tables[table.name]
+
+
+@op("LookupTableFind LookupTableFindV2")
+def _find(c: Call, table: Table, wanted: Value, default: Value) -> Value:
+    keys, values = _entries(c, table)
+    order = np.argsort(keys, kind="stable")
+    columns = c.b.constant(keys[order], name="keys"), c.b.constant(values[order], name="values")
+    return c("lookup", *columns, wanted, default)
+
+
+@op("LookupTableSize LookupTableSizeV2")
+def _table_size(c: Call, table: Table) -> Value:
+    return c.b.constant(len(set(_entries(c, table)[0])), INT64)

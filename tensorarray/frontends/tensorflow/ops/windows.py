@@ -1,0 +1,97 @@
+"""Convolution and pooling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ....graph.ir import Value
+from ..call import Call, OpTable
+from ..protos import Unsupported
+from .neural import channels_first
+
+op = OpTable()
+
+
+def _spatial_rank(c: Call) -> int:
+    return 3 if "3D" in c.node.op else 2
+
+
+def _to_last(c: Call, x: Value) -> Value:
+    x = c.ranked(x, _spatial_rank(c) + 2)
+    return c.move_axis(x, 1, -1) if channels_first(c) else x
+
+
+def _from_last(c: Call, y: Value) -> Value:
+    return c.move_axis(y, -1, 1) if channels_first(c) else y
+
+
+def _spatial(c: Call, values: Any, neutral: Any = 1) -> tuple[Any, ...]:
+    """Return the items of a per-axis attribute that lie between the batch and the channels."""
+    batch, *rest = values
+    channel = rest.pop(0 if channels_first(c) else -1)
+    if batch != neutral or channel != neutral:
+        raise Unsupported("a window that moves across the batch or the channels")
+    return tuple(rest)
+
+
+def _settings(c: Call, strides: Any = None, rates: str = "dilations") -> dict[str, Any]:
+    count = _spatial_rank(c)
+    padding = c.choice("padding", {"SAME": "same", "VALID": ((0, 0),) * count, "EXPLICIT": None})
+    if padding is None:
+        widths = c["explicit_paddings"]
+        padding = _spatial(c, zip(widths[::2], widths[1::2]), (0, 0))
+    return {
+        "strides": _spatial(c, strides or c["strides"]),
+        "dilations": _spatial(c, c.node.get(rates) or (1,) * (count + 2)),
+        "padding": padding,
+    }
+
+
+def _grouped(c: Call, kernel: Value) -> Value:
+    """A depthwise kernel is that of a convolution with one group for each channel."""
+    if not c.node.op.startswith("Depthwise"):
+        return kernel
+    height, width, channels, copies = c.dims(c.ranked(kernel, 4))
+    return c("reshape", kernel, [height, width, 1, c("mul", channels, copies)])
+
+
+@op("Conv2D Conv3D DepthwiseConv2dNative")
+def _convolve(c: Call, x: Value, kernel: Value) -> Value:
+    return _from_last(c, c("conv", _to_last(c, x), _grouped(c, kernel), **_settings(c)))
+
+
+@op("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput")
+def _convolve_transposed(c: Call, shape: Value, kernel: Value, y: Value) -> Value:
+    y, dims = _to_last(c, y), c.items(shape)
+    if len(dims) == _spatial_rank(c):
+        dims = [c.b.dim(y, 0), *dims, c.b.dim(kernel, -2)]
+    elif channels_first(c):
+        dims.append(dims.pop(1))
+    return _from_last(c, c("conv_transpose", y, _grouped(c, kernel), dims, **_settings(c)))
+
+
+@op("Conv2DBackpropFilter Conv3DBackpropFilterV2")
+def _kernel_gradient(c: Call, x: Value, shape: Value, dy: Value) -> Value:
+    *window, inputs, _ = c.integers(shape, "a kernel shape")
+    x = _to_last(c, x)
+    if c.b.dim(x, -1).as_dim != inputs:
+        raise Unsupported("groups")
+    patches = c("patches", x, window=tuple(window), **_settings(c))
+    places, taps = "xyz"[: len(window)], "uvw"[: len(window)]
+    return c("einsum", patches, _to_last(c, dy), equation=f"n{places}{taps}i,n{places}o->{taps}io")
+
+
+@op("MaxPool MaxPool3D MaxPoolV2 AvgPool AvgPool3D")
+def _pool(c: Call, x: Value, *given: Value) -> Value:
+    window, strides = [c.integers(v, "a window") for v in given] or (c["ksize"], c["strides"])
+    kind = "max" if c.node.op.startswith("Max") else "mean"
+    options = {"kind": kind, "window": _spatial(c, window), **_settings(c, strides)}
+    return _from_last(c, c("pool", _to_last(c, x), **options))
+
+
+@op("ExtractImagePatches")
+def _patches(c: Call, x: Value) -> Value:
+    window = _spatial(c, c["ksizes"])
+    patches = c("patches", _to_last(c, x), window=window, **_settings(c, rates="rates"))
+    *places, _, _, channels = c.dims(patches)
+    return c("reshape", patches, [*places, c("mul", channels, window[0] * window[1])])

@@ -1,0 +1,6 @@
+"""Settings that must be in place before TensorFlow is imported."""
+
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its kernels differ from the reference ones.

@@ -1,0 +1,52 @@
+"""The one way in which tests compare a converted model with its source."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tensorarray import TensorArray, codegen, frontends
+from tensorarray.frontends.request import make_request
+from tensorarray.runtime.model import Model
+
+from .soundness import check_soundness
+
+BOTH, PLAIN = (False, True), (False,)
+_TOLERANCES = {"float16": 1e-2, "bfloat16": 4e-2, "float64": 1e-9, "complex128": 1e-9}
+
+
+def assert_same(actual, expected, tolerance=None):
+    """Require one dtype and one shape, and values that are equal up to rounding."""
+    if isinstance(actual, TensorArray):
+        for pair in zip(actual, expected, strict=True):
+            assert_same(*pair, tolerance)
+        return
+    expected = np.asarray(expected, object if isinstance(expected, bytes) else None)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if actual.dtype.kind in "biuO":
+        np.testing.assert_array_equal(actual, expected)
+        return
+    rtol = tolerance or _TOLERANCES.get(actual.dtype.name, 1e-4)
+    wide = np.complex128 if actual.dtype.kind == "c" else np.float64
+    np.testing.assert_allclose(actual.astype(wide), expected.astype(wide), rtol, rtol / 10)
+
+
+def assert_converts(source, calls, *, jit=BOTH, fold=(True,), tolerance=None, **choices):
+    """Convert `source` in each mode and make `calls`, each a pair (inputs, expected outputs).
+
+    The calls are made in order on one model, so they may depend on its state. The first is also
+    interpreted, to check every inferred shape. `choices` are `load`'s `inputs`, `outputs` and
+    `signature`. Returns the last model.
+    """
+    request = make_request(
+        **dict.fromkeys(["inputs", "outputs", "signature"]) | choices, trust=True
+    )
+    for folding in fold:
+        graph = frontends.read(source, replace(request, fold=folding))
+        for compiled in jit:
+            model = Model(codegen.generate(graph, jit=compiled, fold=folding))
+            for inputs, expected in calls:
+                outputs = model.run(dict(zip(model.inputs, inputs, strict=True)))
+                for pair in zip(outputs.values(), expected, strict=True):
+                    assert_same(*pair, tolerance)
+        check_soundness(graph, model._bind(tuple(calls[0][0]), {}))
+    return model
