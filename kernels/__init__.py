@@ -1,0 +1,1 @@
+"""Numba code over plain buffers. It knows nothing of tensor arrays, graphs or models."""

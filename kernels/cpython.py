@@ -1,0 +1,191 @@
+"""Calls kernels from Python for the price of a built-in function.
+
+The calls read NumPy's and Python's structs directly. Their layout is checked at first use, and
+where it differs they go through ctypes instead.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .binding import MAX_ARGUMENTS, Kernel, View
+from .moves import PARALLEL_BYTES
+from .native import (
+    Pointer,
+    Words,
+    address,
+    call_address,
+    external,
+    inline,
+    inlined,
+    load_int32,
+    local,
+    symbol,
+)
+from .strided import count_of
+
+_FASTCALL = 0x80
+_HUGE = 2**62  # What an integer too large for a word is passed as. Every range check refuses it.
+_VIEW_WORDS = View.words
+_ALL_VIEW_WORDS = MAX_ARGUMENTS * View.words
+TUPLE_ITEMS = tuple.__basicsize__
+C_CONTIGUOUS, WRITEABLE = 0x1, 0x400
+
+
+class Descriptor(Pointer):
+    head: Words = inline(3)
+    codes: Words = inline(1)  # Kind, character, byte order, a spare byte, then the type's number.
+    flags: int
+    itemsize: int
+
+
+class NdArray(Pointer):
+    references: int
+    type: int
+    data: int
+    rank: Words = inline(1)  # A C int.
+    dims: Words
+    strides: Words
+    base: int
+    dtype: Descriptor
+    flags: Words = inline(1)  # A C int.
+
+
+class Sequence(Pointer):
+    """A list or a tuple."""
+
+    references: int
+    type: int
+    length: int
+    items: Words  # For a list. A tuple's items lie at TUPLE_ITEMS.
+
+
+ndarray_type, none = symbol("ndarray", id(np.ndarray)), symbol("None", id(None))
+from_integer, _to_integer = (
+    external("PyLong_FromLongLong"),
+    external("PyLong_AsLongLongAndOverflow"),
+)
+incref, decref = external("Py_IncRef"), external("Py_DecRef")
+error_is_set = external("PyErr_Occurred")
+release_gil, acquire_gil = external("PyEval_SaveThread"), external("PyEval_RestoreThread")
+
+
+@functools.cache
+def layout_is_known() -> bool:
+    def word(location: int, number: int = 0) -> int:
+        return ctypes.c_int64.from_address(location + 8 * number).value
+
+    if sys.implementation.name != "cpython" or sys.byteorder != "little":
+        return False
+    array = np.zeros((3, 5), ">i2")
+    items, pair = [array, None], (array, None)
+    field = {name: word(id(array), number) for name, number in NdArray.offsets.items()}
+    low = 0xFFFFFFFF
+    # In this order, so that no pointer is followed before the words around it have matched.
+    return (
+        (field["type"], field["data"], field["dtype"])
+        == (id(np.ndarray), array.ctypes.data, id(array.dtype))
+        and (field["rank"] & low, field["flags"] & low) == (2, array.flags.num)
+        and (word(field["dims"], 1), word(field["strides"])) == (5, 10)
+        and word(field["dtype"], Descriptor.offsets["itemsize"]) == 2
+        and word(field["dtype"], Descriptor.offsets["codes"]) & ~0xFF000000
+        == int.from_bytes(b"ih>", "little") + (array.dtype.num << 32)
+        and [word(id(items), 1), word(id(items), 2), word(id(pair), 2)] == [id(list), 2, 2]
+        and word(word(id(items), 3)) == word(id(pair) + TUPLE_ITEMS) == id(array)
+    )
+
+
+@inlined
+def describe(view: View, array: NdArray) -> None:
+    view.data, view.itemsize, view.rank = array.data, array.dtype.itemsize, load_int32(array.rank)
+    view.dims, view.strides = array.dims, array.strides
+
+
+@inlined
+def to_integer(value: int) -> int:
+    """Return -1 with Python's error set, if `value` is no integer."""
+    overflow = local(1)
+    number = _to_integer(value, overflow)
+    return load_int32(overflow) * _HUGE if load_int32(overflow) else max(min(number, _HUGE), -_HUGE)
+
+
+@Kernel
+def _trampoline(target: int, arguments: Words, count: int) -> int:
+    words, views = local(MAX_ARGUMENTS), local(_ALL_VIEW_WORDS)
+    size = 0
+    for position in range(min(count, MAX_ARGUMENTS)):
+        argument = arguments[position]
+        if NdArray(argument).type == ndarray_type():
+            view = View(views + position * _VIEW_WORDS)
+            describe(view, NdArray(argument))
+            size += count_of(view.rank, view.dims) * view.itemsize
+            words[position] = address(view)
+        else:
+            words[position] = 0 if argument == none() else to_integer(argument)
+            if words[position] == -1 and error_is_set():
+                return 0
+    function = to_integer(target)
+    state = release_gil() if size >= PARALLEL_BYTES else 0
+    result = call_address(
+        function, words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7]
+    )
+    if state:
+        acquire_gil(state)
+    return from_integer(result)
+
+
+_definitions: list[Any] = []
+
+
+def builtin(kernel: Kernel, bound: Any = None) -> Callable[..., Any]:
+    """Make a Python function of a kernel that takes `(bound, arguments, count)` as objects."""
+    name = ctypes.create_string_buffer(kernel.__name__.encode())
+    definition = (ctypes.c_int64 * 4)(ctypes.addressof(name), kernel.resolve(), _FASTCALL, 0)
+    _definitions.append((name, definition))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_definitions))  # They must outlive this module.
+    kinds = (ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    create = ctypes.PYFUNCTYPE(*kinds)(("PyCFunction_NewEx", ctypes.pythonapi))
+    return create(definition, bound, None)
+
+
+def _through_ctypes(target: int, *arguments: Any) -> int:
+    words, alive = [], []
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            rank = argument.ndim
+            view = np.array([0] * View.words + [*argument.shape, *argument.strides], np.int64)
+            dims = view.ctypes.data + 8 * View.words
+            view[: View.words] = (
+                argument.ctypes.data,
+                argument.itemsize,
+                rank,
+                dims,
+                dims + 8 * rank,
+            )
+            alive.append(view)
+            argument = view.ctypes.data
+        words.append(max(min(int(argument or 0), _HUGE), -_HUGE))
+    return ctypes.CFUNCTYPE(*[ctypes.c_int64] * (len(words) + 1))(target)(*words)
+
+
+class Entry:
+    """`entry.call(...)` runs a kernel on integers, None and exact ndarrays. It gives an int."""
+
+    __slots__ = ("call",)
+    call: Callable[..., int]
+
+    def __init__(self, kernel: Kernel) -> None:
+        def bind(*arguments: Any) -> int:
+            if layout_is_known():
+                self.call = builtin(_trampoline, kernel.resolve())
+            else:
+                self.call = functools.partial(_through_ctypes, kernel.resolve())
+            return self.call(*arguments)
+
+        self.call = bind

@@ -1,0 +1,82 @@
+"""How a kernel fails: it records the facts and returns a negative ticket for them.
+
+Text is slow to compile, so Python makes the message, and only when there is a fault.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import zlib
+
+from .binding import Kernel
+from .native import Pointer, Words, fetch_add, inline, inlined, symbol
+
+MAX_DIMS = 66  # NumPy's limit, and room for one axis more.
+_KEPT = 128  # A ticket is good until this many later faults.
+_templates: dict[int, tuple[str, str]] = {}
+
+
+class Shape(Pointer):
+    """A rank of -1 is unknown, and a dim of -1 is free."""
+
+    rank: int
+    dims: Words = inline(MAX_DIMS)
+
+
+class Record(Pointer):
+    code: int
+    numbers: Words = inline(3)
+    first: Shape = inline(Shape.words)
+    second: Shape = inline(Shape.words)
+
+
+_RECORD_WORDS = Record.words
+_memory = (ctypes.c_int64 * (1 + _KEPT * _RECORD_WORDS))()
+_records = symbol("faults", ctypes.addressof(_memory))
+
+
+def define(kind: str, template: str) -> int:
+    """Return the code for a message with numbers {0} to {2} and shapes {first} and {second}."""
+    code = zlib.crc32(template.encode())
+    _templates[code] = kind, template
+    return code
+
+
+@inlined
+def set_shape(shape: Shape, rank: int, dims: Words) -> None:
+    shape.rank = rank
+    for axis in range(rank):
+        shape.dims[axis] = dims[axis]
+
+
+@Kernel
+def fault(code: int, a: int, b: int, c: int, first: Shape, second: Shape) -> int:
+    number = fetch_add(_records(), 1) % _KEPT
+    record = Record(Words(_records()) + (1 + number * _RECORD_WORDS))
+    record.code = code
+    record.numbers[0], record.numbers[1], record.numbers[2] = a, b, c
+    record.first.rank = record.second.rank = -1
+    if first:
+        set_shape(record.first, first.rank, first.dims)
+    if second:
+        set_shape(record.second, second.rank, second.dims)
+    return -1 - number
+
+
+def _shape_text(words: list[int]) -> str:
+    if words[0] < 0:
+        return "[...]"
+    return "[" + ", ".join("?" if dim < 0 else str(dim) for dim in words[1 : 1 + words[0]]) + "]"
+
+
+def explain(ticket: int) -> tuple[str, str]:
+    """Return a fault's kind and message."""
+    start = 1 + (-1 - ticket) * _RECORD_WORDS
+    words = _memory[start : start + _RECORD_WORDS]
+    kind, template = _templates[words[0]]
+    shapes = {name: _shape_text(words[Record.offsets[name] :]) for name in ("first", "second")}
+    return kind, template.format(*words[1:4], **shapes)
+
+
+NO_MEMORY = define("memory", "cannot allocate {0:,} items of {1:,} bytes; use smaller sizes")
+BAD_AXIS = define("axis", "axis {0} is out of range for {1} dimensions")

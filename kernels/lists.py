@@ -1,0 +1,227 @@
+"""Joins a Python list of arrays by reading each array's header, with no Python call per element."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
+
+from .binding import Kernel, View
+from .cpython import (
+    C_CONTIGUOUS,
+    TUPLE_ITEMS,
+    WRITEABLE,
+    Descriptor,
+    NdArray,
+    Sequence,
+    acquire_gil,
+    builtin,
+    decref,
+    describe,
+    from_integer,
+    incref,
+    layout_is_known,
+    ndarray_type,
+    none,
+    release_gil,
+    to_integer,
+)
+from .faults import Shape
+from .joining import VIEW_WORDS, check_out, join, joined_shape, start_join, view_at
+from .moves import PARALLEL_BYTES, move
+from .native import (
+    Pointer,
+    Words,
+    address,
+    call_address,
+    external,
+    free,
+    inlined,
+    load_int32,
+    local,
+    malloc,
+    symbol,
+)
+from .strided import count_of
+from .threads import run_parts
+
+_SMALL_BYTES = 1024  # Up to here the cost of an element is its header, not its data.
+_PARALLEL_COUNT = 2048
+_FEW = 16
+_FEW_WORDS = _FEW * VIEW_WORDS
+_OBJECT, _VOID, _FIRST_MODERN_TYPE = 17, 20, 2056
+_BIG_ENDIAN = ord(">")
+
+
+def _numpy_function(name: str, number: int) -> Callable[..., int]:
+    """Return an entry of NumPy's C API, whose numbers are part of its stable ABI."""
+    kinds = (ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_void_p)
+    table = ctypes.PYFUNCTYPE(*kinds)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return external(name, table(_multiarray_umath._ARRAY_API, None)[number])
+
+
+_new_array = _numpy_function("PyArray_NewFromDescr", 94)
+_equivalent = _numpy_function("PyArray_EquivTypes", 182)
+_as_tuple = external("PySequence_Tuple")
+_list_type, _tuple_type, _int_type = (symbol(t.__name__, id(t)) for t in (list, tuple, int))
+
+
+class Alike(Pointer):
+    """A guess that every element is packed and like the first, checked as they are copied."""
+
+    arrays: Sequence
+    count: int
+    element: Shape
+    result: NdArray
+    chunk: int
+    wrong: int
+
+
+@inlined
+def _items(arrays: Sequence) -> Words:
+    return arrays.items if arrays.type == _list_type() else Words(address(arrays) + TUPLE_ITEMS)
+
+
+@inlined
+def _is_plain(dtype: Descriptor) -> bool:
+    """Whether NumPy's own join would keep this dtype and copy only its bytes."""
+    number, order = dtype.codes[0] >> 32, (dtype.codes[0] >> 16) & 0xFF
+    special = (number == _OBJECT) | (number == _VOID) | (number < 0)
+    return not special and number < _FIRST_MODERN_TYPE and order != _BIG_ENDIAN
+
+
+@inlined
+def _allocate(dtype: Descriptor, shape: Shape) -> int:
+    incref(dtype)
+    return _new_array(ndarray_type(), dtype, shape.rank, shape.dims, 0, 0, 0, 0)
+
+
+@Kernel
+def _copy_alike(job: Alike, part: int, parts: int) -> None:
+    # Starting the pool runs Python, so the list is read again here; from now on it cannot change.
+    if job.arrays.length != job.count:
+        job.wrong = 1
+        return
+    items, dtype, target = _items(job.arrays), address(job.result.dtype), job.result.data
+    rank, dims, chunk = job.element.rank, job.element.dims, job.chunk
+    for number in range(job.count * part // parts, job.count * (part + 1) // parts):
+        array = NdArray(items[number])
+        same = (
+            array.type == ndarray_type()
+            and address(array.dtype) == dtype
+            and load_int32(array.rank) == rank
+            and load_int32(array.flags) & C_CONTIGUOUS != 0
+        )
+        axis = 0
+        while same and axis < rank:
+            same = array.dims[axis] == dims[axis]
+            axis += 1
+        if not same:
+            job.wrong = 1
+            return
+        move(target + number * chunk, array.data, chunk)
+
+
+_copy_alike_task = _copy_alike.address
+
+
+@Kernel
+def _join_any(arrays: Sequence, axis: int, stacking: int, out: NdArray) -> int:
+    """Return a new reference to the result, a fault, 0 for a Python error, or 1 to leave it."""
+    items, count = _items(arrays), arrays.length
+    few = local(_FEW_WORDS)
+    views = few if count <= _FEW else Words(malloc(8 * VIEW_WORDS * count))
+    first = NdArray(items[0]) if count else NdArray(none())
+    status = 0 if views and first.type == ndarray_type() and _is_plain(first.dtype) else 1
+    number = 0
+    while status == 0 and number < count + (address(out) != none()):
+        array = NdArray(items[number]) if number < count else out
+        if array.type != ndarray_type() or not (
+            address(array.dtype) == address(first.dtype)
+            or _equivalent(array.dtype, first.dtype) & 0xFF
+        ):
+            status = 1
+        elif number < count:
+            describe(view_at(views, number), array)
+        number += 1
+    shape, target = local(Shape), local(View)
+    if status == 0:
+        axis = joined_shape(shape, views, count, axis, stacking)
+        status = min(axis, 0)
+    if status == 0 and address(out) != none():
+        describe(target, out)
+        status = check_out(target, shape, views, count)
+    if status == 0:
+        if address(out) == none():
+            out = NdArray(_allocate(first.dtype, shape))
+        else:
+            incref(out)
+        if out:
+            describe(target, out)
+            is_long = count_of(target.rank, target.dims) * target.itemsize >= PARALLEL_BYTES
+            state = release_gil() if is_long else 0
+            status = join(target, views, count, axis, stacking)
+            if state:
+                acquire_gil(state)
+            if status:
+                decref(out)
+        status = status or address(out)
+    if address(views) != address(few):
+        free(views)
+    return status
+
+
+@Kernel
+def _join_list(_bound: int, arguments: Words, _count: int) -> int:
+    """(arrays, axis, out, stacking) -> the result, a fault's ticket, or None for an odd list."""
+    task = _copy_alike_task()  # First, since compiling it would let other threads change the list.
+    arrays, out = Sequence(arguments[0]), NdArray(arguments[2])
+    is_sequence = arrays.type == _list_type() or arrays.type == _tuple_type()
+    is_writable = out.type == ndarray_type() and load_int32(out.flags) & WRITEABLE != 0
+    is_plain = is_sequence and (is_writable or address(out) == none())
+    if not is_plain or Sequence(arguments[1]).type != _int_type():
+        incref(none())
+        return none()
+    axis, stacking = to_integer(arguments[1]), to_integer(arguments[3])
+    first = NdArray(_items(arrays)[0] if arrays.length else none())
+    if axis == 0 and address(out) == none() and first.type == ndarray_type():
+        rank = load_int32(first.rank)
+        chunk = count_of(rank, first.dims) * first.dtype.itemsize
+        if chunk <= _SMALL_BYTES and rank + stacking and _is_plain(first.dtype):
+            job, shape = local(Alike), local(Shape)
+            job.arrays, job.count, job.chunk, job.wrong = arrays, arrays.length, chunk, 0
+            job.element = local(Shape)
+            job.element.rank = rank
+            move(address(job.element.dims), address(first.dims), 8 * rank)
+            start_join(shape, rank, first.dims, 0, stacking)
+            shape.dims[0] = job.count * (1 if stacking else first.dims[0])
+            job.result = NdArray(_allocate(first.dtype, shape))
+            if not job.result:
+                return 0
+            if job.count < _PARALLEL_COUNT and job.count * chunk < PARALLEL_BYTES:
+                call_address(task, job, 0, 1)
+            else:
+                run_parts(task, job, 8)
+            if not job.wrong:
+                return address(job.result)
+            decref(job.result)
+    snapshot = _as_tuple(arrays)  # Owns the elements while other threads run.
+    if not snapshot:
+        return 0
+    result = _join_any(snapshot, axis, stacking, out)
+    decref(snapshot)
+    if result == 1:
+        incref(none())
+        return none()
+    return from_integer(result) if result < 0 else result
+
+
+def _bind(*arguments: Any) -> Any:
+    join_list.call = builtin(_join_list) if layout_is_known() else lambda *_: None
+    return join_list.call(*arguments)
+
+
+join_list = SimpleNamespace(call=_bind)

@@ -1,0 +1,118 @@
+"""Copies of one run of bytes, from a single item to more than the cache holds."""
+
+from __future__ import annotations
+
+import mmap
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from .native import BYTE, WORD, external, inlined, instruction, memcpy, pointer, primitive
+from .threads import IS_X86
+
+# Measured by bench/test_sweep.py; see docs/performance.md.
+PARALLEL_BYTES = 384 * 1024  # From here a second thread pays for waking it.
+PART_BYTES = 128 * 1024
+STREAM_BYTES = 16 * 1024 * 1024  # From here the result would only push the source out of cache.
+_INLINE_BYTES = 512
+_HUGE_BYTES = 4 * 1024 * 1024
+_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0) if sys.platform == "linux" else 0
+_madvise = external("madvise")
+
+
+def _load(builder: Any, source: Any, width: int) -> Any:
+    kind = ir.VectorType(BYTE, width) if width > 8 else ir.IntType(8 * width)
+    return builder.load(pointer(builder, source, kind), align=1)
+
+
+def fixed_move(width: int) -> Callable[[int, int], None]:
+    """Return a primitive that copies `width` bytes."""
+
+    def emit(builder: Any, target: Any, source: Any) -> None:
+        value = _load(builder, source, width)
+        builder.store(value, pointer(builder, target, value.type), align=1)
+
+    return primitive(types.none)(emit)
+
+
+_move_1, _move_2, _move_4, _move_8, _move_16, _move_32, _move_64 = map(
+    fixed_move, (1, 2, 4, 8, 16, 32, 64)
+)
+
+
+@inlined
+def move(target: int, source: int, count: int) -> None:
+    """Copy bytes. A short run is two moves that may overlap, which beats calling memcpy."""
+    if count > 64:
+        if count > _INLINE_BYTES:
+            memcpy(target, source, count)
+        else:
+            done = 0
+            while done < count - 64:
+                _move_64(target + done, source + done)
+                done += 64
+            _move_64(target + count - 64, source + count - 64)
+    elif count >= 32:
+        _move_32(target, source)
+        _move_32(target + count - 32, source + count - 32)
+    elif count >= 16:
+        _move_16(target, source)
+        _move_16(target + count - 16, source + count - 16)
+    elif count >= 8:
+        _move_8(target, source)
+        _move_8(target + count - 8, source + count - 8)
+    elif count >= 4:
+        _move_4(target, source)
+        _move_4(target + count - 4, source + count - 4)
+    elif count >= 2:
+        _move_2(target, source)
+        _move_2(target + count - 2, source + count - 2)
+    elif count:
+        _move_1(target, source)
+
+
+@primitive(types.none)
+def _stream_lines(builder: Any, target: Any, source: Any, lines: Any) -> None:
+    bypass_cache = builder.module.add_metadata([ir.IntType(32)(1)])
+    with cgutils.for_range(builder, lines) as loop:
+        offset = builder.mul(loop.index, WORD(64))
+        value = _load(builder, builder.add(source, offset), 64)
+        line = pointer(builder, builder.add(target, offset), value.type)
+        builder.store(value, line, align=64).set_metadata("nontemporal", bypass_cache)
+
+
+@primitive(types.none)
+def finish_streaming(builder: Any) -> None:
+    if IS_X86:
+        instruction(builder, "llvm.x86.sse.sfence")
+    else:
+        builder.fence("seq_cst")
+
+
+@inlined
+def stream(target: int, source: int, count: int) -> None:
+    """Copy at least 64 bytes around the cache. Call `finish_streaming` before anyone reads them."""
+    head = -target & 63
+    lines = (count - head) >> 6
+    tail = head + 64 * lines
+    memcpy(target, source, head)
+    _stream_lines(target + head, source + head, lines)
+    memcpy(target + tail, source + tail, count - tail)
+
+
+@inlined
+def parts_for(total: int) -> int:
+    """Return how many parts a copy of `total` bytes is worth cutting into."""
+    return 1 if total < PARALLEL_BYTES else min(total // PART_BYTES, 64)
+
+
+@inlined
+def prefer_huge_pages(start: int, count: int) -> None:
+    """Ask for fewer page faults in a large new buffer, as NumPy does."""
+    if _HUGE_PAGES and count >= _HUGE_BYTES:
+        skipped = -start & 4095
+        _madvise(start + skipped, count - skipped, _HUGE_PAGES)

@@ -1,0 +1,185 @@
+"""A small pool of native threads.
+
+Numba's own pools abort under concurrent callers or after `fork`. Here the caller always works too
+and takes whatever no worker has started, so a busy, sleeping or missing pool only costs speed.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import platform
+import sys
+from typing import Any
+
+from numba import config, types
+
+from .binding import Kernel
+from .native import (
+    Pointer,
+    Words,
+    c_address,
+    call_address,
+    compare_and_swap,
+    external,
+    fetch_add,
+    inline,
+    inlined,
+    instruction,
+    load_acquire,
+    local,
+    primitive,
+    store_release,
+    symbol,
+)
+
+MAX_THREADS = 8  # Memory is saturated well before this.
+_SPINS = 8192  # About 0.2 ms of waiting for the next job, before a worker sleeps.
+_CPU_SET_WORDS = 16
+_HAS_THREADS = os.name == "posix"
+_HAS_AFFINITY = bool(c_address("sched_getaffinity")) and sys.platform == "linux"
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+class Pool(Pointer):
+    """Words that different threads write lie on different cache lines."""
+
+    unclaimed: Words = inline(1)  # The parts from the low half's number up to the high half's.
+    task: int
+    job: int
+    parts: int
+    padding: Words = inline(12)
+    finished: Words = inline(16)  # Parts that workers have done.
+    busy: Words = inline(1)
+    sleepers: Words = inline(1)
+    limit: int
+    threads: int  # 0 until the first job.
+    mutex: Words = inline(16)
+    wakeup: Words = inline(16)
+
+
+_memory = (ctypes.c_int64 * (Pool.words + 16))()
+_start = -ctypes.addressof(_memory) % 128 // 8
+_pool = symbol("pool", ctypes.addressof(_memory) + 8 * _start)
+
+
+def _reset() -> None:
+    ctypes.memset(_memory, 0, ctypes.sizeof(_memory))
+    _memory[_start + Pool.offsets["limit"]] = min(config.NUMBA_NUM_THREADS, MAX_THREADS)
+
+
+_reset()
+if _HAS_THREADS:
+    os.register_at_fork(after_in_child=_reset)
+
+_affinity, _yield = external("sched_getaffinity"), external("sched_yield")
+_create, _detach = external("pthread_create"), external("pthread_detach")
+_init_mutex, _init_condition = external("pthread_mutex_init"), external("pthread_cond_init")
+_lock, _unlock = external("pthread_mutex_lock"), external("pthread_mutex_unlock")
+_wait, _wake_all = external("pthread_cond_wait"), external("pthread_cond_broadcast")
+
+
+@primitive(types.none)
+def pause(builder: Any) -> None:
+    if IS_X86:
+        instruction(builder, "llvm.x86.sse2.pause")
+
+
+@inlined
+def _claim(pool: Pool, from_top: bool) -> int:
+    """The caller takes low parts and workers high ones, so that each keeps its cache warm."""
+    while True:
+        state = load_acquire(pool.unclaimed)
+        low, high = state & 0xFFFFFFFF, state >> 32
+        if low >= high:
+            return -1
+        if compare_and_swap(pool.unclaimed, state, state - (1 << 32) if from_top else state + 1):
+            return high - 1 if from_top else low
+
+
+@Kernel
+def _work(pool: Pool) -> int:
+    idle = 0
+    while idle >= 0:
+        part = _claim(pool, True)
+        if part >= 0:
+            call_address(pool.task, pool.job, part, pool.parts)
+            fetch_add(pool.finished, 1)
+            idle = 0
+        elif idle < _SPINS:
+            idle += 1
+            pause()
+            if idle % 512 == 0:
+                _yield()  # Another library's threads may want this core.
+        else:
+            _lock(pool.mutex)
+            fetch_add(pool.sleepers, 1)
+            state = load_acquire(pool.unclaimed)
+            if state & 0xFFFFFFFF >= state >> 32:
+                _wait(pool.wakeup, pool.mutex)
+            fetch_add(pool.sleepers, -1)
+            _unlock(pool.mutex)
+            idle = 0
+    return 0
+
+
+_work_address = _work.address
+
+
+@inlined
+def _allowed_threads(pool: Pool) -> int:
+    mask = local(_CPU_SET_WORDS)
+    if not _HAS_AFFINITY or _affinity(0, 8 * _CPU_SET_WORDS, mask) & 0xFFFFFFFF:
+        return pool.limit if _HAS_THREADS else 1
+    cores = 0
+    for bit in range(64 * _CPU_SET_WORDS):
+        cores += (mask[bit // 64] >> (bit % 64)) & 1
+    return min(cores, pool.limit)
+
+
+@Kernel
+def _start_workers(pool: Pool) -> None:
+    threads = 1
+    handle = local(1)
+    for _ in range(_allowed_threads(pool) - 1):
+        if threads == 1:
+            _init_mutex(pool.mutex, 0)
+            _init_condition(pool.wakeup, 0)
+        if _create(handle, 0, _work_address(), pool) & 0xFFFFFFFF == 0:
+            _detach(handle[0])
+            threads += 1
+    pool.threads = threads
+
+
+@Kernel
+def run_parts(task: int, job: int, parts: int) -> None:
+    """Run `task(job, part, parts)` for every part, on as many threads as are free.
+
+    A task must not call a kernel: to compile one, a worker would need the lock its caller holds.
+    """
+    pool = Pool(_pool())
+    if parts < 2 or pool.threads == 1 or not compare_and_swap(pool.busy, 0, 1):
+        for part in range(parts):
+            call_address(task, job, part, parts)
+        return
+    if pool.threads == 0:
+        _start_workers(pool)
+    pool.task, pool.job, pool.parts = task, job, parts
+    expected = pool.finished[0] + parts
+    fetch_add(pool.unclaimed, (parts << 32) + 1 - pool.unclaimed[0])
+    if load_acquire(pool.sleepers):
+        _lock(pool.mutex)
+        _wake_all(pool.wakeup)
+        _unlock(pool.mutex)
+    part = 0
+    while part >= 0:
+        call_address(task, job, part, parts)
+        expected -= 1
+        part = _claim(pool, False)
+    spins = 0
+    while load_acquire(pool.finished) != expected:
+        spins += 1
+        pause()
+        if spins % 1024 == 0:
+            _yield()
+    store_release(pool.busy, 0)

@@ -1,0 +1,52 @@
+"""A fast tensor array for Python and numba, and a converter for models with loops."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import jit as _jit  # noqa: F401  (It teaches numba the array, and compiles nothing.)
+from . import relay
+from .array import TensorArray
+from .errors import (
+    DroppedWriteWarning,
+    DTypeError,
+    ModelError,
+    OutOfRangeError,
+    ShapeError,
+    TensorArrayError,
+)
+from .functions import concat, get_data, split, stack, unstack
+from .version import __version__
+
+if TYPE_CHECKING:
+    from .model import convert, inspect, load
+
+__all__ = [
+    "DTypeError",
+    "DroppedWriteWarning",
+    "ModelError",
+    "OutOfRangeError",
+    "ShapeError",
+    "TensorArray",
+    "TensorArrayError",
+    "__version__",
+    "concat",
+    "convert",
+    "get_data",
+    "inspect",
+    "load",
+    "relay",
+    "split",
+    "stack",
+    "unstack",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The converter is imported on use, so that the array alone starts quickly.
+    if name in ("convert", "inspect", "load"):
+        return getattr(importlib.import_module(".model", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
