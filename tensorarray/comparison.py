@@ -15,16 +15,14 @@ _DEFAULT_TOLERANCE = 1e-4
 
 
 def seeded_inputs(ports: Sequence[Port], free: int) -> dict[str, Any]:
-    """Make inputs whose free dims are all `free`. Numbers are small, to be valid as ids too."""
+    """Make inputs whose free dims are all `free`; an input of unknown rank is a scalar.
+
+    Numbers are small, to be valid as ids too.
+    """
     random = np.random.default_rng(free)
 
     def tensor(port: Port) -> np.ndarray:
-        if port.shape is None:
-            raise ModelError(
-                f"cannot make up input {port.name!r}, whose rank is unknown; "
-                f"give its shape, as in --input {port.name}=1,?,10"
-            )
-        shape, dtype = [free if dim is None else dim for dim in port.shape], port.numpy_dtype
+        shape, dtype = [free if dim is None else dim for dim in port.shape or ()], port.numpy_dtype
         if dtype.hasobject:
             return np.full(shape, b"a", object)
         if dtype.kind in "iub" or not shape:  # A scalar is often a count or a probability.

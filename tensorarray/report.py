@@ -90,7 +90,7 @@ class Report:
             growth = "grows" if lineage.grows else "fixed"
             yield f"  {_plain(name)}  {lineage.type.element}  size {size}, {growth}"
             yield from (f"    {_plain(reason)}" for reason in self._reasons(lineage))
-        if unsupported := self._graph.unsupported():
+        if unsupported := self._graph.unsupported(reasons=True):
             yield f"unsupported ops: {', '.join(map(_plain, unsupported))}"
         if self._findings:
             yield "findings:"

@@ -50,6 +50,10 @@ def static_shape(shape: Shape) -> tuple[int, ...] | None:
     return numbers if len(numbers) == len(shape) else None
 
 
+def without_symbols(shape: Shape) -> tuple[int | None, ...] | None:
+    return None if shape is None else tuple(d if isinstance(d, int) else None for d in shape)
+
+
 def same_dim(a: Dim, b: Dim) -> bool:
     """Whether two dims are sure to be equal at run time."""
     return a is not None and a == b
@@ -121,6 +125,8 @@ def merge(a: Shape, b: Shape) -> Shape:
 
 def broadcast(*shapes: Shape) -> Shape:
     """Return the shape of an elementwise op: `?` with 1 is `?`, and `?` with n > 1 is n."""
+    if shapes and shapes.count(shapes[0]) == len(shapes):
+        return shapes[0]
     known = [shape for shape in shapes if shape is not None]
     dims: list[Dim] = []
     for column in zip_longest(*map(reversed, known), fillvalue=1):

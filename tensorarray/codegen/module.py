@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 
 from ..errors import ModelError
 from ..graph.ir import Graph, Value
@@ -10,6 +11,7 @@ from ..graph.names import Namespace, hint_for
 from ..graph.passes import finalize
 from ..graph.types import dtype_name
 from ..runtime.program import Port, Program
+from ..shape import without_symbols
 from .function import FunctionWriter, indented
 
 RESERVED = ("np", "rt", "w", "TensorArray", "unstack", "split", "forward", "prepare")
@@ -17,7 +19,7 @@ RESERVED = ("np", "rt", "w", "TensorArray", "unstack", "split", "forward", "prep
 
 def generate(graph: Graph, *, jit: bool, fold: bool = True) -> Program:
     """Return the program that computes a simplified graph."""
-    if missing := graph.unsupported():
+    if missing := graph.unsupported(reasons=True):
         raise ModelError(
             f"the model needs ops that are not supported: {', '.join(map(ascii, missing))}.\n"
             "  Choose inputs and outputs that avoid them; `inspect --graph` shows where they are."
@@ -34,9 +36,9 @@ def generate(graph: Graph, *, jit: bool, fold: bool = True) -> Program:
             names[node.output], weights[name] = f"w.{name}", node.output.constant
     lines = list(FunctionWriter(body, namespace, names).lines())
     takes, gives = (", ".join(str(v.type) for v in vs) for vs in (body.parameters, body.results))
-    code = "\n".join(
-        [f"def forward({signature}):", *indented([f'"""({takes}) -> {gives}"""', *lines])]
-    )
+    summary = f'"""({takes}) -> {gives}"""'
+    docstring = textwrap.wrap(summary, 96, break_long_words=False, break_on_hyphens=False)
+    code = "\n".join([f"def forward({signature}):", *indented([*docstring, *lines])])
     used = set(re.findall(r"\bw\.(\w+)", code))
     return Program(
         source=_header(code) + code + "\n",
@@ -64,5 +66,5 @@ def _header(code: str) -> str:
 
 
 def _port(name: str, value: Value) -> Port:
-    shape = value.shape and tuple(dim if isinstance(dim, int) else None for dim in value.shape)
+    shape = without_symbols(value.shape)
     return Port(name, dtype_name(value.dtype), shape, "array" if value.is_array else "tensor")

@@ -10,8 +10,10 @@ A front end is a package with two functions:
 
 from __future__ import annotations
 
+import gc
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -41,7 +43,20 @@ def _frontend(source: Any) -> tuple[ModuleType, Any]:
 def read(source: Any, request: Request) -> Graph:
     """Return the simplified graph of a model, with every shape inferred."""
     frontend, source = _frontend(source)
-    return simplify(frontend.read(source, request), fold=request.fold)
+    with _collector_paused():
+        return simplify(frontend.read(source, request), fold=request.fold)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A graph is many small objects that all stay alive; scanning them doubles the time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[str, Any]]:

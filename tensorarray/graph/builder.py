@@ -80,16 +80,9 @@ class Builder:
         state = {name: initial for name, (_, initial) in self._state.items()}
         return Graph(self.name, body, list(self._inputs), list(outputs), state)
 
-    @contextmanager
-    def at(self, origin: str) -> Iterator[None]:
-        """Attribute the nodes and errors made inside to the source's node `origin`."""
-        outer, self.origin = self.origin, origin
-        try:
-            yield
-        except (ShapeError, DTypeError) as error:
-            raise ModelError(f"{error}\n  at node {origin!r}") from None
-        finally:
-            self.origin = outer
+    def at(self, origin: str) -> _At:
+        """Attribute the nodes and errors made in a `with` block to the source's node `origin`."""
+        return _At(self, origin)
 
     @contextmanager
     def block(self, parameters: Sequence[Value] = ()) -> Iterator[Block]:
@@ -124,7 +117,7 @@ class Builder:
         for position in op.shape_operands:
             if position < len(inputs):
                 inputs[position] = sizes.shape_operand(self, inputs[position])
-        key = (op_name, *inputs, repr(sorted(attributes.items())))
+        key = (op_name, *inputs, repr(sorted(attributes.items())) if attributes else "")
         for shared in self._shared:
             if key in shared:
                 return shared[key]
@@ -195,7 +188,7 @@ class Builder:
         self._node_count += 1
         if self._node_count > MAX_NODES:
             raise ModelError(f"the model has more than the limit of {MAX_NODES:,} nodes")
-        node.outputs = tuple(Value(self._traced(type_), "", node) for type_ in types)
+        node.outputs = tuple([Value(self._traced(type_), "", node) for type_ in types])
         self.blocks[-1].nodes.append(node)
         return node.outputs
 
@@ -222,6 +215,8 @@ class Builder:
     def _values(self, operands: Sequence[Any], elementwise: bool) -> list[Value]:
         """Make constants of plain operands. In an elementwise op they take a neighbour's dtype."""
         typed = [operand for operand in operands if isinstance(operand, Value)]
+        if len(typed) == len(operands):
+            return typed
         dtype = typed[-1].dtype if elementwise and typed else None
 
         def value(operand: Any) -> Value:
@@ -234,11 +229,26 @@ class Builder:
         return [value(operand) for operand in operands]
 
 
+class _At:
+    """A class, since a generator's overhead shows when it is entered for every node."""
+
+    def __init__(self, b: Builder, origin: str) -> None:
+        self._b, self._origin, self._outer = b, origin, b.origin
+
+    def __enter__(self) -> None:
+        self._b.origin = self._origin
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._b.origin = self._outer
+        if isinstance(error, ShapeError | DTypeError):
+            raise ModelError(f"{error}\n  at node {self._origin!r}") from None
+
+
 def _foldable(node: Node) -> bool:
-    if not node.op.pure or node.op.effect or any(v.is_array for v in node.outputs):
-        return False
     known = [value.constant for value in node.inputs if value.constant is not None]
-    if len(known) < len(node.inputs):
+    if len(known) < len(node.inputs) or not node.op.pure or node.op.effect:
+        return False
+    if any(value.is_array for value in node.outputs):
         return False
     budget = max(_FOLD_ELEMENTS, sum(contents.size for contents in known))
     shapes = [static_shape(value.shape) for value in node.outputs]

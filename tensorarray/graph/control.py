@@ -171,7 +171,7 @@ def branch(
     types = []
     for key in list(changed):
         first, second = sides[0].get(key), sides[1].get(key)
-        given = second if first is None else first
+        given: Any = second if first is None else first
         if (first is None or second is None) and not isinstance(given, Value):
             after[key] = given
             changed.remove(key)

@@ -139,7 +139,11 @@ class Graph:
     outputs: list[str]
     state: dict[str, np.ndarray]  # Variables that calls change, with their first contents.
 
-    def unsupported(self) -> list[str]:
-        """Return the names of the source's ops that have no translation."""
-        nodes = (node for node in self.body.walk() if node.op.name == "unsupported")
-        return sorted({node.attributes["kind"] for node in nodes})
+    def unsupported(self, *, reasons: bool = False) -> list[str]:
+        """Return the names of the source's ops that have no translation, and perhaps why."""
+        found = set()
+        for node in self.body.walk():
+            if node.op.name == "unsupported":
+                kind, reason = node.attributes["kind"], node.attributes.get("reason")
+                found.add(f"{kind} ({reason})" if reasons and reason else kind)
+        return sorted(found)

@@ -48,6 +48,7 @@ def _words(text: str) -> str:
 def hint_for(value: Value) -> str:
     """Return the telling end of a value's name, or else a word for what made it."""
     parts = [_words(part) for part in re.split(r"[/.]", re.sub(r":\d+$", "", value.name))]
+    parts = [re.sub(r"^variable(_\d+)?$", "state", part) for part in parts]
     telling = [
         part
         for part in parts

@@ -7,6 +7,7 @@ from functools import partial
 
 from .builder import Builder
 from .ir import Block, Graph, Node, Value
+from .ops.sizes import is_stacked
 
 
 class Rewriter:
@@ -57,9 +58,27 @@ class Rewriter:
         if node.op.name == "if":
             then, otherwise = (partial(self.block, block) for block in node.blocks)
             return self.b.branch(inputs[0], then, otherwise)
+        if _is_unchanged(node, inputs):
+            copy = Node(node.op, tuple(inputs), node.attributes, node.origin)
+            return self.b.append(copy, [value.type for value in node.outputs])
         return self.emit(node, *inputs)
 
     def emit(self, node: Node, *inputs: Value, **changed: object) -> Sequence[Value]:
         """Add `node`'s op on other operands, with some attributes changed."""
         result = self.b(node.op.name, *inputs, **(node.attributes | changed))
         return result if isinstance(result, tuple) else (result,)
+
+
+def _is_unchanged(node: Node, inputs: list[Value]) -> bool:
+    """Whether inference would only repeat itself, as for most of a model's arithmetic.
+
+    Scalars and vectors of integers may be sizes, of which a pass can learn more than their type.
+    """
+    if not node.op.elementwise or (node.output.dtype.kind in "iub" and not node.output.rank):
+        return False
+    return node.output.constant is None and all(
+        new.type == old.type
+        and (new.constant is None) == (old.constant is None)
+        and not is_stacked(new)
+        for old, new in zip(node.inputs, inputs)
+    )

@@ -65,7 +65,7 @@ def arange(start: Any, stop: Any, step: Any, dtype: Any) -> np.ndarray:
     if step == 0:
         raise ModelError("a range's step cannot be 0")
     if np.dtype(dtype).kind in "iu":
-        return np.arange(start, stop, step, dtype)
+        return np.arange(start, stop, step, dtype=dtype)
     count = max(0, math.ceil((stop - start) / step))
     return (start + np.arange(count).astype(dtype) * step).astype(dtype)
 

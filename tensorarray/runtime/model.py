@@ -105,7 +105,11 @@ class Model:
                 results = self._forward(self._weights, *arguments)
         except TensorArrayError:
             raise
-        except (ValueError, IndexError) as error:  # NumPy's word that the inputs do not fit.
+        except (
+            ValueError,
+            IndexError,
+            MemoryError,
+        ) as error:  # NumPy's word that the inputs do not fit.
             shapes = [
                 list(np.shape(x)) for x in arguments[: len(self.inputs)] if hasattr(x, "shape")
             ]

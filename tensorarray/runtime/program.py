@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import json
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -112,7 +112,7 @@ def is_converted(folder: Path) -> bool:
 
 def _ports(entries: list[dict[str, Any]]) -> tuple[Port, ...]:
     shapes = [None if entry["shape"] is None else tuple(entry["shape"]) for entry in entries]
-    return tuple(Port(**(entry | {"shape": shape})) for entry, shape in zip(entries, shapes))
+    return tuple(replace(Port(**entry), shape=shape) for entry, shape in zip(entries, shapes))
 
 
 def read_program(folder: Path) -> Program:

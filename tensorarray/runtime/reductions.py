@@ -23,17 +23,17 @@ def extreme(dtype: np.dtype, sign: int) -> Any:
     return sign > 0 if dtype.kind == "b" else dtype.type(sign * np.inf)
 
 
-def reduce_sum(x: Any, axes: Axes, keepdims: bool = False) -> Any:
+def reduce_sum(x: Any, axes: Axes, keepdims: Any = False) -> Any:
     x = np.asarray(x)
     return np.add.reduce(x, axes, wide(x), keepdims=keepdims).astype(x.dtype, copy=False)
 
 
-def reduce_prod(x: Any, axes: Axes, keepdims: bool = False) -> Any:
+def reduce_prod(x: Any, axes: Axes, keepdims: Any = False) -> Any:
     x = np.asarray(x)
     return np.multiply.reduce(x, axes, x.dtype, keepdims=keepdims)
 
 
-def reduce_mean(x: Any, axes: Axes, keepdims: bool = False) -> Any:
+def reduce_mean(x: Any, axes: Axes, keepdims: Any = False) -> Any:
     x = np.asarray(x)
     whole = x.dtype.kind in "iu"
     total = np.add.reduce(x, axes, np.int64 if whole else wide(x), keepdims=keepdims)
@@ -41,21 +41,21 @@ def reduce_mean(x: Any, axes: Axes, keepdims: bool = False) -> Any:
     return (trunc_div(total, max(count, 1)) if whole else total / count).astype(x.dtype, copy=False)
 
 
-def reduce_max(x: Any, axes: Axes, keepdims: bool = False) -> Any:
+def reduce_max(x: Any, axes: Axes, keepdims: Any = False) -> Any:
     x = np.asarray(x)
     return np.maximum.reduce(x, axes, keepdims=keepdims, initial=extreme(x.dtype, -1))
 
 
-def reduce_min(x: Any, axes: Axes, keepdims: bool = False) -> Any:
+def reduce_min(x: Any, axes: Axes, keepdims: Any = False) -> Any:
     x = np.asarray(x)
     return np.minimum.reduce(x, axes, keepdims=keepdims, initial=extreme(x.dtype, 1))
 
 
-def reduce_all(x: Any, axes: Axes, keepdims: bool = False) -> Any:
+def reduce_all(x: Any, axes: Axes, keepdims: Any = False) -> Any:
     return np.all(x, axes, keepdims=keepdims)
 
 
-def reduce_any(x: Any, axes: Axes, keepdims: bool = False) -> Any:
+def reduce_any(x: Any, axes: Axes, keepdims: Any = False) -> Any:
     return np.any(x, axes, keepdims=keepdims)
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ class Slide(NamedTuple):
     before: int
     after: int
     span: int
-    count: int  # type: ignore[assignment]
+    places: int
 
 
 def slide(size: int, window: int, stride: int, dilation: int, padding: Any) -> Slide:
@@ -58,13 +59,13 @@ def _taps(slides: list[Slide], window: Ints, strides: Ints, dilations: Ints) -> 
     """Yield each place in the window, with the key of all the padded input that it meets."""
     for tap in np.ndindex(*window):
         axes = zip(tap, dilations, strides, slides)
-        yield tap, (slice(None), *(slice(t * d, t * d + s.count * k, k) for t, d, k, s in axes))
+        yield tap, (slice(None), *(slice(t * d, t * d + s.places * k, k) for t, d, k, s in axes))
 
 
 def patches(x: np.ndarray, window: Ints, strides: Ints, dilations: Ints, padding: Any) -> Any:
     """Return a view of shape [batch, *positions, *window, channels]."""
     slides = _slides(x.shape, window, strides, dilations, padding)
-    counts = [s.count for s in slides]
+    counts = [s.places for s in slides]
     if 0 in counts:
         return np.zeros((len(x), *counts, *window, x.shape[-1]), x.dtype)
     axes: Any = tuple(range(1, x.ndim - 1))
@@ -96,10 +97,9 @@ def conv(x: np.ndarray, kernel: np.ndarray, strides: Ints, dilations: Ints, padd
         return result
     kernel = kernel.astype(view.dtype, copy=False)
     if groups == outputs and inputs == 1:  # Depthwise: too thin for a matrix product.
-        axes = list(range(x.ndim - 1))
-        return np.einsum(view, [..., *axes], kernel[..., 0, :], axes, [..., axes[-1]]).astype(
-            x.dtype, copy=False
-        )
+        own = ascii_lowercase[: len(window)]
+        result[...] = np.einsum(f"...{own}z,{own}z->...z", view, kernel[..., 0, :])
+        return result
     weights = kernel.reshape(taps * inputs, groups, -1).transpose(1, 0, 2)
     chunk = max(1, _PATCH_ELEMENTS // view[0].size)
     for start in range(0, len(x), chunk):
@@ -117,7 +117,7 @@ def conv_transpose(
     *window, inputs, outputs = kernel.shape
     groups = _groups(shape[-1], kernel.shape)
     slides = _slides(shape, window, strides, dilations, padding)
-    expected = (shape[0], *(s.count for s in slides), outputs)
+    expected = (shape[0], *(s.places for s in slides), outputs)
     if y.shape != expected:
         raise ShapeError("a result of {} needs an input of {}, not {}", shape, expected, y.shape)
     total = _padded(np.zeros(shape, wide(y)), slides, 0)
@@ -136,7 +136,7 @@ def pool(
     slides = _slides(x.shape, window, strides, dilations, padding)
     start, combine = (extreme(x.dtype, -1), np.maximum) if kind == "max" else (0, np.add)
     padded = _padded(x, slides, start)
-    result = np.full((len(x), *(s.count for s in slides), x.shape[-1]), start, wide(x))
+    result = np.full((len(x), *(s.places for s in slides), x.shape[-1]), start, wide(x))
     for _, key in _taps(slides, window, strides, dilations):
         combine(result, padded[key], out=result)
     if kind == "mean":

@@ -377,3 +377,32 @@ op("StringSplitV2", WORDS, sep="")
 op("StringSplitV2", WORDS, sep=" ", maxsplit=1)
 case("split-words", lambda x: tf.strings.split(x).to_tensor(), WORDS)
 case("string-scalars", lambda x: tf.stack([x[0] + x[1], tf.where(x[2] == "", x[3], "b")]), WORDS)
+
+op("NthElement", CUBE, i32(1), reverse=True)
+op("UniqueV2", i32([4, 1, 4]), axis=[0])
+op("UnravelIndex", i32([22, 41, 37]), i32([7, 6]))
+op("RaggedRange", i32([0, 5, 2]), i32([3, 0, 1]), i32([2, -2, 1]))
+op("FakeQuantWithMinMaxArgs", X, min=-1.1, max=0.7, num_bits=4)
+op("FakeQuantWithMinMaxVarsPerChannel", X, -np.abs(ROW), ROW**2, narrow_range=True)
+for sets, padded in ((1, False), (3, True)):
+    candidates = np.abs(normal(2, 9, sets, 4)), normal(2, 9, 3), i32(2), i32(7)
+    limits = np.float32(0.2), np.float32(0.1)
+    op("CombinedNonMaxSuppression", *candidates, *limits, pad_per_class=padded)
+case("large-splat", lambda x: tf.constant(1.5, shape=[300, 300])[:3, :4] + x, X)
+case(
+    "padded-nms",
+    lambda b, s: tf.image.non_max_suppression_padded(b, s, 5, 0.3, pad_to_max_output_size=True),
+    *SUPPRESSION[:2],
+)
+case(
+    "repeat",
+    lambda x, n: (tf.repeat(x, n, 0), tf.repeat(x, 2, 1), tf.sequence_mask(n)),
+    X,
+    i32([2, 0, 1]),
+)
+case(
+    "tensordot",
+    lambda x, y: (tf.tensordot(x, y, [[2, 1], [1, 0]]), tf.norm(x), *tf.meshgrid(y[0], y[1])),
+    CUBE,
+    X,
+)

@@ -119,12 +119,23 @@ def test_unsupported_ops_are_listed_together(tmp_path):
         with tf.control_dependencies([tf.io.write_file(str(tmp_path / "out"), "text")]):
             tf.identity(tf.io.read_file("anything"), "b")
         tf.negative(x, "fine")
-    names = [entry.split()[0] for entry in tensorarray.inspect(graph).to_dict()["unsupported"]]
+    names = tensorarray.inspect(graph).to_dict()["unsupported"]
     assert names == ["Digamma", "PyFunc", "ReadFile", "WriteFile"]
-    with pytest.raises(ModelError, match="Digamma.*PyFunc.*runs Python.*ReadFile.*touches files"):
+    with pytest.raises(ModelError, match=r"Digamma.*PyFunc.*runs Python.*ReadFile.*touches files"):
         tensorarray.load(graph)
     assert tensorarray.load(graph, outputs=["fine"], jit=False)([1, 2, 3])[0] == -1
     assert not list(tmp_path.iterdir())
+
+
+def test_only_the_unknown_op_is_blamed(write):
+    """Its outputs' dtypes and ranks can only be guessed, which its users must survive."""
+    text = (
+        placeholder("x", 4)
+        + node("odd", "Custom", "x")
+        + node("y", "Gather", "x", "odd:1", Tparams=FLOAT)
+    )
+    text += node("z", "Diag", "odd", T=FLOAT)
+    assert tensorarray.inspect(write(text)).to_dict()["unsupported"] == ["Custom"]
 
 
 def test_an_inner_tensor_as_input(write):

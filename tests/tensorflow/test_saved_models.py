@@ -103,7 +103,7 @@ def test_wrong_choices(saved, choices, message):
 def test_missing_variables(saved, tmp_path, name, damage):
     copy = shutil.copytree(saved, tmp_path / "copy")
     damage(copy / "variables" / name)
-    with pytest.raises(tensorarray.ModelError, match="variables .* are missing"):
+    with pytest.raises(tensorarray.ModelError, match=r"variables .* are missing"):
         tensorarray.load(copy, signature="affine")
 
 

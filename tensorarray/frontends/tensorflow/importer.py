@@ -12,7 +12,7 @@ from ...errors import ModelError
 from ...graph.builder import Builder
 from ...graph.ir import Graph, Value
 from ...graph.types import TensorType
-from ...shape import Shape
+from ...shape import Shape, without_symbols
 from ..request import Request, pinned
 from .files import read_graph_def
 from .nodes import Tensor
@@ -119,4 +119,4 @@ def _inferred_shape(program: Program, tensor: Tensor) -> Shape:
         (value,) = _trace(program, Request(outputs=(str(tensor),))).graph.body.results[:1]
     except ModelError:
         return None
-    return value.shape and tuple(dim if isinstance(dim, int) else None for dim in value.shape)
+    return without_symbols(value.shape)

@@ -32,11 +32,26 @@ def parse_tensor(name: str) -> Tensor:
     return Tensor(match[1], int(match[2])) if match else Tensor(name)
 
 
+class Argument(NamedTuple):
+    """An op's input or output. A copy of its proto, whose fields are slow to read."""
+
+    name: str
+    type: int
+    type_attr: str
+    number_attr: str
+    type_list_attr: str
+    is_ref: bool
+
+
+def _arguments(protos: Iterable[Any]) -> list[Argument]:
+    return [Argument(*(getattr(proto, name) for name in Argument._fields)) for proto in protos]
+
+
 class Definition(NamedTuple):
     """What TensorFlow's registry says about an op."""
 
-    inputs: Sequence[Any]
-    outputs: Sequence[Any]
+    inputs: Sequence[Argument]
+    outputs: Sequence[Argument]
     defaults: dict[str, Any]
     is_stateful: bool
 
@@ -47,7 +62,9 @@ def definition(op: str) -> Definition | None:
     if found is None:
         return None
     defaults = {a.name: a.default_value for a in found.attr if a.HasField("default_value")}
-    return Definition(list(found.input_arg), list(found.output_arg), defaults, found.is_stateful)
+    return Definition(
+        _arguments(found.input_arg), _arguments(found.output_arg), defaults, found.is_stateful
+    )
 
 
 @dataclass(eq=False, slots=True)
@@ -77,7 +94,7 @@ class SourceNode:
             self[name] if name in self.attributes or (known and name in known.defaults) else default
         )
 
-    def length(self, argument: Any) -> int | None:
+    def length(self, argument: Argument) -> int | None:
         """Return how many tensors an argument of the op stands for, or None if it is no list."""
         if argument.type_list_attr:
             return len(self.raw(argument.type_list_attr).list.type)

@@ -93,9 +93,10 @@ class Program:
         fed = {*asked.values(), *self.captures}
         if len(set(asked.values())) < len(asked):
             raise ModelError(f"the inputs {list(pins)} name one tensor twice")
-        needed = needed_nodes(self.nodes, [t.node for t in results if t not in fed], fed)
         is_cut = any(self.nodes[t.node].op not in PLACEHOLDERS for t in asked.values())
         keeps_all = not request.outputs and not is_cut
+        roots = [] if keeps_all and not self.signature else [t for t in results if t not in fed]
+        needed = needed_nodes(self.nodes, [tensor.node for tensor in roots], fed)
         names = {tensor: name for name, tensor in own.items()}
         default = [*own.values(), *(Tensor(n.name) for n in self._placeholders())]
         missing = {
@@ -149,15 +150,14 @@ class Program:
             and node.op not in _NEVER_OUTPUTS
             and not self._is_plumbing(node)
         ]
-        if any(map(role, nodes)):
+        if not ends or (len(ends) > 1 and any(map(role, nodes))):  # No end means a cycle.
             inner = inside_control_flow(self.nodes)
             ends = [node for node in ends if node.name not in inner]
             # A loop's result counts, unless the graph goes on from that loop in another way.
             ends = [node for node in ends if role(node) != "Exit"] or ends
-        computed = [node for node in ends if node.op not in (*PLACEHOLDERS, "Const")]
         ends = [node for node in ends if node.op not in PLACEHOLDERS] or ends
         tensors = []
-        for node in computed or ends:
+        for node in ends:
             numbers = node.output_dtypes()
             count = 1 if numbers is None or role(node) == "Merge" else len(numbers)
             plain = [

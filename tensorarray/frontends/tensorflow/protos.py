@@ -14,8 +14,9 @@ from ...graph.types import STRING
 from ...limits import MAX_CONSTANT_BYTES, MAX_RANK
 from ...shape import Shape, format_shape, static_shape
 
-RESOURCE, VARIANT = 20, 21
+FLOAT, RESOURCE, VARIANT = 1, 20, 21
 _REFERENCE = 100  # Added to a dtype's number for a reference to a variable.
+_SPREAD_ELEMENTS = 2**16  # A larger constant of one value takes no memory.
 
 # By number: the dtype, and the TensorProto field that lists its values.
 _DTYPES: dict[int, tuple[Any, str]] = {
@@ -82,6 +83,8 @@ def decode_tensor(proto: Any) -> np.ndarray:
     if content := proto.tensor_content:
         return _from_content(content, dtype, count).reshape(shape)
     listed = _from_list(proto, dtype)[:count]
+    if len(listed) < 2 and count > _SPREAD_ELEMENTS and dtype != STRING:
+        return np.broadcast_to(listed[0] if len(listed) else np.zeros((), dtype), shape)
     result = np.full(count, b"", object) if dtype == STRING else np.zeros(count, dtype)
     if len(listed):
         result[: len(listed)] = listed

@@ -114,7 +114,7 @@ class _Checkpoint:
             is_object = tf.as_dtype(number) == tf.variant  # Such as an iterator's position.
             contents = np.zeros(0) if is_object else self._tensor(name.decode(errors="replace"))
             parts = spec.split()[-1].split(b":") if spec else []
-            key = [
+            key: Any = [
                 slice(None) if part == b"-" else _span(*map(int, part.split(b",")))
                 for part in parts
             ]

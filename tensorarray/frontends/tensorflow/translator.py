@@ -6,21 +6,20 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ...errors import ModelError, TensorArrayError
+from ...errors import DTypeError, ModelError, ShapeError, TensorArrayError
 from ...graph.builder import Builder
 from ...graph.ir import Value
-from ...graph.types import INT32, STRING, ArrayType, TensorType, Type
+from ...graph.types import INT32, Type
 from ...limits import MAX_OUTPUTS
 from .call import Call
 from .library import Library
 from .nodes import Function, SourceNode, Tensor, definition
 from .ops import OPS, REFUSED
 from .ops.variables import read_variable
-from .protos import RESOURCE, VARIANT, Unsupported, decode_dtype
+from .protos import Unsupported
 from .resources import ListDeclaration, Resources, Variable
 from .schedule import Branch, Loop, Step, schedule
+from .unsupported import stand_ins
 
 Bindings = dict[Tensor, Any]
 
@@ -54,6 +53,7 @@ class Translator:
         self.gradient_sources: dict[str, None] = {}
         self._schedules: dict[Function, list[Step]] = {}
         self._function, self._path = "", ""
+        self._doubts: dict[Value, dict[str, str]] = {}  # The unsupported op behind a value.
         self._output_counts: dict[str, int] = {}
 
     def call(self, function: Function, arguments: Sequence[Any], path: str = "") -> list[Any]:
@@ -152,24 +152,38 @@ class Translator:
     def _node(self, node: SourceNode, bound: Bindings) -> None:
         inputs = self._fetch(node.inputs, bound)
         origin = self._path + node.name
+        doubts = self._doubts
+        doubt = next((doubts[x] for x in inputs if x in doubts), None) if doubts else None
         with self.b.at(origin):
             try:
-                outputs = self._translate(node, inputs)
-            except Unsupported as reason:
-                kind = f"{node.op} ({reason})" if str(reason) else node.op
-                outputs = self._unsupported(node, inputs, kind)
-            except TensorArrayError:
-                raise
-            except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
-                raise ModelError(
-                    f"{node.op} node {origin!r} is malformed: its inputs or attributes are not "
-                    f"what the op takes ({type(error).__name__}: {error})"
-                ) from error
+                outputs = self._checked(node, inputs)
+            except (Unsupported, ShapeError, DTypeError) as error:
+                # What follows an unsupported op may fail only because that op's types are guessed.
+                if not doubt or node.op not in self.ops:
+                    if not isinstance(error, Unsupported):
+                        raise
+                    doubt = {"kind": node.op, "reason": str(error)}
+                outputs = stand_ins(self.b, node, inputs, self._output_counts, doubt)
+        if doubt:
+            is_guess = (x for x in outputs if isinstance(x, Value) and x.constant is None)
+            doubts.update(dict.fromkeys(is_guess, doubt))
         for port, value in enumerate(outputs):
             bound[Tensor(node.name, port)] = value
             if isinstance(value, Value) and value.node and not value.name:
                 value.name = "" if _has_default_name(node) else node.name
         self.visits[Site(self._function, node.name, self._path)] = Visit(inputs, outputs)
+
+    def _checked(self, node: SourceNode, inputs: list[Any]) -> list[Any]:
+        """A file can give any op any inputs and attributes, and no translation checks them all."""
+        try:
+            return self._translate(node, inputs)
+        except TensorArrayError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+            raise ModelError(
+                f"{node.op} node {self.b.origin!r} is malformed: its inputs or attributes are not "
+                f"what the op takes ({type(error).__name__}: {error})"
+            ) from error
 
     def _translate(self, node: SourceNode, inputs: list[Any]) -> list[Any]:
         if node.op in self.library:
@@ -199,19 +213,6 @@ class Translator:
             )
         return arguments
 
-    def _unsupported(self, node: SourceNode, inputs: list[Any], kind: str) -> list[Any]:
-        numbers = node.output_dtypes()
-        if numbers is None:
-            hint = next((node.raw(n).type for n in ("dtype", "T") if n in node.attributes), 1)
-            numbers = [hint] * self._output_counts.get(node.name, 1)
-        types = tuple(_recorded_type(node, port, number) for port, number in enumerate(numbers))
-        operands = [value for value in inputs if isinstance(value, Value)]
-        known = definition(node.op)
-        takes_state = known and any(a.is_ref or a.type == RESOURCE for a in known.inputs)
-        if types and (len(operands) < len(inputs) or takes_state) and node.op not in self.ops:
-            self.b("unsupported", kind=kind, types=())  # It may change what it was handed.
-        return list(self.b("unsupported", *operands, kind=kind, types=types))
-
 
 def _has_default_name(node: SourceNode) -> bool:
     """Whether TensorFlow made up the node's name, which then tells a reader nothing."""
@@ -222,13 +223,3 @@ def _has_default_name(node: SourceNode) -> bool:
 _GENERATED_NAMES = frozenset(
     ["truediv", "floordiv", "stack", "unstack", "tensordot", "zeros", "ones", "cond", "packed"]
 )
-
-
-def _recorded_type(node: SourceNode, port: int, number: int) -> Type:
-    try:
-        dtype: np.dtype = decode_dtype(number)
-    except Unsupported:
-        dtype = STRING
-    if number == VARIANT:
-        return ArrayType(dtype, None, None, written=False)
-    return TensorType(dtype, node.recorded_shape(port))

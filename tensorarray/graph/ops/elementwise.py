@@ -62,7 +62,7 @@ def _simplify(name: str, b: Builder, *operands: Value) -> Value | None:
 
 def _op(name: str, source: str, result: Callable[[np.dtype], np.dtype] = lambda d: d) -> Op:
     def infer(*operands: Value) -> TensorType:
-        shape = broadcast(*(operand.shape for operand in operands))
+        shape = broadcast(*[operand.type.shape for operand in operands])
         return TensorType(result(common_dtype(*operands)), shape)
 
     operands = "x y" if "{y}" in source else "x"

@@ -109,6 +109,9 @@ def _index_type(x: Value, *operands: Value, key: tuple[Any, ...]) -> TensorType:
 
 
 def _simplify_index(b: Builder, x: Value, *operands: Value, key: tuple[Any, ...]) -> Value | None:
+    plain = [without_cast(operand) for operand in operands]
+    if plain != list(operands):
+        return b("index", x, *plain, key=key)
     if x.shape is None:
         return None
     shape = _index_type(x, *operands, key=key).shape or ()

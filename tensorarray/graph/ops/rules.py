@@ -29,12 +29,13 @@ def ranked(x: Value, rank: int) -> Dims:
 
 
 def common_dtype(*values: Value) -> np.dtype:
-    if not values or any(value.is_array for value in values):
+    dtypes = [value.type.dtype for value in values if isinstance(value.type, TensorType)]
+    if not values or len(dtypes) < len(values):
         raise DTypeError("expected tensors, but got " + (", ".join(map(repr, values)) or "none"))
-    if any(value.dtype != values[0].dtype for value in values):
+    if dtypes.count(dtypes[0]) < len(dtypes):
         names = ", ".join(dtype_name(value.dtype) for value in values)
         raise DTypeError(f"operands must have one dtype, but they are {names}")
-    return values[0].dtype
+    return dtypes[0]
 
 
 def same_type(x: Value, *_operands: Value, **_attributes: object) -> TensorType:

@@ -10,7 +10,9 @@ from ..types import TensorType, Type
 from .rules import partial_shape
 
 
-def _unsupported_type(*_operands: Value, kind: str, types: tuple[Type, ...]) -> tuple[Type, ...]:
+def _unsupported_type(
+    *_operands: Value, kind: str, types: tuple[Type, ...], reason: str = ""
+) -> tuple[Type, ...]:
     return types
 
 

@@ -20,7 +20,7 @@ def _count(size: Dim, window: Dim, stride: int, dilation: int, padding: Any) -> 
     if not isinstance(window, int):
         return None
     if isinstance(size, int):
-        return slide(size, window, stride, dilation, padding).count
+        return slide(size, window, stride, dilation, padding).places
     keeps_size = isinstance(padding, str) or sum(padding) == (window - 1) * dilation
     return size if stride == 1 and keeps_size else None
 

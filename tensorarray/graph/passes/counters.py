@@ -91,7 +91,7 @@ class _Counters(Rewriter):
         inside: set[Value],
         initial: list[Value],
     ) -> tuple[Value, Value] | None:
-        """For a counter that nears a limit, return that test before the first step, and the trips."""
+        """If a counter nears a limit, return the test before the first step and the trips."""
         test = term.made_by("less", "less_equal", "greater", "greater_equal")
         if not test or term.shape != ():
             return None

@@ -17,7 +17,10 @@ _TEXT = TensorType(STRING, ())
 
 @op("Const HostConst")
 def _constant(c: Call) -> Value:
-    return c.b.constant(c["value"])
+    contents = c["value"]
+    if contents.size > 1 and not any(contents.strides):
+        return c("fill", contents.shape, c.b.constant(contents.flat[0]))
+    return c.b.constant(contents)
 
 
 @op("Placeholder PlaceholderV2")

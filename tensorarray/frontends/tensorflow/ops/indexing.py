@@ -155,3 +155,12 @@ def _stitch(c: Call, indices: list[Value], parts: list[Value]) -> Value:
     count = c("add", c("maximum", c.reduce("max", where), -1), 1)
     zeros = c("fill", [count, *c.dims(data)[1:]], c.like(data, 0))
     return scatter(c, zeros, c.expand(where, 1), data, "set")
+
+
+@op("UnravelIndex")
+def _unravel(c: Call, indices: Value, dims: Value) -> Value:
+    inside = c("and", c("greater_equal", indices, 0), c("less", indices, c.reduce("prod", dims)))
+    c("assert", inside, message=f"an index of {c.b.origin!r} is outside its shape")
+    strides = c("cumprod", dims, axis=0, exclusive=True, reverse=True)
+    strides, dims = (c.expand(x, *[1] * c.rank(indices)) for x in (strides, dims))
+    return c("mod", c("floor_div", indices, strides), dims)

@@ -39,7 +39,6 @@ op("Range")(lambda c, *bounds: c("range", *map(c.scalar, bounds)))
 op("ConcatV2")(lambda c, values, axis: c("concat", *values, axis=c.integer(axis)))
 op("Concat")(lambda c, axis, values: c("concat", *values, axis=c.integer(axis)))
 op("Split")(lambda c, axis, x: c.split_evenly(x, c["num_split"], c.integer(axis)))
-op("ConjugateTranspose")(lambda c, x, axes: conjugate(c, _transpose(c, x, axes)))
 
 
 @op("LinSpace")
@@ -55,6 +54,9 @@ def _transpose(c: Call, x: Value, axes: Value) -> Value:
         return c("permute", x, axes)
     order = c.integers(axes)
     return c("transpose", x, axes=tuple(axis + len(order) * (axis < 0) for axis in order))
+
+
+op("ConjugateTranspose")(lambda c, x, axes: conjugate(c, _transpose(c, x, axes)))
 
 
 @op("Pack")

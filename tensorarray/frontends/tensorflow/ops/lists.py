@@ -9,7 +9,6 @@ from ....graph.ir import Value
 from ....graph.ops.arrays import array_type
 from ....graph.types import FLOAT32, INT32, dtype_name
 from ..call import Call, OpTable
-from ..protos import Unsupported
 from ..resources import ListDeclaration
 
 op = OpTable()
@@ -44,8 +43,6 @@ def _typed(c: Call, array: Value) -> Value:
     own, wanted = array_type(array), c["element_dtype"]
     if own.dtype == wanted:
         return array
-    if array.made_by("unsupported"):
-        raise Unsupported("its list comes from an unsupported op")
     raise DTypeError(f"the op expects {dtype_name(wanted)} elements, but the list is {own}")
 
 

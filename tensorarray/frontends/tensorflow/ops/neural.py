@@ -123,3 +123,20 @@ def _sparse_cross_entropy(c: Call, logits: Value, labels: Value) -> list[Value]:
     own = c.b.index(c("take_along", logs, labels, axis=1, wrap=False), slice(None), 0)
     hot = c.cast(c("equal", labels, c.arange(c.b.dim(logs, 1))), logits.dtype)
     return [c("neg", own), c("sub", c("exp", logs), hot)]
+
+
+@op("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel")
+def _fake_quantize(c: Call, x: Value, *limits: Value) -> Value:
+    """Round to evenly spaced levels, moved so that zero is one of them."""
+    low, high = limits or (c.like(x, c["min"]), c.like(x, c["max"]))
+    steps = 2 ** min(c["num_bits"], 32) - 1 - c["narrow_range"]
+    scale = c("div", c("sub", high, low), steps)
+
+    def rounded(value: Value) -> Value:
+        return c("floor", c("add", value, 0.5))
+
+    zero = c("maximum", c("minimum", rounded(c("neg", c("div", low, scale))), steps), 0)
+    start, stop = c("mul", c("neg", zero), scale), c("mul", c("sub", steps, zero), scale)
+    inside = c("sub", c("maximum", c("minimum", x, stop), start), start)
+    result = c("add", c("mul", rounded(c("div", inside, scale)), scale), start)
+    return c("where", c("and", c("equal", low, 0), c("equal", high, 0)), 0, result)

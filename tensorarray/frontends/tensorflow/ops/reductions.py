@@ -8,6 +8,7 @@ from ....graph.ir import Value
 from ....graph.ops.sizes import is_whole_range
 from ....graph.types import INT32
 from ..call import Call, OpTable
+from ..protos import Unsupported
 from .arithmetic import conjugate
 
 op = OpTable()
@@ -86,3 +87,15 @@ def _list_difference(c: Call, x: Value, y: Value) -> list[Value]:
     else:
         places = c.b.constant(absent.constant.nonzero()[0])
     return [c("take", x, places, axis=0), c.cast(places, c["out_idx"])]
+
+
+@op("NthElement")
+def _nth(c: Call, x: Value, n: Value) -> Value:
+    return c.b.index(c("top_k", x, c("add", n, 1), axis=-1, largest=c["reverse"])[0], ..., -1)
+
+
+@op("UniqueV2")
+def _unique_vector(c: Call, x: Value, _axis: Value) -> list[Value]:
+    if c.rank(x) != 1:
+        raise Unsupported("more than one dimension")
+    return _unique(c, x)

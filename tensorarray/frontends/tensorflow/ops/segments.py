@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import partial, reduce
 
 import ml_dtypes
 import numpy as np
@@ -99,3 +99,17 @@ def _ragged_to_dense(
     whole = c("broadcast_to", default, [*map(partial(c, "maximum"), own, final), *inner])
     dense = scatter(c, whole, c("stack", *ragged_places(c, lengths), axis=1), values, "set")
     return c("ensure_shape", c.b.index(dense, *map(slice, final)), [*final, *inner])
+
+
+@op("RaggedRange")
+def _ragged_range(c: Call, *bounds: Value) -> list[Value]:
+    if bounds[0].dtype.kind != "i":
+        raise Unsupported("floats")
+    zeros = c.full_like(c("reshape", reduce(partial(c, "add"), bounds), [-1]), 0)
+    starts, stops, steps = (c("add", x, zeros) for x in bounds)
+    lengths = c("maximum", c("neg", c("floor_div", c("sub", starts, stops), steps)), 0)
+    rows, columns = ragged_places(c, c.cast(lengths))
+    first, step = (c("take", x, rows, axis=0) for x in (starts, steps))
+    ends = c("cumsum", c.cast(lengths, c["Tsplits"]), axis=0, exclusive=False, reverse=False)
+    splits = c("pad", ends, [1], [0], c.like(ends, 0), mode="constant")
+    return [splits, c("add", first, c("mul", c.cast(columns, step.dtype), step))]

@@ -36,8 +36,9 @@ def read_variable(translator: Translator, variable: Variable) -> Value:
         return b.cells[name]
     if name in translator.resources.variables:
         return b.constant(translator.resources.variables[name], name=name)
-    kind = "Variable (it has no value; freeze the graph, or give its SavedModel)"
-    return b("unsupported", kind=kind, types=(variable.type,))[0]
+    reason = "it has no value; freeze the graph, or give its SavedModel"
+    kind = "VariableV2" if variable.is_reference else "VarHandleOp"
+    return b("unsupported", kind=kind, reason=reason, types=(variable.type,))[0]
 
 
 def _checked(variable: Any) -> Variable:
