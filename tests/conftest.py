@@ -2,5 +2,9 @@
 
 import os
 
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Its kernels differ from the reference ones.

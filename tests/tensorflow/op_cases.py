@@ -406,3 +406,9 @@ case(
     CUBE,
     X,
 )
+for options in each(pool=[tf.nn.max_pool2d, tf.nn.avg_pool2d], padding=["SAME", "VALID"]):
+
+    def pool_gradient(x, pool=options["pool"], padding=options["padding"]):
+        return tf.gradients(tf.sin(pool(x, [3, 2], 2, padding)), x)
+
+    case(f"{options['pool'].__name__}-gradient-{options['padding']}", pool_gradient, IMAGE)

@@ -159,6 +159,15 @@ def gradients_sum(x):
     return tf.gradients([array.read(1) ** 2, array.read(1) * 3, array.gather([1, 1, 0])], x)
 
 
+def gradient_with_a_prefix(x):
+    array = tf.TensorArray(tf.float32, 3).unstack(x)
+    handle, flow = raw.TensorArrayGradWithShape(
+        handle=array.handle, flow_in=array.flow, shape_to_prepend=[3], source="jacobian"
+    )
+    flow = raw.TensorArrayWriteV3(handle=handle, index=1, value=x, flow_in=flow)
+    return raw.TensorArrayGatherV3(handle=handle, indices=[1, 2], flow_in=flow, dtype=tf.float32)
+
+
 @pytest.mark.parametrize(
     "build",
     [
@@ -167,10 +176,24 @@ def gradients_sum(x):
         scatter_keeps_other_slots,
         unstack_keeps_the_tail,
         gradients_sum,
+        gradient_with_a_prefix,
     ],
 )
 def test_resource_array(build):
     check_v1(build, *INPUTS, jit=PLAIN, fold=(True, False))
+
+
+def test_version_2_ops():
+    with v1_graph() as graph:
+        x = tf.compat.v1.placeholder(tf.float32, [None, 2], "x")
+        tf.identity(tf.TensorArray(tf.float32, 4, name="a").unstack(x).write(3, x[0]).stack(), "y")
+        tf.constant(0.0, name="flow")
+    graph_def = graph.as_graph_def()
+    for node in graph_def.node:  # These create no flow, but are otherwise the same.
+        node.op = node.op.replace("V3", "V2")
+        node.input[:] = ["flow" if name == "a:1" else name for name in node.input]
+    (x,) = INPUTS[0]
+    np.testing.assert_array_equal(tensorarray.load(graph_def, jit=False)(x), x[[0, 1, 2, 0]])
 
 
 def test_a_handle_chosen_at_run_time_is_refused():

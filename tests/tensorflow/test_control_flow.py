@@ -1,8 +1,11 @@
 """Loops, branches and their gradients, each built both as functions and as v1 frames."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
+from tf_keras.src.layers.rnn import legacy_cells as cells
 
 from tests.support.compare import PLAIN
 from tests.support.tensorflow import check_function, check_v1, integers, normal
@@ -222,6 +225,40 @@ def test_counted_loops_become_for_loops(name, check):
     source = check(MODELS[name], *INPUTS, jit=PLAIN)._program.source
     assert " in range(" in source
     assert "while" not in source and "break" not in source
+
+
+@pytest.mark.parametrize(
+    "kind, check",
+    [("dynamic", check_function), ("bidirectional", check_v1), ("raw", check_v1)],
+)
+def test_tf_nn_recurrences(kind, check):
+    nn = tf.compat.v1.nn
+    forward, backward = cells.LSTMCell(4, use_peepholes=True, num_proj=2), cells.GRUCell(3)
+
+    def emit(x, lengths, time, output, state, _):
+        state = forward.zero_state(tf.shape(x)[0], tf.float32) if output is None else state
+        done = time >= lengths
+        step = tf.cond(tf.reduce_all(done), lambda: tf.zeros_like(x[:, 0]), lambda: x[:, time])
+        return done, step, state, output, None
+
+    def build(x, lengths):
+        if kind == "raw":
+            return nn.raw_rnn(forward, partial(emit, x, lengths))[0].stack()
+        if kind == "dynamic":
+            return nn.dynamic_rnn(forward, x, lengths, dtype=tf.float32)
+        return nn.bidirectional_dynamic_rnn(forward, backward, x, lengths, dtype=tf.float32)
+
+    inputs = [normal(2, 5, 3), np.int32([5, 2])], [normal(3, 4, 3), np.int32([1, 0, 3])]
+    check(build, *inputs, jit=PLAIN)
+
+
+def test_map_with_ragged_results():
+    def filtered(x):
+        keep = lambda rows: tf.boolean_mask(rows, rows[:, 0] > 0)  # noqa: E731
+        spec = tf.RaggedTensorSpec([None, 3], ragged_rank=0)
+        return tf.map_fn(keep, x, fn_output_signature=spec).to_tensor()
+
+    check_function(filtered, *INPUTS, jit=PLAIN)
 
 
 def test_gradient_of_nested_maps():

@@ -16,6 +16,7 @@ from ...shape import Shape
 from .protos import decode_attribute, decode_shape
 
 _SCALAR_PLACEHOLDERS_SINCE = 22  # Earlier producers wrote an unknown rank as an empty shape.
+_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 _TENSOR_NAME = re.compile(r"(.*):([0-9]{1,9})", re.DOTALL)
 
 
@@ -54,6 +55,7 @@ class Definition(NamedTuple):
     outputs: Sequence[Argument]
     defaults: dict[str, Any]
     is_stateful: bool
+    kinds: dict[str, str]  # The field of an AttrValue that each attribute uses.
 
 
 @lru_cache(maxsize=4096)
@@ -62,9 +64,9 @@ def definition(op: str) -> Definition | None:
     if found is None:
         return None
     defaults = {a.name: a.default_value for a in found.attr if a.HasField("default_value")}
-    return Definition(
-        _arguments(found.input_arg), _arguments(found.output_arg), defaults, found.is_stateful
-    )
+    kinds = {a.name: _FIELDS.get(a.type, a.type.partition("(")[0]) for a in found.attr}
+    arguments = _arguments(found.input_arg), _arguments(found.output_arg)
+    return Definition(*arguments, defaults, found.is_stateful, kinds)
 
 
 @dataclass(eq=False, slots=True)
@@ -78,9 +80,15 @@ class SourceNode:
 
     def raw(self, name: str) -> Any:
         """Return an attribute's proto. Files leave out those that have their default value."""
-        if name in self.attributes:
-            return self.attributes[name]
         known = definition(self.op)
+        if name in self.attributes:
+            given = self.attributes[name].WhichOneof("value") or "list"
+            if known and given not in ("placeholder", known.kinds.get(name, given)):
+                raise ModelError(
+                    f"the attribute {name!r} of node {self.name!r} must use the field "
+                    f"{known.kinds[name]!r}, but it uses {given!r}"
+                )
+            return self.attributes[name]
         if known is None or name not in known.defaults:
             raise ModelError(f"{self.op} node {self.name!r} lacks the attribute {name!r}")
         return known.defaults[name]

@@ -33,6 +33,7 @@ class ArrayHandle:
 class GradientHandle:
     forward: ArrayHandle
     source: str
+    prefix: Value | None = field(default=None, compare=False)  # Dims before the forward ones.
 
 
 Handle = Variable | Table | ArrayHandle | GradientHandle

@@ -200,6 +200,8 @@ class Translator:
         known = definition(node.op)
         if known is None:
             return list(map(self.tensor, inputs))
+        for argument in known.outputs:
+            node.length(argument)  # Refuses an absurd count before any is made.
         arguments, start = [], 0
         for argument in known.inputs:
             length = node.length(argument)

@@ -83,6 +83,8 @@ def _set_item(c: Call, array: Value, index: Value, value: Value) -> Value:
 
 @op("TensorListStack")
 def _stack(c: Call, array: Value, shape: Value) -> Value:
+    if array_type(array).item:
+        return array  # A vector of lists is kept as a list of lists.
     result = c("stack_array", _typed(c, array), shape, axis=0)
     if c["num_elements"] < 0 or not result.rank:
         return result
@@ -152,7 +154,7 @@ def _element_shape(c: Call, array: Value) -> Value:
 @op("TensorListConcatLists")
 def _concat_lists(c: Call, first: Value, second: Value) -> Value:
     if array_type(first).item and array_type(second).item and not c["element_dtype"].hasobject:
-        return _pairwise(c, first, lambda i, one: c("join_arrays", one, c("read", second, i)))
+        return map_lists(c, first, lambda i, one: c("join_arrays", one, c("read", second, i)))
     return c("join_arrays", _typed(c, first), _typed(c, second))
 
 
@@ -160,10 +162,10 @@ def _concat_lists(c: Call, first: Value, second: Value) -> Value:
 def _push_back_batch(c: Call, lists: Value, rows: Value) -> Value:
     count = c("equal", c("size", lists), c.b.dim(rows, 0))
     c("assert", count, message=f"{c.b.origin!r} needs one row for each list")
-    return _pairwise(c, lists, lambda i, one: c("append", _typed(c, one), c.b.index(rows, i)))
+    return map_lists(c, lists, lambda i, one: c("append", _typed(c, one), c.b.index(rows, i)))
 
 
-def _pairwise(c: Call, lists: Value, change: Any) -> Value:
+def map_lists(c: Call, lists: Value, change: Any) -> Value:
     """Change each list of a vector of lists, which is kept as a list of lists."""
 
     def body(index: Value, done: Value) -> list[Any]:

@@ -11,6 +11,7 @@ from ....graph.ir import Value
 from ..call import Call, OpTable
 from ..protos import Unsupported
 from .indexing import scatter
+from .lists import concatenated, map_lists, packed
 
 op = OpTable()
 
@@ -110,6 +111,26 @@ def _ragged_range(c: Call, *bounds: Value) -> list[Value]:
     lengths = c("maximum", c("neg", c("floor_div", c("sub", starts, stops), steps)), 0)
     rows, columns = ragged_places(c, c.cast(lengths))
     first, step = (c("take", x, rows, axis=0) for x in (starts, steps))
+    return [_row_splits(c, lengths), c("add", first, c("mul", c.cast(columns, step.dtype), step))]
+
+
+def _row_splits(c: Call, lengths: Value) -> Value:
     ends = c("cumsum", c.cast(lengths, c["Tsplits"]), axis=0, exclusive=False, reverse=False)
-    splits = c("pad", ends, [1], [0], c.like(ends, 0), mode="constant")
-    return [splits, c("add", first, c("mul", c.cast(columns, step.dtype), step))]
+    return c("pad", ends, [1], [0], c.like(ends, 0), mode="constant")
+
+
+@op("RaggedTensorToVariant")
+def _wrap_row(c: Call, splits: list[Value], values: Value) -> Value:
+    """This and the next are how `map_fn` collects results of different lengths."""
+    if splits or c["batched_input"]:
+        raise Unsupported("anything but one dense row")
+    return packed(c, [values])
+
+
+@op("RaggedTensorFromVariant")
+def _join_rows(c: Call, wrapped: Value) -> list[Value]:
+    if c["output_ragged_rank"] != 1 or c["input_ragged_rank"] > 0:
+        raise Unsupported("anything but dense rows")
+    rows = map_lists(c, wrapped, lambda _, one: c("read", one, 0))
+    values, lengths = concatenated(c, rows, c.b.constant(-1))
+    return [_row_splits(c, lengths), values]

@@ -43,6 +43,12 @@ def _contents(c: Call, handle: Handle) -> Value:
     if isinstance(handle, ArrayHandle):
         return array
     forward = _held(c, handle.forward)
+    if handle.prefix:
+
+        def body(index: Value, filled: Value) -> list[Any]:
+            return [True, c("append", filled, _read(c, handle, index, _flow(c)))]
+
+        return c.b.loop(body, [c("new_array", 0, dtype=array.dtype)], trips=c("size", forward))[0]
     return c("add_arrays", c("resize", array, c("size", forward)), c("zero_array", forward))
 
 
@@ -62,12 +68,12 @@ def _create(c: Call, size: Value) -> list[Any]:
     return [handle, _flow(c)]
 
 
-@op(_versions("Grad"))
-def _gradient(c: Call, handle: Handle, _flow_in: Value) -> list[Any]:
+@op(f"{_versions('Grad')} TensorArrayGradWithShape")
+def _gradient(c: Call, handle: Handle, _flow_in: Value, prefix: Value | None = None) -> list[Any]:
     _held(c, handle)
     if isinstance(handle, GradientHandle):
         raise Unsupported("the gradient of a gradient array")
-    return [GradientHandle(handle, c["source"]), _flow(c)]
+    return [GradientHandle(handle, c["source"], prefix and c.cast(prefix)), _flow(c)]
 
 
 @op(_versions("Write"))
@@ -111,7 +117,9 @@ def _read(c: Call, handle: Handle, index: Value, _flow_in: Value) -> Value:
     array, index = _held(c, handle), c.scalar(index)
     if isinstance(handle, ArrayHandle):
         return c("read", array, index)
-    return c("read_or", array, index, c.full_like(c("read", _held(c, handle.forward), index), 0))
+    shape = c("shape", c("read", _held(c, handle.forward), index))
+    shape = c("concat", handle.prefix, shape, axis=0) if handle.prefix else shape
+    return c("read_or", array, index, c("fill", shape, c.like(array, 0)))
 
 
 @op(_versions("Gather"))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ....graph.ir import Value
 from ..call import Call, OpTable
 from ..protos import Unsupported
+from .indexing import scatter
 from .neural import channels_first
 
 op = OpTable()
@@ -95,3 +97,31 @@ def _patches(c: Call, x: Value) -> Value:
     patches = c("patches", _to_last(c, x), window=window, **_settings(c, rates="rates"))
     *places, _, _, channels = c.dims(patches)
     return c("reshape", patches, [*places, c("mul", channels, window[0] * window[1])])
+
+
+@op("AvgPoolGrad AvgPool3DGrad")
+def _mean_pool_gradient(c: Call, shape: Value, dy: Value) -> Value:
+    dy, window, settings = _to_last(c, dy), _spatial(c, c["ksize"]), _settings(c)
+    ones = _to_last(c, c("fill", shape, c.like(dy, 1)))
+    shares = c("div", dy, c("pool", ones, kind="sum", window=window, **settings))
+    kernel = c("fill", [*window, 1, c.b.dim(dy, -1)], c.like(dy, 1))
+    return _from_last(c, c("conv_transpose", shares, kernel, c.dims(ones), **settings))
+
+
+@op("MaxPoolGrad MaxPool3DGrad")
+def _max_pool_gradient(c: Call, x: Value, y: Value, dy: Value) -> Value:
+    """Number the inputs from 1, so that padding is 0, and find each window's first maximum."""
+    x, y, dy = (_to_last(c, value) for value in (x, y, dy))
+    window, count = _spatial(c, c["ksize"]), c.reduce("prod", c("shape", x))
+    *places, channels = c.dims(y)
+
+    def by_window(value: Value) -> Value:
+        patches = c("patches", value, window=window, **_settings(c))
+        return c("reshape", patches, [*places, math.prod(window), channels])
+
+    numbers = by_window(c("reshape", c("add", c.arange(count), 1), c.dims(x)))
+    is_best = c("and", c("equal", by_window(x), c.expand(y, -2)), c("greater", numbers, 0))
+    first = c.reduce("min", c("where", is_best, numbers, count), -2)
+    flat = c("fill", [count], c.like(dy, 0))
+    flat = scatter(c, flat, c.expand(c("sub", first, 1), -1), dy, "add")
+    return _from_last(c, c("reshape", flat, c.dims(x)))
