@@ -14,6 +14,10 @@ _TAKEN = frozenset([*dir(builtins), *keyword.kwlist])
 _PLUMBING = re.compile(r"(read|readvariableop|resource|attributes|variable_value|value|)(_?\d+)?")
 _RESULT_NAMES = {
     "add": "total",
+    "all": "mask",
+    "any": "mask",
+    "abs": "magnitude",
+    "tanh": "activation",
     "and": "both",
     "concat": "joined",
     "concat_array": "joined",

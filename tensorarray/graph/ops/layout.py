@@ -200,6 +200,10 @@ def _tile_type(x: Value, repeats: Value) -> TensorType:
     return TensorType(x.dtype, tuple(product(pair) for pair in zip(x.shape, counts)))
 
 
+def _simplify_tile(_b: Builder, x: Value, repeats: Value) -> Value | None:
+    return x if x.rank is not None and items(repeats) == (1,) * x.rank else None
+
+
 def _pad_type(x: Value, before: Value, after: Value, value: Value, *, mode: str) -> TensorType:
     common_dtype(x, value)
     first, last = full_shape(before), full_shape(after)
@@ -264,7 +268,7 @@ OPS = [
         [1],
     ),
     Op("fill", "shape value", _fill_type, _fill_source, shape_operands=[0]),
-    Op("tile", "x repeats", _tile_type, "np.tile({x}, {repeats})", shape_operands=[1]),
+    Op("tile", "x repeats", _tile_type, "np.tile({x}, {repeats})", _simplify_tile, [1]),
     # `mode` is one of np.pad's: constant, reflect, symmetric, edge or wrap.
     Op(
         "pad",

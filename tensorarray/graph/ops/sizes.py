@@ -109,7 +109,12 @@ def _dims_type(*dims: Value) -> TensorType:
 
 
 def _simplify_dims(b: Builder, *dims: Value) -> Value | None:
-    plain = [b("cast", without_cast(dim), dtype=INT64) for dim in dims]
+    plain = [
+        b.dim_value(dim.symbol)
+        if dim.symbol and dim.dtype != INT64
+        else b("cast", without_cast(dim), dtype=INT64)
+        for dim in dims
+    ]
     return None if all(x is y for x, y in zip(plain, dims)) else b("dims", *plain)
 
 

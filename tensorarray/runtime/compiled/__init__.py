@@ -1,0 +1,53 @@
+"""What the compiled parts of generated code call.
+
+Converted folders rely on these names, so each keeps its behaviour in every later release. They
+trust their caller: the generated code checks every shape and index first.
+"""
+
+from ...kernels.lanes import (
+    absolute,
+    cast,
+    ceil,
+    exp,
+    floor,
+    lanes,
+    maximum,
+    minimum,
+    rint,
+    sigmoid,
+    sqrt,
+    tanh,
+    trunc,
+    where,
+)
+from .region import region
+from .tensors import empty, is_hole, locate, matmul, pack, reduce, scan, span, top_k, uniform, view
+
+__all__ = [
+    "absolute",
+    "cast",
+    "ceil",
+    "empty",
+    "exp",
+    "floor",
+    "is_hole",
+    "lanes",
+    "locate",
+    "matmul",
+    "maximum",
+    "minimum",
+    "pack",
+    "reduce",
+    "region",
+    "rint",
+    "scan",
+    "sigmoid",
+    "span",
+    "sqrt",
+    "tanh",
+    "top_k",
+    "trunc",
+    "uniform",
+    "view",
+    "where",
+]
