@@ -96,6 +96,16 @@ class Builder:
             self.blocks.pop()
             self._shared.pop()
 
+    @contextmanager
+    def outside(self, level: int) -> Iterator[None]:
+        """Add nodes to an enclosing block, ahead of the open loop or branch. Level 0 is the graph."""
+        blocks, shared = self.blocks, self._shared
+        self.blocks, self._shared = blocks[: level + 1], shared[: level + 1]
+        try:
+            yield
+        finally:
+            self.blocks, self._shared = blocks, shared
+
     def constant(self, contents: Any, dtype: Any = None, name: str = "") -> Value:
         contents = np.asarray(contents, dtype)
         if contents.dtype.kind in "SU":
