@@ -11,7 +11,8 @@ import ctypes
 import os
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -91,13 +92,19 @@ def _compile(function: Callable[..., Any]) -> Any:
     options = {"nopython": True, "error_model": "numpy", "_nrt": False}
     compiled: Any = CFunc(function, (tuple(arguments), result), {}, options)
     compiled._cache = cache_for(function, source_digest(Path(function.__code__.co_filename).parent))
-    # Kernels cannot be interpreted, so they compile even where the user's code does not.
+    with even_if_jit_is_disabled():
+        compiled.compile()
+    return compiled
+
+
+@contextmanager
+def even_if_jit_is_disabled() -> Iterator[None]:
+    """Code on raw memory cannot be interpreted, so it compiles even where the user's does not."""
     disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
     try:
-        compiled.compile()
+        yield
     finally:
         config.DISABLE_JIT = disabled
-    return compiled
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)

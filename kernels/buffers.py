@@ -23,7 +23,7 @@ def new_buffer(shape: Shape, itemsize: int, zeroed: int) -> int:
     """Return a meminfo with room for an array of this shape, or a fault."""
     items = 1.0
     for axis in range(shape.rank):
-        items *= shape.dims[axis]
+        items *= shape.dims[axis] if shape.dims[axis] >= 0 else MAX_BYTES
     count = count_of(shape.rank, shape.dims) * itemsize
     meminfo = _allocate_aligned(count, 64) if items * itemsize < MAX_BYTES else 0
     if not meminfo:

@@ -22,7 +22,7 @@ def source_digest(*folders: Path) -> str:
     return digest.hexdigest()
 
 
-class _Cache(FunctionCache):
+class SafeCache(FunctionCache):
     """Never fails: a damaged entry is compiled again, and a full disk only costs time."""
 
     def __init__(self, function: Callable[..., Any], digest: str) -> None:
@@ -45,8 +45,8 @@ class _Cache(FunctionCache):
             super().save_overload(sig, data)
 
 
-def cache_for(function: Callable[..., Any], digest: str) -> Any:
+def cache_for(function: Callable[..., Any], digest: str, kind: type = SafeCache) -> Any:
     try:
-        return _Cache(function, digest)
+        return kind(function, digest)
     except (RuntimeError, OSError):  # No folder can be written.
         return NullCache()

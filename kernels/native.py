@@ -30,17 +30,24 @@ def inlined(function: F) -> F:
 
 
 def declare(callee: Any, result: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    """Let compiled code call `callee`. Unlike an overload, this compiles nothing of its own."""
+    """Let compiled code call `callee`. Unlike an overload, this compiles nothing of its own.
+
+    `result(*types)` gives the result's type, or None to leave the call to other definitions.
+    """
 
     class Template(AbstractTemplate):
         key = callee
         prefer_literal = True
 
         def generic(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-            return None if keywords else signature(result(*args), *args)
+            returned = None if keywords else result(*args)
+            return None if returned is None else signature(returned, *args)
+
+        def get_impl_key(self, _signature: Any) -> Any:
+            return Template
 
     _typing.register_global(callee, types.Function(Template))
-    lower_builtin(callee, types.VarArg(types.Any))(emit)
+    lower_builtin(Template, types.VarArg(types.Any))(emit)
 
 
 def as_word(context: Any, builder: Any, type_: Any, value: Any) -> Any:

@@ -151,6 +151,12 @@ def _start_workers(pool: Pool) -> None:
     pool.threads = threads
 
 
+@inlined
+def thread_count() -> int:
+    """Return how many threads share a job. Before the first job this is an upper bound."""
+    return Pool(_pool()).threads or Pool(_pool()).limit
+
+
 @Kernel
 def run_parts(task: int, job: int, parts: int) -> None:
     """Run `task(job, part, parts)` for every part, on as many threads as are free.

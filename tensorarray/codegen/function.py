@@ -39,7 +39,7 @@ def tidy(code: str) -> str:
     return ast.unparse(ast.parse(code))
 
 
-def _is_true(value: Value) -> bool:
+def is_true(value: Value) -> bool:
     return bool(value.made_by("constant") and value.constant)
 
 
@@ -183,7 +183,7 @@ class FunctionWriter:
             self.names[old] = self.names[final] = name
             targets.append((name, old, new))
         flag = None
-        if not (_is_true(proceed) and _is_true(again)):
+        if not (is_true(proceed) and is_true(again)):
             flag = self.namespace.claim("proceed")
             yield tidy(f"{flag} = {self.text(proceed)}")
             targets.append((flag, None, again))

@@ -5,16 +5,20 @@ from __future__ import annotations
 import re
 import textwrap
 
+import numpy as np
+
 from ..errors import ModelError
-from ..graph.ir import Graph, Value
+from ..graph.ir import Block, Graph, Value
 from ..graph.names import Namespace, hint_for
 from ..graph.passes import finalize
 from ..graph.types import dtype_name
 from ..runtime.program import Port, Program
 from ..shape import without_symbols
+from .compiled.outline import Outline, optimize, outline
 from .function import FunctionWriter, indented
 
-RESERVED = ("np", "rt", "w", "TensorArray", "unstack", "split", "forward", "prepare")
+_LIBRARY = ("ModelError", "OutOfRangeError", "ShapeError", "TensorArray", "split", "unstack")
+_RESERVED = ("np", "rt", "jit", "math", "w", "forward", "prepare", *_LIBRARY)
 
 
 def generate(graph: Graph, *, jit: bool, fold: bool = True) -> Program:
@@ -24,44 +28,52 @@ def generate(graph: Graph, *, jit: bool, fold: bool = True) -> Program:
             f"the model needs ops that are not supported: {', '.join(map(ascii, missing))}.\n"
             "  Choose inputs and outputs that avoid them; `inspect --graph` shows where they are."
         )
-    graph = finalize(graph, fold=fold)
-    body = graph.body
-    namespace, weight_names = Namespace(RESERVED), Namespace()
-    names = {value: namespace.claim(hint_for(value)) for value in body.parameters}
-    signature = ", ".join(["w", *names.values()])
-    weights = {}
-    for node in body.nodes:
-        if node.op.name == "constant" and node.output.rank:
-            name = weight_names.claim(hint_for(node.output))
-            names[node.output], weights[name] = f"w.{name}", node.output.constant
-    lines = list(FunctionWriter(body, namespace, names).lines())
-    takes, gives = (", ".join(str(v.type) for v in vs) for vs in (body.parameters, body.results))
-    summary = f'"""({takes}) -> {gives}"""'
-    docstring = textwrap.wrap(summary, 96, break_long_words=False, break_on_hyphens=False)
-    code = "\n".join([f"def forward({signature}):", *indented([*docstring, *lines])])
+    graph = optimize(graph, fold=fold) if jit else finalize(graph, fold=fold)
+    body, weight_names = graph.body, Namespace()
+    constants = (node.output for node in body.nodes if node.op.name == "constant")
+    weights = {value: weight_names.claim(hint_for(value)) for value in constants if value.rank}
+    texts = {value: f"w.{name}" for value, name in weights.items()}
+    compiled = outline(graph, _RESERVED, texts) if jit else Outline()
+    forward = _forward(body, Namespace([*_RESERVED, *compiled.functions]), texts)
+    packing = [f"{packed} = jit.pack({matrix})" for packed, matrix in compiled.packed.items()]
+    prepare = ["def prepare(w):", *indented(['"""Runs once, as the model is opened."""', *packing])]
+    parts = [forward, *compiled.functions.values(), *(["\n".join(prepare)] if packing else [])]
+    code = "\n\n\n".join(parts)
     used = set(re.findall(r"\bw\.(\w+)", code))
     return Program(
         source=_header(code) + code + "\n",
-        weights={name: data for name, data in weights.items() if name in used and data is not None},
+        weights={name: np.asarray(x.constant) for x, name in weights.items() if name in used},
         inputs=tuple(map(_port, graph.inputs, body.parameters)),
         outputs=tuple(map(_port, graph.outputs, body.results)),
         state=tuple(graph.state.values()),
+        notes=tuple(compiled.notes),
     )
 
 
+def _forward(body: Block, namespace: Namespace, weights: dict[Value, str]) -> str:
+    names = {value: namespace.claim(hint_for(value)) for value in body.parameters}
+    signature = ", ".join(["w", *names.values()])
+    lines = list(FunctionWriter(body, namespace, names | weights).lines())
+    takes, gives = (", ".join(str(v.type) for v in vs) for vs in (body.parameters, body.results))
+    summary = f'"""({takes}) -> {gives}"""'
+    docstring = textwrap.wrap(summary, 96, break_long_words=False, break_on_hyphens=False)
+    return "\n".join([f"def forward({signature}):", *indented([*docstring, *lines])])
+
+
 def _header(code: str) -> str:
-    library = [
-        name
-        for name in ("TensorArray", "split", "unstack")
-        if re.search(rf"(?<![\w.]){name}\(", code)
-    ]
+    def uses(text: str) -> bool:
+        return bool(re.search(rf"(?<![\w.]){re.escape(text)}", code))
+
+    library = [name for name in _LIBRARY if uses(f"{name}(")]
     lines = [
         '"""Converted by tensorarray. `forward` takes the weights, the inputs and any state."""',
         "",
     ]
-    lines += ["import numpy as np", ""] if "np." in code else []
+    lines += ["import math", ""] if uses("math.") else []
+    lines += ["import numpy as np", ""] if uses("np.") else []
     lines += [f"from tensorarray import {', '.join(library)}"] if library else []
-    lines += ["from tensorarray import runtime as rt"] if "rt." in code else []
+    lines += ["from tensorarray import runtime as rt"] if uses("rt.") else []
+    lines += ["from tensorarray.runtime import compiled as jit"] if uses("jit.") else []
     return "\n".join(lines).rstrip() + "\n\n\n"
 
 

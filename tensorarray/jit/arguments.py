@@ -21,6 +21,12 @@ NUMBERS = (types.Number, types.Boolean)
 SEQUENCES = (types.List, types.ListType, types.BaseTuple)
 
 
+def named(operation: str, impl: Impl) -> Impl:
+    """Cached closures with one name and one signature would share one symbol when loaded."""
+    impl.__qualname__ += f"_{operation}"
+    return impl
+
+
 def is_none(type_: Any) -> bool:
     return type_ is None or isinstance(type_, types.NoneType) or getattr(type_, "value", 0) is None
 

@@ -24,6 +24,7 @@ from .arguments import (
     as_stored,
     is_none,
     misfit,
+    named,
     require_integer,
     require_integers,
     storing,
@@ -88,7 +89,7 @@ def _putting(operation: str, kernel: Any) -> Impl:
                 raise Failure(operation, status)
             return outcome(result, array, status, version, size)
 
-        return impl
+        return named(operation, impl)
 
     return method
 

@@ -22,6 +22,7 @@ from .arguments import (
     as_integers,
     as_stored,
     is_none,
+    named,
     require_integer,
     require_integers,
     require_out,
@@ -73,8 +74,8 @@ def _joining(operation: str) -> Impl:
     def function(arrays: Any, axis: Any = 0, out: Any = None) -> Impl:
         if isinstance(arrays, TensorArrayType):
             if stacking:
-                return lambda arrays, axis=0, out=None: arrays.stack(axis, out)
-            return lambda arrays, axis=0, out=None: arrays.concat(axis, out)
+                return named(operation, lambda arrays, axis=0, out=None: arrays.stack(axis, out))
+            return named(operation, lambda arrays, axis=0, out=None: arrays.concat(axis, out))
         require_integer(axis, f"{operation}: axis")
         dtype, rank = _item_type(operation, arrays)
         result = types.Array(dtype, max(rank + stacking, 1), "C")
@@ -106,7 +107,7 @@ def _joining(operation: str) -> Impl:
             free(views)
             raise Failure(operation, status)
 
-        return impl
+        return named(operation, impl)
 
     return function
 

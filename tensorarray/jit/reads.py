@@ -20,6 +20,7 @@ from .arguments import (
     as_integers,
     is_none,
     literal_flag,
+    named,
     require_integer,
     require_integers,
     require_out,
@@ -120,9 +121,9 @@ def _joining(operation: str) -> Impl:
             raise Failure(operation, status)
 
         if is_none(out):
-            return impl
+            return named(operation, impl)
         require_out(operation, out, array.dtype)
-        return into
+        return named(operation, into)
 
     return method
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..array import warn_of_dropped_writes
 from ..errors import ModelError, TensorArrayError
 from .ports import accept, own_name, release, unknown_name
 from .program import Program, read_program
@@ -100,6 +101,7 @@ class Model:
         return tuple([release(port, x, held) for port, x in zip(self._program.outputs, results)])
 
     def _call(self, arguments: list[Any]) -> tuple[Any, ...]:
+        warning = warn_of_dropped_writes.set(False)
         try:
             with np.errstate(all="ignore"):
                 results = self._forward(self._weights, *arguments)
@@ -114,6 +116,8 @@ class Model:
                 list(np.shape(x)) for x in arguments[: len(self.inputs)] if hasattr(x, "shape")
             ]
             raise ModelError(f"the model failed on inputs of shapes {shapes}: {error}") from error
+        finally:
+            warn_of_dropped_writes.reset(warning)
         return (results,) if len(self.outputs) + len(self._state) == 1 else results
 
 

@@ -20,8 +20,9 @@ from ...kernels.lanes import (
     trunc,
     where,
 )
-from .region import region
-from .tensors import empty, is_hole, locate, matmul, pack, reduce, scan, span, top_k, uniform, view
+from . import holes  # noqa: F401
+from .regions import region
+from .tensors import empty, locate, matmul, pack, reduce, reshaped, scan, span, top_k, uniform
 
 __all__ = [
     "absolute",
@@ -30,7 +31,6 @@ __all__ = [
     "empty",
     "exp",
     "floor",
-    "is_hole",
     "lanes",
     "locate",
     "matmul",
@@ -39,6 +39,7 @@ __all__ = [
     "pack",
     "reduce",
     "region",
+    "reshaped",
     "rint",
     "scan",
     "sigmoid",
@@ -48,6 +49,5 @@ __all__ = [
     "top_k",
     "trunc",
     "uniform",
-    "view",
     "where",
 ]

@@ -21,7 +21,6 @@ from ...kernels.buffers import new_buffer
 from ...kernels.cpython import Entry
 from ...kernels.matmul import LINE
 from ...kernels.native import WORD, as_word, call, declare, inlined
-from ...storage import reading
 from ...storage.failure import AllocationError
 
 _pack = Entry(products.pack)
@@ -109,7 +108,7 @@ def empty(c: _Call) -> Any:
 
 
 @_compiled(lambda x, shape: x.copy(ndim=len(shape)))
-def view(c: _Call) -> Any:
+def reshaped(c: _Call) -> Any:
     """(x, shape): the same items in another shape."""
     c.context.nrt.incref(c.builder, c.sig.args[0], c.args[0])
     meminfo = c.array(0).meminfo
@@ -179,13 +178,6 @@ def top_k(c: _Call) -> None:
 def uniform(c: _Call) -> None:
     """(out): fill with random numbers from 0 up to 1."""
     c.kernel(sampling.uniform, c.data(0), c.product(c.dims(0)), WORD(c.dtype(0).itemsize))
-
-
-@_compiled(lambda *_: types.boolean)
-def is_hole(c: _Call) -> Any:
-    """(array, index)"""
-    result = reading.is_hole.emit_call(c.context, c.builder, c.sig.args, c.args)
-    return c.builder.icmp_signed("!=", result, WORD(0))
 
 
 @inlined

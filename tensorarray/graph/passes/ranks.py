@@ -1,0 +1,73 @@
+"""Compiled code needs ranks, and old graphs often declare none for an input.
+
+Where a loop suffers from that, the graph gets a second copy for the lowest ranks that make sense,
+and chooses between the two as it runs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from itertools import product
+
+from ...errors import ModelError
+from ..ir import Block, Graph, Node, Value
+from ..rewrite import Rewriter
+from .prune import prune
+
+_HIGHEST_RANK = 4
+_MOST_TRIES = 30
+
+
+def _has_rankless_loop(block: Block) -> bool:
+    loops = (node for node in block.walk() if node.op.name == "loop")
+    inner = (value for loop in loops for node in loop.walk() for value in node.outputs)
+    return any(value.rank is None and not value.is_array for value in inner)
+
+
+def with_likely_ranks(graph: Graph, *, fold: bool) -> Graph:
+    inputs = graph.body.parameters[: len(graph.inputs)]
+    unknown = [value for value in inputs if value.rank is None and not value.is_array]
+    if not unknown or len(unknown) > 6 or not _has_rankless_loop(graph.body):
+        return graph
+    for ranks in sorted(product(range(_HIGHEST_RANK + 1), repeat=len(unknown)), key=sum)[
+        :_MOST_TRIES
+    ]:
+        guesser = _Guesser(graph, fold=fold)
+        guesser.ranks = dict(zip(unknown, ranks))
+        try:
+            guessed = guesser.run()
+        except ModelError:
+            continue
+        if not _has_rankless_loop(guesser.likely):
+            return prune(guessed)
+    return graph
+
+
+class _Guesser(Rewriter):
+    ranks: dict[Value, int]
+    likely: Block
+    _prefix = ""
+
+    def node(self, node: Node) -> Sequence[Value]:
+        with self.b.at(self._prefix + node.origin):  # Each copy's arrays need their own origins.
+            return super().node(node)
+
+    def block(self, block: Block, *parameters: Value) -> list[Value]:
+        if block is not self.graph.body:
+            return super().block(block, *parameters)
+        b, given, copy = self.b, {old: self.new[old] for old in self.ranks}, super().block
+
+        def likely() -> list[Value]:
+            self.likely, self._prefix = b.blocks[-1], ""
+            for old, rank in self.ranks.items():
+                self.new[old] = b("ensure_shape", given[old], [-1] * rank)
+            return copy(block)
+
+        def general() -> list[Value]:
+            self.new.update(given)
+            self._prefix = "any_rank/"
+            return copy(block)
+
+        tests = [b("equal", b.dim(b("shape", given[x]), 0), rank) for x, rank in self.ranks.items()]
+        return b.branch(reduce(lambda x, y: b("and", x, y), tests), likely, general)
