@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from ..errors import ModelError, ShapeError
 from ..shape import Shape, format_shape, merge
@@ -20,17 +23,21 @@ class Request:
     signature: str | None = None
     trust: bool = False
     fold: bool = True
+    dtypes: dict[str, np.dtype] = field(default_factory=dict)  # For inputs that a file gives none.
 
 
 def make_request(inputs: Any, outputs: Any, signature: str | None, trust: bool) -> Request:
     """Check and normalise the arguments of `load`, `convert` and `inspect`."""
-    pins = None
+    pins, dtypes = None, {}
     if inputs is not None:
         pins = dict.fromkeys(_names("inputs", inputs))
         if isinstance(inputs, Mapping):
-            pins = {name: _shape(name, shape) for name, shape in inputs.items()}
+            for name, given in inputs.items():
+                if isinstance(given, str | type | np.dtype):
+                    dtypes[name], given = _typed(name, given)
+                pins[name] = _shape(name, given)
     names = None if outputs is None else _names("outputs", outputs)
-    return Request(pins or None, names or None, signature, trust)
+    return Request(pins or None, names or None, signature, trust, dtypes=dtypes)
 
 
 def pinned(name: str, own: Shape, asked: Shape) -> Shape:
@@ -51,6 +58,22 @@ def _names(role: str, given: Any) -> tuple[str, ...]:
     if len(set(names)) < len(names):
         raise ModelError(f"{role} must not repeat a name, but got {list(names)}")
     return names
+
+
+def _typed(name: str, given: Any) -> tuple[np.dtype, list[int | None] | None]:
+    """Read a dtype, or a type as `inspect` prints it: `int64[?, 3]`."""
+    text = isinstance(given, str) and re.fullmatch(r"(\w+)\[([\d?, ]*)\]", given)
+    try:
+        dtype = np.dtype(text[1] if text else given)
+        if dtype.kind in "biufc":
+            words = text[2].replace(",", " ").split() if text else None
+            return dtype, words and [None if word == "?" else int(word) for word in words]  # type: ignore[return-value]
+    except (TypeError, ValueError, SyntaxError):
+        pass
+    raise ModelError(
+        f"the shape of input {name!r} must be like (1, None, 10), or with a dtype like "
+        f"'int64[?, 10]', but got {given!r}"
+    )
 
 
 def _shape(name: str, given: Any) -> Shape:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,72 @@ def own_name(name: str, known: Sequence[str]) -> str:
     return next((spelling for spelling in spellings if spelling in known), name)
 
 
+def bind(ports: Sequence[Port], args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    """Return a call's inputs, checked and in order. A tuple may come whole or in its parts."""
+    if not named and len(args) == len(ports) and not any(port.path for port in ports):
+        return list(map(accept, ports, args))
+    names = [port.name for port in ports]
+    given: dict[str, Any] = {}
+    for value in args:
+        if len(given) < len(ports):
+            port = ports[len(given)]
+            is_whole = port.path and not any(port.path) and _is_whole(port, value)
+            given |= _parts(ports, port.argument, value) if is_whole else {port.name: value}
+        else:
+            given[f"\0{len(given)}"] = value  # Only counted.
+    for name, value in named.items():
+        full = own_name(name, names)
+        parts = {full: value} if full in names else _parts(ports, name, value)
+        if not parts:
+            raise unknown_name("input", name, names)
+        if twice := parts.keys() & given.keys():
+            raise ModelError(f"input {min(twice)!r} was given twice")
+        given |= parts
+    missing = [port.name for port in ports if port.name not in given and not port.has_default]
+    if missing or len(given) > len(ports):
+        raise ModelError(
+            f"the model takes {len(ports)} input(s), {names}, but got {len(given)}"
+            + (f"; missing: {missing}" if missing else "")
+        )
+    return [accept(port, given.get(port.name, port.default)) for port in ports]
+
+
+def _is_whole(port: Port, value: Any) -> bool:
+    """Whether `value` is the tuple that `port` is the first part of, and not that part itself."""
+    if value is None or isinstance(value, tuple):
+        return True
+    for _ in port.path:
+        if not isinstance(value, list) or not value:
+            return False
+        value = value[0]
+    return (
+        isinstance(value, list)
+        if port.kind == "array" and not port.optional
+        else hasattr(value, "shape")
+    )
+
+
+def _parts(ports: Sequence[Port], argument: str | None, value: Any) -> dict[str, Any]:
+    own = [port for port in ports if port.argument == argument]
+    parts = {}
+    for port in own:
+        part = value
+        for depth, position in enumerate(port.path):
+            if part is None:
+                break
+            length = 1 + max(p.path[depth] for p in own if p.path[:depth] == port.path[:depth])
+            if not isinstance(part, tuple | list) or len(part) != length:
+                got = len(part) if isinstance(part, tuple | list) else type(part).__name__
+                raise ModelError(f"input {argument!r} must hold {length} item(s), but got {got}")
+            part = part[position]
+        parts[port.name] = part
+    return parts
+
+
 def accept(port: Port, value: Any) -> Any:
     """Return `value` as the input that `port` describes."""
+    if port.optional:
+        value = [] if value is None else [value]
     if port.kind == "tensor":
         return _tensor(port, value)
     if not isinstance(value, TensorArray | Sequence | np.ndarray):
@@ -61,15 +125,28 @@ def _tensor(port: Port, value: Any) -> Any:
     dtype, shape = port.numpy_dtype, port.shape
     if type(value) is not np.ndarray or value.dtype != dtype or dtype.hasobject:
         try:
-            value = _strings(value) if dtype.hasobject else converted(as_array(value), dtype)
+            value = _strings(value) if dtype.hasobject else _numbers(port, value)
         except (DTypeError, ShapeError) as error:
-            raise InputDTypeError(f"input {port.name!r} must be {port.dtype}: {error}") from None
+            advice = (
+                f". To choose its dtype, load with inputs={{{port.name!r}: 'int64'}} or the like"
+            )
+            raise InputDTypeError(
+                f"input {port.name!r} must be {port.dtype}: {error}{advice if port.assumed else ''}"
+            ) from None
     if shape not in (None, value.shape) and not _fits(value.shape, shape or ()):
         raise InputShapeError(
             f"input {port.name!r} must have the shape {format_shape(shape)}, "
             f"but it has {format_shape(value.shape)}"
         )
     return value if value.ndim or dtype.hasobject else value[()]
+
+
+def _numbers(port: Port, value: Any) -> np.ndarray:
+    given = as_array(value)
+    result = converted(given, port.numpy_dtype)
+    if port.assumed and given.dtype.kind in "iu" and (result.astype(given.dtype) != given).any():
+        raise DTypeError(f"it would round these {given.dtype} values")
+    return result
 
 
 def _fits(actual: tuple[int, ...], shape: tuple[int | None, ...]) -> bool:

@@ -40,6 +40,12 @@ class Port:
     dtype: str
     shape: tuple[int | None, ...] | None
     kind: str = "tensor"  # Or "array".
+    argument: str | None = None  # The tuple or list that this input is a part of,
+    path: tuple[int, ...] = ()  # and the indices that lead to it.
+    optional: bool = False  # Takes None or one value, and holds them as an array of 0 or 1.
+    has_default: bool = False
+    default: Any = None  # Numbers, in lists for a tensor.
+    assumed: bool = False  # The source gives no dtype, so `dtype` is the likely one.
 
     @property
     def numpy_dtype(self) -> np.dtype:
@@ -112,7 +118,8 @@ def is_converted(folder: Path) -> bool:
 
 def _ports(entries: list[dict[str, Any]]) -> tuple[Port, ...]:
     shapes = [None if entry["shape"] is None else tuple(entry["shape"]) for entry in entries]
-    return tuple(replace(Port(**entry), shape=shape) for entry, shape in zip(entries, shapes))
+    ports = (Port(**entry) for entry in entries)
+    return tuple(replace(p, shape=shape, path=tuple(p.path)) for p, shape in zip(ports, shapes))
 
 
 def read_program(folder: Path) -> Program:
