@@ -125,10 +125,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _parse_input(text: str) -> tuple[str, list[int | None] | None]:
+def _parse_input(text: str) -> tuple[str, list[int | None] | str | None]:
     name, equals, shape = text.rpartition("=")
     if not equals:
         return text, None
+    if re.match(r"(?i)(?!none|null)[a-z]", shape.strip()):  # A dtype, as in `int64[?,3]`.
+        return name.strip(), shape.strip()
     body = shape.strip().lstrip("[(").rstrip("])").strip().removesuffix(",")
     words = re.split(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+", body) if body else []
     if not all(re.fullmatch(r"[0-9]+|\?|-1|none|null", word.lower()) for word in words):

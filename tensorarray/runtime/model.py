@@ -15,7 +15,7 @@ import numpy as np
 
 from ..array import warn_of_dropped_writes
 from ..errors import ModelError, TensorArrayError
-from .ports import accept, own_name, release, unknown_name
+from .ports import bind, release
 from .program import Program, read_program
 
 _PICKLE_VERSION = 1
@@ -71,21 +71,7 @@ class Model:
         return _unpickle, (_PICKLE_VERSION, self._program, self._state)
 
     def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> list[Any]:
-        given = dict(zip(self.inputs, args))
-        for name, value in named.items():
-            full = own_name(name, self.inputs)
-            if full not in self.inputs:
-                raise unknown_name("input", name, self.inputs)
-            if full in given:
-                raise ModelError(f"input {full!r} was given twice")
-            given[full] = value
-        if len(args) + len(named) != len(self.inputs):
-            missing = [name for name in self.inputs if name not in given]
-            raise ModelError(
-                f"the model takes {len(self.inputs)} input(s), {list(self.inputs)}, but got "
-                f"{len(args) + len(named)}" + (f"; missing: {missing}" if missing else "")
-            )
-        return [accept(port, given[port.name]) for port in self._program.inputs]
+        return bind(self._program.inputs, args, named)
 
     def _run(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         inputs = self._bind(args, named)

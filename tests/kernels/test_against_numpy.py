@@ -1,30 +1,14 @@
 """Every path of the kernels against NumPy, with each buffer flush against a forbidden page."""
 
-import ctypes
-import mmap
-
 import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from tensorarray import DTypeError, ShapeError, TensorArray, concat, split, stack, unstack
+from tests.support.guards import guarded
 
 DTYPES = ["u1", "f2", "f4", "f8", "c16", "V3", ml_dtypes.bfloat16]
-_protect = ctypes.CDLL(None).mprotect
-
-
-def guarded(rng, shape, dtype):
-    """Return random bytes that start just after, or end just before, a page that faults."""
-    count, page = int(np.prod(shape)) * np.dtype(dtype).itemsize, mmap.PAGESIZE
-    inner = -(-count // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
-    for start in (0, page + inner):
-        assert _protect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), 0) == 0
-    data = memory[page : page + inner]
-    data = data[inner - count :] if rng.random() < 0.7 else data[:count]
-    data[:] = np.frombuffer(rng.bytes(count), np.uint8)
-    return data.view(dtype).reshape(shape)
 
 
 def with_any_strides(rng, shape, dtype):

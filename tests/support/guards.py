@@ -1,0 +1,21 @@
+"""Buffers that turn a stray read or write into a crash."""
+
+import ctypes
+import mmap
+
+import numpy as np
+
+_protect = ctypes.CDLL(None).mprotect
+
+
+def guarded(rng, shape, dtype):
+    """Return random bytes that start just after, or end just before, a page that faults."""
+    count, page = int(np.prod(shape)) * np.dtype(dtype).itemsize, mmap.PAGESIZE
+    inner = -(-count // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    for start in (0, page + inner):
+        assert _protect(ctypes.c_void_p(memory.ctypes.data + start), ctypes.c_size_t(page), 0) == 0
+    data = memory[page : page + inner]
+    data = data[inner - count :] if rng.random() < 0.7 else data[:count]
+    data[:] = np.frombuffer(rng.bytes(count), np.uint8)
+    return data.view(dtype).reshape(shape)
