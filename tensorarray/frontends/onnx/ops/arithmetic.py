@@ -1,0 +1,114 @@
+"""Arithmetic, comparisons, logic and casts, element by element."""
+
+from __future__ import annotations
+
+from functools import partial, reduce
+
+from ....graph.ir import Value
+from ....graph.types import FLOAT32, FLOAT64, STRING
+from ..call import Call, OpTable, is_count
+from ..protos import Unsupported, decode_dtype
+
+op = OpTable()
+
+_UNARY = {
+    **{name: name.lower() for name in "Abs Neg Sign Not IsNaN Ceil Floor Reciprocal".split()},
+    **{name: name.lower() for name in "Exp Expm1 Log Log1p Sqrt Sin Cos Tan Sinh Cosh".split()},
+    **{name: f"arc{name[1:]}" for name in "Asin Acos Atan Asinh Acosh Atanh".split()},
+    "Round": "rint",
+    "BitwiseNot": "invert",
+}
+_BINARY = {
+    **{name: name.lower() for name in "Add Sub Mul And Or Equal Less Greater".split()},
+    "LessOrEqual": "less_equal",
+    "GreaterOrEqual": "greater_equal",
+    "Xor": "not_equal",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+}
+_VARIADIC = {"Sum": "add", "Max": "maximum", "Min": "minimum"}
+
+
+def _aligned(c: Call, x: Value, y: Value) -> Value:
+    """Before opset 7, `axis` says where among the axes of `x` those of `y` begin."""
+    if not c["broadcast"] or c["axis"] is None:
+        return y
+    return c.b.index(y, ..., *[None] * (c.rank(x) - c.axis(x, c["axis"]) - c.rank(y)))
+
+
+def _is_integer(x: Value) -> bool:
+    return x.dtype.kind in "iu"
+
+
+op(" ".join(_UNARY))(lambda c, x: c(_UNARY[c.node.op], x))
+op(" ".join(_BINARY))(lambda c, x, y: c(_BINARY[c.node.op], x, _aligned(c, x, y)))
+op(" ".join(_VARIADIC))(lambda c, *xs: reduce(partial(c, _VARIADIC[c.node.op]), xs))
+op("Mean")(lambda c, *xs: c("div", reduce(partial(c, "add"), xs), len(xs)))
+op("Div")(lambda c, x, y: c("trunc_div" if _is_integer(x) else "div", x, _aligned(c, x, y)))
+op("Mod")(lambda c, x, y: c("fmod" if c["fmod"] else "mod", x, y))
+op("Where")(lambda c, condition, x, y: c("where", condition, x, y))
+op("Erf")(lambda c, x: c.cast(c("erf", c.cast(x, FLOAT64) if _is_integer(x) else x), x.dtype))
+op("BitCast")(lambda c, x: c("bitcast", x, dtype=decode_dtype(c["to"])))
+
+
+@op("BitShift")
+def _shift(c: Call, x: Value, y: Value) -> Value:
+    return c(c.choice("direction", {"LEFT": "left_shift", "RIGHT": "right_shift"}), x, y)
+
+
+@op("Pow")
+def _power(c: Call, x: Value, y: Value) -> Value:
+    y = _aligned(c, x, y)
+    if y.rank == 0 and y.constant is not None and y.constant == 2:
+        return c("square", x)
+    if not _is_integer(x) or (_is_integer(y) and is_count(y)):
+        return c("pow", x, c.cast(y, x.dtype))
+    return c.cast(c("pow", c.cast(x, FLOAT64), c.cast(y, FLOAT64)), x.dtype)
+
+
+@op("Clip")
+def _clip(c: Call, x: Value, low: Value | None = None, high: Value | None = None) -> Value:
+    for name, bound in (
+        ("maximum", c.operand(low, "min", FLOAT32)),
+        ("minimum", c.operand(high, "max", FLOAT32)),
+    ):
+        x = c(name, x, c.cast(c.scalar(bound), x.dtype)) if bound else x
+    return x
+
+
+@op("IsInf")
+def _is_infinite(c: Call, x: Value) -> Value:
+    result = c("isinf", x)
+    for name, other_side in (("detect_positive", "less"), ("detect_negative", "greater")):
+        result = result if c[name] else c("and", result, c(other_side, x, 0))
+    return result
+
+
+@op("Cast CastLike", ignores="saturate round_mode")  # They concern only 8-bit floats.
+def _cast(c: Call, x: Value, like: Value | None = None) -> Value:
+    dtype = like.dtype if like else decode_dtype(c["to"])
+    if (dtype == STRING) == (x.dtype == STRING):
+        return c.cast(x, dtype)
+    if x.dtype == STRING and dtype.kind in "iuf":
+        function = "float" if dtype.kind == "f" else "integer"
+        return c("map_strings", x, function=function, dtype=dtype)
+    if _is_integer(x):
+        return c("map_strings", x, function="decimal", dtype=STRING)
+    raise Unsupported(
+        f"a cast between strings and {(dtype if x.dtype == STRING else x.dtype).name}"
+    )
+
+
+@op("StringConcat")
+def _join_strings(c: Call, x: Value, y: Value) -> Value:
+    return c("map_strings", c.like(x, b""), x, y, function="join", dtype=STRING)
+
+
+@op("Shrink")
+def _shrink(c: Call, x: Value) -> Value:
+    wide = c.cast(x, FLOAT64) if _is_integer(x) else x
+    upper = c("where", c("greater", wide, c["lambd"]), c("sub", wide, c["bias"]), 0)
+    return c.cast(
+        c("where", c("less", wide, -c["lambd"]), c("add", wide, c["bias"]), upper), x.dtype
+    )

@@ -1,0 +1,117 @@
+"""Ops that pick or place elements by position."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ....errors import ShapeError
+from ....graph.ir import Value
+from ..call import Call, OpTable, is_count
+from ..protos import Unsupported
+
+op = OpTable()
+
+_ENDS = (2**31 - 1, 2**63 - 1)  # As a stop, these mean the far end in either direction.
+_COMBINERS = {"none": "set", **{name: name for name in ("add", "sub", "mul", "min", "max")}}
+
+
+@op("Gather")
+def _gather(c: Call, x: Value, indices: Value) -> Value:
+    return c("take", x, indices, axis=c["axis"], wrap=not is_count(indices))
+
+
+@op("Slice")
+def _slice(c: Call, x: Value, *operands: Any) -> Value:
+    starts, stops, axes, steps = (*operands, *[None] * 4)[:4]
+    starts, stops, axes = map(c.operand, (starts, stops, axes), ("starts", "ends", "axes"))
+    places = c.integers(axes) if axes else range(len(c.items(starts)))
+    if len({c.axis(x, axis) if x.rank else axis for axis in places}) < len(places):
+        raise ShapeError(f"the axes to slice must differ, but they are {list(places)}")
+    bounds = [c.items(c.cast(v), len(places)) for v in (starts, stops, steps) if v]
+    for axis, start, stop, *step in zip(places, *bounds):
+        if step and not is_count(step[0]):
+            # Going backwards from before the first element, ONNX still takes that element.
+            if not is_count(start) and start.as_dim != -1:
+                start = c("maximum", start, c("neg", c.b.dim(x, axis)))
+            is_far = isinstance(stop.as_dim, int) and stop.as_dim <= -_ENDS[0]
+            if stop.as_dim in _ENDS or (is_far and step[0].constant is not None):
+                stop = None
+        x = c.pick(x, axis, slice(start, stop, *step))
+    return x
+
+
+def _coordinates(c: Call, x: Value, indices: Value) -> Value:
+    """Return each index with its own position along the other axes, as the last axis."""
+    indices = c.cast(c.ranked(indices, c.rank(x)) if x.rank else indices)
+    dims = c.dims(indices)
+    grids = [c.along(c.arange(dim), axis, len(dims)) for axis, dim in enumerate(dims)]
+    grids[c.axis(indices, c["axis"])] = indices
+    return c("stack", *(c("broadcast_to", grid, dims) for grid in grids), axis=-1)
+
+
+@op("GatherElements")
+def _gather_elements(c: Call, x: Value, indices: Value) -> Value:
+    where = _coordinates(c, x, indices)
+    return c("gather_nd", c.ranked(x, c.rank(where) - 1), where, batch_dims=0, wrap=True)
+
+
+@op("GatherND")
+def _gather_nd(c: Call, x: Value, indices: Value) -> Value:
+    return c("gather_nd", x, indices, batch_dims=c.get("batch_dims", 0), wrap=True)
+
+
+@op("ScatterND")
+def _scatter_nd(c: Call, x: Value, indices: Value, updates: Value) -> Value:
+    combine = c.choice("reduction", _COMBINERS, "none")
+    return c("scatter_nd", x, indices, updates, combine=combine, wrap=True)
+
+
+@op("Scatter ScatterElements")
+def _scatter_elements(c: Call, x: Value, indices: Value, updates: Value) -> Value:
+    return _scatter_nd(c, x, _coordinates(c, x, indices), updates)
+
+
+@op("TensorScatter")
+def _update_cache(c: Call, cache: Value, update: Value, starts: Value | None = None) -> Value:
+    axis = c.axis(cache, c["axis"])
+    rows, news = (c.move_axis(x, axis, 1) for x in (cache, update))
+    dims = c.dims(news)[:2]
+    places = c.arange(dims[1])
+    places = c("add", c.along(starts, 0, 2), places) if starts else places
+    if c.choice("mode", {"linear": False, "circular": True}):
+        places = c("mod", places, c.b.dim(rows, 1))
+    grids = (c("broadcast_to", grid, dims) for grid in (c.along(c.arange(dims[0]), 0, 2), places))
+    result = c("scatter_nd", rows, c("stack", *grids, axis=-1), news, combine="set", wrap=False)
+    return c.move_axis(result, 1, axis)
+
+
+@op("NonZero")
+def _nonzero(c: Call, x: Value) -> Value:
+    if x.dtype.hasobject:
+        raise Unsupported("strings")
+    return c("transpose", c("argwhere", c("reshape", x, [1]) if x.rank == 0 else x), axes=(1, 0))
+
+
+@op("Compress")
+def _compress(c: Call, x: Value, condition: Value) -> Value:
+    kept = c.pick(c("argwhere", c.ranked(condition, 1)), 1, 0)
+    return c("take", c("reshape", x, [-1]) if c["axis"] is None else x, kept, axis=c["axis"] or 0)
+
+
+@op("Trilu")
+def _triangle(c: Call, x: Value, k: Value | None = None) -> Value:
+    rows, columns = (c.arange(c.b.dim(x, axis)) for axis in (-2, -1))
+    diagonals = c("sub", columns, c.along(rows, 0, 2))
+    kept = c("greater_equal" if c["upper"] else "less_equal", diagonals, c.scalar(k) if k else 0)
+    return c("where", kept, x, c.like(x, 0))
+
+
+@op("ReverseSequence")
+def _reverse(c: Call, x: Value, lengths: Value) -> Value:
+    if {c["batch_axis"], c["time_axis"]} != {0, 1}:
+        raise ShapeError("batch_axis and time_axis must be 0 and 1, in either order")
+    rows = c.move_axis(x, c["batch_axis"], 0)
+    times, ends = c.arange(c.b.dim(rows, 1)), c.along(c.ranked(lengths, 1), 0, 2)
+    sources = c("where", c("less", times, ends), c("sub", c("sub", ends, 1), times), times)
+    picked = c("gather_nd", rows, c("expand_dims", sources, axis=2), batch_dims=1, wrap=False)
+    return c.move_axis(c("ensure_shape", picked, c("shape", rows)), 0, c["batch_axis"])

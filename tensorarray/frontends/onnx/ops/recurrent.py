@@ -1,0 +1,98 @@
+"""Recurrent layers, which become ordinary loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from ....errors import ShapeError
+from ....graph.ir import Value
+from ...recurrent import GRU, LSTM, RNN, Activation, Cell, Weights, layer
+from ..call import Call, OpTable
+from ..protos import Unsupported
+from .activations import NAMED
+
+op = OpTable()
+
+_CELLS: dict[str, tuple[type[Cell], tuple[str, ...]]] = {
+    "RNN": (RNN, ("Tanh",)),
+    "GRU": (GRU, ("Sigmoid", "Tanh")),
+    "LSTM": (LSTM, ("Sigmoid", "Tanh", "Tanh")),
+}
+_REVERSED = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}
+
+
+def _activations(c: Call, directions: int) -> list[list[Activation]]:
+    """Each function takes the next alpha and beta, if it has such a parameter."""
+    usual = _CELLS[c.node.op][1]
+    names = c["activations"] or usual * directions
+    if len(names) < len(usual) * directions:
+        raise ShapeError(f"expected {len(usual) * directions} activations, but got {list(names)}")
+    known = {name.lower(): entry for name, entry in NAMED.items()}
+    given = {key: iter(c[f"activation_{key}"] or ()) for key in ("alpha", "beta")}
+    functions: list[Activation] = []
+    for name in names:
+        if name.lower() not in known:
+            raise Unsupported(f"the activation {name!r}")
+        function, defaults = known[name.lower()]
+        functions.append(partial(function, **{k: next(given[k], v) for k, v in defaults.items()}))
+    return [functions[i * len(usual) : (i + 1) * len(usual)] for i in range(directions)]
+
+
+def _cell(
+    c: Call, weights: Weights, activations: Sequence[Activation], peepholes: Value | None
+) -> Cell:
+    clip = c["clip"]
+    if c.node.op == "RNN":
+        return RNN(weights, activations[0], clip=clip)
+    if c.node.op == "GRU":
+        return GRU(weights, "zrn", bool(c["linear_before_reset"]), activations, clip=clip)
+    by_gate = peepholes and dict(zip("iof", _parts(c, peepholes, 3)))
+    return LSTM(weights, "iofg", activations, by_gate, coupled=bool(c["input_forget"]), clip=clip)
+
+
+def _parts(c: Call, vector: Value, count: int) -> tuple[Value, ...]:
+    return c("split", vector, *[c("floor_div", c.b.dim(vector, 0), count)] * count, axis=0)
+
+
+@op("RNN GRU LSTM", ignores="output_sequence")
+def _recurrent(c: Call, x: Value, w: Value, r: Value, *optional: Any) -> list[Value]:
+    bias, lengths, first_h, first_c, peepholes = (*optional, *[None] * 5)[:5]
+    reverses, batch_first = c.choice("direction", _REVERSED), c["layout"]
+    count, units = len(reverses), c["hidden_size"] or c.b.dim(c.ranked(r, 3), 2)
+    columns = c("mul", units, _CELLS[c.node.op][0].gates)
+    w, r = c("ensure_shape", w, [count, columns, -1]), c("ensure_shape", r, [count, columns, units])
+    bias = bias and c("ensure_shape", bias, [count, c("mul", columns, 2)])
+    peepholes = peepholes and c("ensure_shape", peepholes, [count, c("mul", units, 3)])
+
+    def swapped(tensor: Value) -> Value:
+        return c.move_axis(c.ranked(tensor, 3), 1 if batch_first else 0, 0)
+
+    x = swapped(x)
+    initial = [s and c("ensure_shape", swapped(s), [count, -1, -1]) for s in (first_h, first_c)]
+    if lengths:
+        fits = c(
+            "and", c("greater_equal", lengths, 0), c("less_equal", c.cast(lengths), c.b.dim(x, 0))
+        )
+        c("assert", fits, message="a sequence length is negative or longer than the input")
+    results = []
+    for side, (reverse, activations) in enumerate(zip(reverses, _activations(c, count))):
+        matrices = [c("transpose", c.b.index(m, side), axes=(1, 0)) for m in (w, r)]
+        weights = Weights(*matrices, *(_parts(c, c.b.index(bias, side), 2) if bias else ()))
+        cell = _cell(c, weights, activations, peepholes and c.b.index(peepholes, side))
+        with c.b.at(c.b.origin + ("/reverse" if side else "")):
+            state = [s and c.b.index(s, side) for s in initial]
+            y, last = layer(c.b, cell, x, state, reverse=reverse, lengths=lengths)
+        if lengths:  # onnxruntime gives a row without steps no state at all.
+            started = c.along(c("greater", lengths, 0), 0, 2)
+            last = tuple(c("where", started, s, c.like(s, 0)) for s in last)
+        results.append((y, *last))
+    y, *states = (_joined(c, parts, 1 if i == 0 else 0) for i, parts in enumerate(zip(*results)))
+    return [c.move_axis(y, 2, 0) if batch_first else y, *map(swapped, states)]
+
+
+def _joined(c: Call, directions: Sequence[Value], axis: int) -> Value:
+    if len(directions) == 1:
+        return c("expand_dims", directions[0], axis=axis)
+    return c("stack", *directions, axis=axis)

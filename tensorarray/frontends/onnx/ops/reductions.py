@@ -1,0 +1,109 @@
+"""Reductions, running totals and sorting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ....graph.ir import Value
+from ....graph.types import BOOL, FLOAT64
+from ..call import Call, OpTable
+
+op = OpTable()
+
+# Each is a reduction between two optional elementwise ops.
+_RECIPES = {
+    "ReduceSum": (None, "sum", None),
+    "ReduceProd": (None, "prod", None),
+    "ReduceMean": (None, "mean", None),
+    "ReduceMax": (None, "max", None),
+    "ReduceMin": (None, "min", None),
+    "ReduceL1": ("abs", "sum", None),
+    "ReduceL2": ("square", "sum", "sqrt"),
+    "ReduceSumSquare": ("square", "sum", None),
+    "ReduceLogSum": (None, "sum", "log"),
+}
+
+
+def _reducer(c: Call, axes: Value | None) -> Callable[[str, Value, bool], Value]:
+    axes, skip = c.operand(axes, "axes"), c["noop_with_empty_axes"]
+    if axes is None or axes.shape == (0,) or axes.constant is not None:
+        known = (axes and c.integers(axes)) or (() if skip else None)
+        return lambda kind, x, keep: c(kind, x, axes=known, keepdims=keep)
+
+    def at_run_time(kind: str, x: Value, keep: bool) -> Value:
+        count = c.b.dim(c.ranked(axes, 1), 0)
+        (result,) = c.b.branch(
+            c.b.constant(True) if skip else c("greater", count, 0),
+            lambda: [c("reduce", x, axes, kind=kind, keepdims=keep)],
+            lambda: [c(kind, x, axes=None, keepdims=keep)],
+        )
+        length = count.as_dim
+        if not keep and x.rank is not None and isinstance(length, int):
+            return c.ranked(result, x.rank - length)
+        return result
+
+    return at_run_time
+
+
+@op(" ".join(_RECIPES))
+def _reduce(c: Call, x: Value, axes: Value | None = None) -> Value:
+    before, kind, after = _RECIPES[c.node.op]
+    if x.dtype == BOOL:
+        kind = "any" if kind == "max" else "all"
+    y = c.cast(x, FLOAT64) if after and x.dtype.kind in "iu" else x
+    y = _reducer(c, axes)(kind, c(before, y) if before else y, bool(c["keepdims"]))
+    return c.cast(c(after, y), x.dtype) if after else y
+
+
+@op("ReduceLogSumExp")
+def _log_sum_exp(c: Call, x: Value, axes: Value | None = None) -> Value:
+    reduce, keep = _reducer(c, axes), bool(c["keepdims"])
+    y = c.cast(x, FLOAT64) if x.dtype.kind in "iu" else x
+
+    def shift(keepdims: bool) -> Value:
+        largest = reduce("max", y, keepdims)
+        return c("where", c("isfinite", largest), largest, 0)
+
+    total = reduce("sum", c("exp", c("sub", y, shift(True))), keep)
+    return c.cast(c("add", c("log", total), shift(keep)), x.dtype)
+
+
+@op("ArgMax ArgMin")
+def _position(c: Call, x: Value) -> Value:
+    axis, name = c["axis"], c.node.op.lower()
+    if c["select_last_index"]:
+        from_end = c(name, c.pick(x, axis, slice(None, None, -1)), axis=axis)
+        found = c("sub", c("sub", c.b.dim(x, axis), 1), from_end)
+    else:
+        found = c(name, x, axis=axis)
+    return c("expand_dims", found, axis=axis) if c["keepdims"] else found
+
+
+@op("CumSum CumProd")
+def _running(c: Call, x: Value, axis: Value) -> Value:
+    flags = {name: bool(c[name]) for name in ("exclusive", "reverse")}
+    return c(c.node.op.lower(), x, axis=c.integer(axis), **flags)
+
+
+@op("TopK", ignores="sorted")
+def _top_k(c: Call, x: Value, k: Value | None = None) -> tuple[Value, Value]:
+    count = c.scalar(c.operand(k, "k"))
+    return c("top_k", x, count, axis=c["axis"], largest=bool(c.get("largest", 1)))
+
+
+@op("Unique")
+def _unique(c: Call, x: Value) -> list[Any]:
+    flat = c("reshape", x, [-1])
+    values, places, counts = c("unique", flat)
+    size, count = c.b.dim(flat, 0), c.b.dim(values, 0)
+    unseen = c("fill", [count], size)
+    first = c(
+        "scatter_nd", unseen, c.along(places, 0, 2), c.arange(size), combine="min", wrap=False
+    )
+    if not c["sorted"]:
+        return [values, first, places, counts]
+    values, order = c("top_k", values, count, axis=0, largest=False)
+    _, ranks = c("top_k", order, count, axis=0, largest=False)
+    pairs = ((first, order), (ranks, places), (counts, order))
+    return [values, *(c("take", table, picks, axis=0) for table, picks in pairs)]

@@ -1,0 +1,120 @@
+"""Convolution and pooling."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ....errors import ShapeError
+from ....graph.ir import Value
+from ..call import Call, OpTable
+from ..protos import Unsupported
+
+op = OpTable()
+
+_AUTO_PADS = {"NOTSET": "", "": "", "VALID": "", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
+
+
+def _per_axis(c: Call, name: str, count: int, default: int) -> tuple[int, ...]:
+    values = c[name] or (default,) * count
+    if len(values) != count or min(values, default=default) < default:
+        raise ShapeError(f"{name} must be {count} numbers from {default} up, not {list(values)}")
+    return values
+
+
+def _settings(c: Call, count: int) -> dict[str, Any]:
+    pads = _per_axis(c, "pads", 2 * count, 0)
+    return {
+        "strides": _per_axis(c, "strides", count, 1),
+        "dilations": _per_axis(c, "dilations", count, 1),
+        "padding": c.choice("auto_pad", _AUTO_PADS) or tuple(zip(pads, pads[count:])),
+    }
+
+
+def _channels_last(c: Call, x: Value, count: int) -> Value:
+    return c.move_axis(c.ranked(x, count + 2), 1, count + 1)
+
+
+def _kernel(c: Call, x: Value, weights: Value) -> tuple[Value, int]:
+    """Return the weights as [*window, second axis, first axis], and the number of window axes."""
+    window = c["kernel_shape"]
+    count = len(window) if window else c.rank(x if weights.rank is None else weights) - 2
+    weights = c("ensure_shape", weights, [-1, -1, *(window or [-1] * count)])
+    return c("transpose", weights, axes=(*range(2, count + 2), 1, 0)), count
+
+
+@op("Conv")
+def convolve(c: Call, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    kernel, count = _kernel(c, x, weights)
+    channels = c("mul", c.b.dim(kernel, count), c["group"])
+    x = c("ensure_shape", _channels_last(c, x, count), [*[-1] * (count + 1), channels])
+    y = c("conv", x, kernel, **_settings(c, count))
+    return c.move_axis(c("add", y, bias) if bias else y, -1, 1)
+
+
+@op("ConvTranspose")
+def _transposed(c: Call, x: Value, weights: Value, bias: Value | None = None) -> Value:
+    """Spreads `x` without padding, and then cuts or extends each side."""
+    kernel, count = _kernel(c, x, weights)
+    x, settings = _channels_last(c, x, count), _settings(c, count)
+    padding, wanted = settings["padding"], (c["output_shape"] or ())[-count:]
+    batch, *sizes, _ = c.dims(x)
+    *window, outputs, _ = c.dims(kernel)
+    spans = [c("mul", c("sub", w, 1), d) for w, d in zip(window, settings["dilations"])]
+    steps = [c("mul", c("sub", n, 1), s) for n, s in zip(sizes, settings["strides"])]
+    full = [c("add", c("add", step, span), 1) for step, span in zip(steps, spans)]
+    shape = [batch, *full, c("mul", outputs, c["group"])]
+    y = c("conv_transpose", x, kernel, shape, **settings | {"padding": ((0, 0),) * count})
+    for axis, extra in enumerate(_per_axis(c, "output_padding", count, 0)):
+        size = c("add", full[axis], extra)
+        if wanted or isinstance(padding, str):
+            length = wanted[axis] if wanted else c("mul", sizes[axis], settings["strides"][axis])
+            length = length if wanted else c("minimum", length, size)
+            cut = c("maximum", c("sub", size, length), 0)
+            start = c("floor_div", cut if padding == "same" else c("add", cut, 1), 2)
+        else:
+            start, length = padding[axis][0], c("sub", size, sum(padding[axis]))
+        stop = c("add", start, length)
+        after = [0] * (count + 2)
+        after[axis + 1] = c("maximum", c("sub", stop, full[axis]), 0)
+        y = c("pad", y, [0] * (count + 2), after, c.like(y, 0), mode="constant")
+        y = c.pick(y, axis + 1, slice(start, stop))
+    return c.move_axis(c("add", y, bias) if bias else y, -1, 1)
+
+
+def _pool(c: Call, x: Value, kind: str, counts_padding: bool = False) -> Value:
+    window = _per_axis(c, "kernel_shape", len(c["kernel_shape"]), 1)
+    x, settings = _channels_last(c, x, len(window)), _settings(c, len(window))
+    padding, rounds_up = settings["padding"], c["ceil_mode"]
+    if isinstance(padding, str):
+        y = c("pool", x, kind="sum" if counts_padding else kind, window=window, **settings)
+        return c.move_axis(c("div", y, math.prod(window)) if counts_padding else y, -1, 1)
+    # Rounding up adds a last window, unless that would start past the end of the input.
+    axes = zip(padding, window, settings["strides"], settings["dilations"])
+    extras = [max(min(s - 1, (w - 1) * d - p[1]), 0) if rounds_up else 0 for p, w, s, d in axes]
+    if counts_padding:
+        before, after = ([0, *side, 0] for side in zip(*padding))
+        x = c("pad", x, before, after, c.like(x, 0), mode="constant")
+        padding = [(0, 0)] * len(window)
+    settings["padding"] = tuple((p[0], p[1] + extra) for p, extra in zip(padding, extras))
+    return c.move_axis(c("pool", x, kind=kind, window=window, **settings), -1, 1)
+
+
+op("AveragePool")(lambda c, x: _pool(c, x, "mean", bool(c["count_include_pad"])))
+op("GlobalAveragePool")(lambda c, x: c.reduce("mean", x, *range(2, c.rank(x))))
+op("GlobalMaxPool")(lambda c, x: c.reduce("max", x, *range(2, c.rank(x))))
+
+
+@op("MaxPool", ignores="storage_order")
+def _max_pool(c: Call, x: Value) -> Value:
+    if c.wants(1):
+        raise Unsupported("its Indices output")
+    return _pool(c, x, "max")
+
+
+@op("LpPool GlobalLpPool")
+def _norm_pool(c: Call, x: Value) -> Value:
+    powers = c("pow", c("abs", x), c["p"])
+    if c.node.op == "LpPool":
+        return c("pow", _pool(c, powers, "sum"), 1 / c["p"])
+    return c("pow", c.reduce("sum", powers, *range(2, c.rank(x))), 1 / c["p"])

@@ -1,0 +1,119 @@
+"""Decodes ONNX's dtypes, types and tensors, trusting nothing that they declare."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
+
+from ...errors import ModelError
+from ...graph.types import STRING, ArrayType, TensorType, Type
+from ...limits import MAX_CONSTANT_BYTES, MAX_RANK
+from ...shape import without_symbols
+from .files import external_bytes
+
+_DTYPE_NAMES = """FLOAT DOUBLE FLOAT16 BFLOAT16 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64
+    BOOL STRING COMPLEX64 COMPLEX128"""
+DTYPES = {
+    number: np.dtype(helper.tensor_dtype_to_np_dtype(number))
+    for number in map(TensorProto.DataType.Value, _DTYPE_NAMES.split())
+}
+_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+
+
+class Unsupported(ModelError):
+    """A valid use of ONNX that has no translation. The message names that use."""
+
+
+def decode_dtype(number: int) -> np.dtype:
+    if number not in DTYPES:
+        known = number in TensorProto.DataType.values()
+        raise Unsupported(f"the dtype {TensorProto.DataType.Name(number) if known else number}")
+    return DTYPES[number]
+
+
+def decode_type(proto: Any) -> Type:
+    """Return the type of a tensor or a sequence, or of the one that an optional holds."""
+    kind = proto.WhichOneof("value")
+    if kind == "optional_type":
+        return decode_type(proto.optional_type.elem_type)
+    if kind == "sequence_type":
+        element = decode_type(proto.sequence_type.elem_type)
+        if isinstance(element, ArrayType):
+            raise Unsupported("a sequence of sequences")
+        return ArrayType(element.dtype, element.shape, None)
+    if kind != "tensor_type":
+        raise Unsupported(f"the type {str(kind).removesuffix('_type')}")
+    tensor = proto.tensor_type
+    dims = [
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else None
+        for d in tensor.shape.dim
+    ]
+    if len(dims) > MAX_RANK:
+        raise ModelError(f"a type has {len(dims)} dimensions, over the limit of {MAX_RANK}")
+    shape = tuple(dims) if tensor.HasField("shape") else None
+    return TensorType(decode_dtype(tensor.elem_type), shape)
+
+
+def encode_type(type_: Type) -> Any:
+    tensor = helper.make_tensor_type_proto(_NUMBERS[type_.dtype], without_symbols(type_.shape))
+    return helper.make_sequence_type_proto(tensor) if isinstance(type_, ArrayType) else tensor
+
+
+def schema_name(type_: Type) -> str:
+    """Return a type as the schemas spell it, such as `seq(tensor(float))`."""
+    tensor = f"tensor({TensorProto.DataType.Name(_NUMBERS[type_.dtype]).lower()})"
+    return f"seq({tensor})" if isinstance(type_, ArrayType) else tensor
+
+
+def decode_tensor(proto: Any, folder: Path | None) -> np.ndarray:
+    if isinstance(proto, SparseTensorProto):
+        return _dense(proto, folder)
+    dtype = decode_dtype(proto.data_type)
+    is_external = proto.data_location == TensorProto.EXTERNAL and dtype != STRING
+    # External data is bounded by its file, and is how a model outgrows protobuf's limit.
+    size = _byte_size(
+        proto.name, proto.dims, dtype, math.inf if is_external else MAX_CONSTANT_BYTES
+    )
+    try:
+        if is_external:
+            flat = np.frombuffer(external_bytes(proto, folder, size), dtype)
+        elif dtype == STRING:
+            flat = np.array(list(proto.string_data), STRING)
+        else:
+            flat = numpy_helper.to_array(proto)
+        return flat.reshape(tuple(proto.dims))
+    except ModelError:
+        raise
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ModelError(
+            f"the data of tensor {proto.name!r} does not fit its shape, {list(proto.dims)} "
+            f"({error}). The file is damaged."
+        ) from None
+
+
+def _byte_size(name: str, dims: Any, dtype: np.dtype, limit: float) -> int:
+    if len(dims) > MAX_RANK or min(dims, default=0) < 0:
+        raise ModelError(f"tensor {name!r} declares the impossible shape {list(dims)[:MAX_RANK]}")
+    size = math.prod(dims) * dtype.itemsize
+    if size > limit:
+        raise ModelError(f"tensor {name!r} declares {size:,} bytes, over the limit of {limit:,}")
+    return size
+
+
+def _dense(proto: Any, folder: Path | None) -> np.ndarray:
+    name = proto.values.name
+    values, indices = (decode_tensor(part, folder) for part in (proto.values, proto.indices))
+    _byte_size(name, proto.dims, values.dtype, MAX_CONSTANT_BYTES)
+    try:
+        dense = np.zeros(tuple(proto.dims), values.dtype)
+        if values.dtype == STRING:
+            dense[...] = b""
+        flat = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)
+        dense.reshape(-1)[flat] = values
+    except (ValueError, TypeError, IndexError) as error:
+        raise ModelError(f"the sparse tensor {name!r} is damaged: {error}") from None
+    return dense

@@ -1,0 +1,61 @@
+"""Holds a node against the standard's description of its op, in the file's opset."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import onnx
+
+from ...errors import DTypeError, ShapeError
+from ...graph.types import Type
+from .nodes import Attribute
+from .protos import schema_name
+
+_OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
+
+
+class Schema:
+    def __init__(self, definition: Any) -> None:
+        self.definition = definition
+        self._attributes = definition.attributes
+        self._inputs = [(p.name, set(p.types), p.option == _OPTIONAL) for p in definition.inputs]
+        self.defaults = {
+            name: Attribute(attribute.default_value)
+            for name, attribute in self._attributes.items()
+            if attribute.default_value.type
+        }
+
+    def check(self, attributes: dict[str, Attribute], types: Sequence[Type | None]) -> None:
+        """Require what every translation relies on. A type is None for an input left out."""
+        op, least, most = self.definition.name, self.definition.min_input, self.definition.max_input
+        if not least <= len(types) <= most:
+            raise ShapeError(f"{op} takes {least} to {most} inputs, but got {len(types)}")
+        for position, type_ in enumerate(types):
+            name, allowed, optional = self._inputs[min(position, len(self._inputs) - 1)]
+            if type_ is None and not optional:
+                raise ShapeError(f"{op} needs its input {name!r}, but it is left out")
+            if type_ and not allowed & {schema_name(type_), f"optional({schema_name(type_)})"}:
+                raise DTypeError(f"the input {name!r} of {op} cannot be {type_} in this opset")
+        for name, formal in self._attributes.items():
+            if formal.required and name not in attributes:
+                raise ShapeError(f"{op} needs the attribute {name!r}")
+            if name in attributes and attributes[name].proto.type != int(formal.type):
+                raise DTypeError(f"the attribute {name!r} of {op} must be {formal.type.name}")
+        for name in attributes:
+            if name not in self._attributes:
+                raise ShapeError(f"{op} has no attribute {name!r} in this opset")
+
+    def output_choices(self, position: int) -> set[str]:
+        """Return the types that an output may have, as `schema_name` spells them."""
+        outputs = self.definition.outputs
+        return set(outputs[min(position, len(outputs) - 1)].types)
+
+
+@lru_cache(maxsize=4096)
+def find_schema(domain: str, op: str, opset: int) -> Schema | None:
+    try:
+        return Schema(onnx.defs.get_schema(op, opset, domain))
+    except (onnx.defs.SchemaError, TypeError):  # The latter for a version that fits no C int.
+        return None

@@ -1,0 +1,49 @@
+"""The names that a node can see."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from ...errors import ModelError
+from ...graph.builder import Builder
+from .nodes import Attribute, SourceGraph, SourceNode
+from .optionals import Item
+from .protos import Unsupported
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One run of a graph or a function. A value is None for an argument that was left out."""
+
+    graph: SourceGraph
+    opsets: dict[str, int]
+    values: dict[str, Item | None] = field(default_factory=dict)
+    parent: Scope | None = None
+    arguments: dict[str, Attribute] = field(default_factory=dict)  # The enclosing function's.
+    prefix: str = ""  # The call that the enclosing function was inlined for.
+
+    def inner(self, graph: SourceGraph) -> Scope:
+        return replace(self, graph=graph, values={}, parent=self)
+
+    def find(self, b: Builder, name: str) -> Item | None:
+        scope: Scope | None = self
+        while scope and name:
+            if name in scope.values:
+                return scope.values[name]
+            if name in scope.graph.initializers:
+                return b.constant(scope.graph.initializers[name].contents, name=name)
+            scope = scope.parent
+        if name:
+            raise ModelError(f"nothing gives the tensor {name!r}; the model is damaged")
+        return None
+
+    def attributes(self, node: SourceNode) -> dict[str, Attribute]:
+        """Return a node's attributes, with those that refer to its function's filled in."""
+        found = {}
+        for name, own in node.attributes.items():
+            attribute = self.arguments.get(own.reference) if own.reference else own
+            if attribute and own.reference and attribute.graph:
+                raise Unsupported("a graph as a function's attribute")
+            if attribute:
+                found[name] = attribute
+        return found

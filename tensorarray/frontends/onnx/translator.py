@@ -1,0 +1,156 @@
+"""Walks a graph's nodes in order, and adds each one's translation to a builder."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from ...errors import DTypeError, ModelError, ShapeError
+from ...graph.builder import Builder
+from ...graph.ir import Value
+from .call import Call, Misfit
+from .functions import Function, Library, definition, has_definition
+from .nodes import Attribute, SourceGraph, SourceNode
+from .ops import OPS
+from .optionals import Item, held, unwrap
+from .protos import Unsupported
+from .schemas import Schema, find_schema
+from .scope import Scope
+from .unsupported import stand_ins
+
+# What Python and NumPy raise when an attribute or a constant is out of all range.
+_MALFORMED = (ArithmeticError, LookupError, MemoryError, RuntimeError, TypeError, ValueError)
+_EXPORTERS_NOISE = re.compile(r"^onnx::.*|^[\d.]+$|^val_\d+$|_output_\d+$|\.\d+$")
+
+
+class Translator:
+    def __init__(self, b: Builder, library: Library, reserved: Iterable[str]) -> None:
+        self.b = b
+        self._library = library
+        self._origins: dict[tuple[str, SourceNode], str] = {}
+        self._taken = Counter(reserved)
+        self._blame: dict[Value, dict[str, str]] = {}  # For what comes of an unsupported node.
+
+    def run(self, scope: Scope, nodes: Iterable[SourceNode], outputs: Iterable[str]) -> list[Item]:
+        for node in nodes:
+            with self.b.at(self._origin(scope, node)):
+                results = self._node(scope, node)
+            for name, item in zip(node.outputs, results):
+                scope.values.setdefault(name, item)
+                held(item).name = held(item).name or _EXPORTERS_NOISE.sub("", name)
+        return [self._output(scope, name) for name in outputs]
+
+    def _output(self, scope: Scope, name: str) -> Item:
+        item = scope.find(self.b, name)
+        if item is None:
+            raise ModelError(f"the output {name!r} of a graph or a function is never computed")
+        return item
+
+    def _origin(self, scope: Scope, node: SourceNode) -> str:
+        """Return a name of the node's own: arrays and loops are told apart by theirs."""
+        if (scope.prefix, node) not in self._origins:
+            name = base = scope.prefix + node.name
+            while self._taken[name]:
+                name = f"{base}_{self._taken[base]}"
+                self._taken[base] += 1
+            self._taken[name] += 1
+            self._origins[scope.prefix, node] = name
+        return self._origins[scope.prefix, node]
+
+    def _node(self, scope: Scope, node: SourceNode) -> Sequence[Item]:
+        schema = find_schema(node.domain, node.op, scope.opsets.get(node.domain, 1))
+        operands = []
+        for name in node.reads:
+            with suppress(Unsupported):  # The translation meets it again.
+                operands += [held(item)] if (item := scope.find(self.b, name)) else []
+        inherited = next((self._blame[x] for x in operands if x in self._blame), None)
+        try:
+            results, blame = self._translate(scope, node, schema), inherited
+        except (Unsupported, Misfit, ShapeError, DTypeError) as error:
+            # After an unsupported node the types are guesses, so no other node is to blame.
+            if inherited and (node.op in OPS or not isinstance(error, Unsupported)):
+                blame = inherited
+            elif isinstance(error, Unsupported):
+                blame = {"kind": node.kind, "reason": str(error)}
+            elif isinstance(error, ShapeError):
+                raise Misfit(f"{error}\n  at node {self.b.origin!r}") from None
+            else:
+                raise
+            results = stand_ins(self.b, node, schema, operands, scope.graph.declared, blame)
+        except (ModelError, RecursionError):
+            raise
+        except _MALFORMED as error:
+            raise ModelError(
+                f"node {self.b.origin!r} is not a valid {node.kind}: check its attributes and "
+                f"inputs ({type(error).__name__}: {error})"
+            ) from error
+        if blame:
+            made = (held(item) for item in results)
+            self._blame.update({x: blame for x in made if x.constant is None})
+        return results
+
+    def _translate(self, scope: Scope, node: SourceNode, schema: Schema | None) -> Sequence[Item]:
+        if node.key not in self._library and not schema:
+            raise Unsupported("")
+        inputs = [scope.find(self.b, name) for name in node.inputs]
+        attributes = scope.attributes(node)
+        if node.key in self._library:
+            return self._inline(self._library[node.key], scope, node, inputs, attributes)
+        assert schema is not None
+        types = [item and held(item).type for item in inputs]
+        schema.check(attributes, types)
+        opset = scope.opsets.get(node.domain, 1)
+        entry = None if node.domain else OPS.get(node.op)
+        if entry is None:
+            if not has_definition(schema.definition):
+                raise Unsupported("")
+            function = definition(schema.definition, opset, node, attributes, types)
+            return self._inline(function, scope, node, inputs, schema.defaults | attributes)
+        if not entry.takes_optionals:
+            inputs = [item and unwrap(self.b, item) for item in inputs]
+        run = partial(self._subgraph, scope)
+        call = Call(self.b, node, opset, schema.defaults | attributes, run)
+        result = entry.translate(call, *inputs)
+        results = result if isinstance(result, list | tuple) else [result]
+        for name in sorted(attributes.keys() - call.read - entry.ignores):
+            if name not in schema.defaults or schema.defaults[name].value != call[name]:
+                raise Unsupported(f"{name}={call[name]!r}")
+        if any(node.outputs[len(results) :]):
+            raise Unsupported(f"more than {len(results)} output(s)")
+        return results
+
+    def _subgraph(self, outer: Scope, graph: SourceGraph, inputs: Sequence[Item]) -> list[Item]:
+        required = [name for name in graph.inputs if name not in graph.initializers]
+        names = graph.inputs if len(inputs) == len(graph.inputs) else required
+        if len(inputs) != len(names):
+            raise ModelError(
+                f"a graph of node {self.b.origin!r} takes {len(names)} inputs, "
+                f"but the node gives it {len(inputs)}"
+            )
+        scope = outer.inner(graph)
+        scope.values.update(zip(names, inputs))
+        return self.run(scope, graph.schedule, graph.outputs)
+
+    def _inline(
+        self,
+        function: Function,
+        caller: Scope,
+        node: SourceNode,
+        inputs: Sequence[Item | None],
+        attributes: dict[str, Attribute],
+    ) -> list[Item]:
+        body = function.body
+        if len(inputs) > len(body.inputs) or any(node.outputs[len(body.outputs) :]):
+            raise ModelError(
+                f"function {function.name!r} has {len(body.inputs)} inputs and {len(body.outputs)} "
+                f"outputs, but node {self.b.origin!r} has {len(inputs)} and {len(node.outputs)}"
+            )
+        values = dict.fromkeys(body.inputs) | dict(zip(body.inputs, inputs))
+        arguments, prefix = function.defaults | attributes, f"{self.b.origin}/"
+        scope = Scope(body, caller.opsets | function.opsets, values, None, arguments, prefix)
+        wanted = [inner for inner, outer in zip(body.outputs, node.outputs) if outer]
+        found = dict(zip(wanted, self.run(scope, body.needed(wanted, set(values)), wanted)))
+        return [found.get(name, found[wanted[0]]) for name in body.outputs]
