@@ -23,7 +23,7 @@ def load_case(name):
     case = json.loads((folder / "case.json").read_text())
     with np.load(folder / "io.npz") as data:
         inputs, outputs = (
-            [data[f"{side}_{i}"] for i in range(sum(key.startswith(side) for key in data))]
+            [_stored(data, f"{side}_{i}") for i in range(len(case[f"{side}puts"]))]
             for side in ("in", "out")
         )
     choices = {
@@ -32,3 +32,10 @@ def load_case(name):
     }
     path = next(path for path in folder.iterdir() if path.stem in ("model", "saved_model"))
     return path, choices, inputs, outputs
+
+
+def _stored(data, key):
+    """Return a tensor, or a sequence whose elements are numbered after its key."""
+    if key in data:
+        return data[key]
+    return [data[f"{key}_{i}"] for i in range(sum(name.startswith(f"{key}_") for name in data))]

@@ -12,7 +12,7 @@ import numpy as np
 from ...errors import ModelError, ShapeError
 from ...graph.builder import Builder
 from ...graph.ir import Value
-from ...graph.types import INT64
+from ...graph.types import FLOAT32, INT64
 from ...shape import normal_axis
 from .nodes import Attribute, SourceGraph, SourceNode
 from .optionals import Item
@@ -130,6 +130,10 @@ class Call:
 
     def cast(self, x: Value, dtype: np.dtype = INT64) -> Value:
         return self("cast", x, dtype=dtype)
+
+    def full_precision(self, x: Value) -> Value:
+        """Return `x` with 16-bit floats widened, since sums of them overflow or stall."""
+        return self.cast(x, FLOAT32) if x.dtype.name.endswith("float16") else x
 
     def like(self, x: Value, number: Any) -> Value:
         """Return a scalar constant of `x`'s dtype."""

@@ -93,5 +93,5 @@ def definition(
     function = Function(onnx.FunctionProto.FromString(data))
     if not function.body.nodes:
         raise Unsupported("these attributes or input types")
-    function.opsets.setdefault("", version)
+    function.opsets.setdefault(node.domain, version)
     return function

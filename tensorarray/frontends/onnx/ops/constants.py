@@ -33,9 +33,7 @@ def _fill(c: Call, shape: Value) -> Value:
 
 @op("Range", ignores="stash_type")
 def _range(c: Call, *bounds: Value) -> Value:
-    dtype = bounds[0].dtype
-    wide = FLOAT32 if dtype.name.endswith("float16") else dtype
-    return c.cast(c("range", *(c.cast(c.scalar(x), wide) for x in bounds)), dtype)
+    return c.cast(c("range", *(c.full_precision(c.scalar(x)) for x in bounds)), bounds[0].dtype)
 
 
 @op("EyeLike")

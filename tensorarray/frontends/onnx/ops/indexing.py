@@ -6,6 +6,7 @@ from typing import Any
 
 from ....errors import ShapeError
 from ....graph.ir import Value
+from ....graph.types import FLOAT64, INT64
 from ..call import Call, OpTable, is_count
 from ..protos import Unsupported
 
@@ -62,8 +63,18 @@ def _gather_nd(c: Call, x: Value, indices: Value) -> Value:
 
 @op("ScatterND")
 def _scatter_nd(c: Call, x: Value, indices: Value, updates: Value) -> Value:
-    combine = c.choice("reduction", _COMBINERS, "none")
-    return c("scatter_nd", x, indices, updates, combine=combine, wrap=True)
+    if c["reduction"] != "mean":
+        combine = c.choice("reduction", _COMBINERS, "none")
+        return c("scatter_nd", x, indices, updates, combine=combine, wrap=True)
+    is_integer = x.dtype.kind in "iu"
+    if is_integer and x.dtype.itemsize == 8:
+        raise Unsupported(f"a mean of {x.dtype.name}")  # No wider dtype holds the sum.
+    terms = [c.cast(value, INT64 if is_integer else FLOAT64) for value in (x, updates)]
+    ones = [c("fill", c("shape", term), c.like(term, 1)) for term in terms]
+    total, count = (
+        c("scatter_nd", own, indices, more, combine="add", wrap=True) for own, more in (terms, ones)
+    )
+    return c.cast(c("floor_div" if is_integer else "div", total, count), x.dtype)
 
 
 @op("Scatter ScatterElements")

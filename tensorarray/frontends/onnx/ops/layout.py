@@ -129,7 +129,8 @@ def _pad(
             start = c("maximum", c("neg", first), 0)
             stop = c("add", c.b.dim(x, axis), c("minimum", last, 0))
             x = c.pick(x, axis, slice(start, c("maximum", stop, 0)))
-            first, last = c("maximum", first, 0), c("maximum", last, 0)
+            excess = c("minimum", c("sub", stop, start), 0)  # It comes off the other side's pad.
+            first, last = (c("maximum", c("add", amount, excess), 0) for amount in (first, last))
         before[axis], after[axis] = first, last
     mode = c.choice("mode", {name: name for name in ("constant", "reflect", "edge", "wrap")})
     value = c.scalar(fill) if fill and fill.shape != (0,) else c.like(x, c.get("value", 0))

@@ -23,8 +23,9 @@ def _single_or_double(c: Call, x: Value) -> Value:
 @op("Gemm", ignores="broadcast beta")
 def _gemm(c: Call, x: Value, y: Value, bias: Value | None = None) -> Value:
     def matrix(operand: Value, flag: str) -> Value:
-        return c.move_axis(c.ranked(operand, 2), 1 if c[flag] else 0, 0)
+        return c.move_axis(operand, -1, -2) if c[flag] and c.rank(operand) > 1 else operand
 
+    x, y = c.ranked(x, 2) if c.opset < 29 else x, c.ranked(y, 2)
     terms = [(c("matmul", matrix(x, "transA"), matrix(y, "transB")), c["alpha"])]
     terms += [(bias, c["beta"])] if bias and c["beta"] else []
     exact = x.dtype.kind not in "iu" or all(factor % 1 == 0 for _, factor in terms)

@@ -103,11 +103,11 @@ def _unit_norm(c: Call, x: Value) -> Value:
 
 @op("LRN")
 def _local_response(c: Call, x: Value) -> Value:
-    size, dims = c["size"], c.dims(x)
-    squares = c("reshape", c("square", x), [*dims[:2], c.product(dims[2:])])
+    size, dims, wide = c["size"], c.dims(x), _widened(c, x)
+    squares = c("reshape", c("square", wide), [*dims[:2], c.product(dims[2:])])
     padding = (((size - 1) // 2, size // 2),)
     total = c(
         "pool", squares, kind="sum", window=(size,), strides=(1,), dilations=(1,), padding=padding
     )
     base = c("add", c("mul", c("reshape", total, dims), c["alpha"] / size), c["bias"])
-    return c("div", x, c("pow", base, c["beta"]))
+    return c.cast(c("div", wide, c("pow", base, c["beta"])), x.dtype)

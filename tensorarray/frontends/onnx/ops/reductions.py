@@ -51,15 +51,15 @@ def _reduce(c: Call, x: Value, axes: Value | None = None) -> Value:
     before, kind, after = _RECIPES[c.node.op]
     if x.dtype == BOOL:
         kind = "any" if kind == "max" else "all"
-    y = c.cast(x, FLOAT64) if after and x.dtype.kind in "iu" else x
+    y = c.cast(x, FLOAT64) if after and x.dtype.kind in "iu" else c.full_precision(x)
     y = _reducer(c, axes)(kind, c(before, y) if before else y, bool(c["keepdims"]))
-    return c.cast(c(after, y), x.dtype) if after else y
+    return c.cast(c(after, y) if after else y, x.dtype)
 
 
 @op("ReduceLogSumExp")
 def _log_sum_exp(c: Call, x: Value, axes: Value | None = None) -> Value:
     reduce, keep = _reducer(c, axes), bool(c["keepdims"])
-    y = c.cast(x, FLOAT64) if x.dtype.kind in "iu" else x
+    y = c.cast(x, FLOAT64) if x.dtype.kind in "iu" else c.full_precision(x)
 
     def shift(keepdims: bool) -> Value:
         largest = reduce("max", y, keepdims)
