@@ -12,6 +12,7 @@ from ...graph.passes import finalize, prune
 from ...graph.passes.hoisting import hoist
 from ...graph.passes.lowering import lower
 from ...graph.passes.ranks import with_likely_ranks
+from ...graph.rewrite import Rewriter
 from .function import CompiledWriter, Parameter, parameters_of
 from .regions import Chooser, has_loop, obstacles
 
@@ -19,16 +20,17 @@ _PACKED = "__packed"  # No name from a model has two underscores in a row.
 
 
 def optimize(graph: Graph, *, fold: bool) -> Graph:
-    """Return the finalized graph, reshaped for speed where it will be compiled."""
+    """Return a finalized copy, reshaped for speed where it will be compiled."""
 
     def chosen(graph: Graph) -> set[Node]:
         runs = Chooser(lowered=False).runs(graph.body)
         return {inner for _, run in runs for node in run for inner in node.walk()}
 
-    looping = any(map(has_loop, graph.body.nodes))
+    looping, given = any(map(has_loop, graph.body.nodes)), graph
     graph = finalize(with_likely_ranks(graph, fold=fold), fold=fold)
     graph = prune(lower(graph, chosen(graph), fold=fold))
-    return prune(hoist(graph, fold=fold)) if looping else graph
+    graph = prune(hoist(graph, fold=fold)) if looping else graph
+    return prune(Rewriter(graph, fold=fold).run()) if graph is given else graph
 
 
 @dataclass
