@@ -58,7 +58,7 @@ FORMS = {
     "div": _Form("f", "({0} / {1})", cost=4),
     "reciprocal": _Form("f", "({type}(1) / {0})", cost=4),
     "neg": _Form("iuf", "(-{0})"),
-    "not": _Form("b", "(~{0})"),
+    "not": _Form("b", "({0} ^ True)"),  # Python folds `~False` to -1 before numba sees it.
     "invert": _Form("biu", "(~{0})"),
     "abs": _Form("iuf", "jit.absolute({0})"),
     "square": _Form("iuf", "({0} * {0})"),
@@ -83,6 +83,8 @@ def repeats_an_operand(node: Node) -> bool:
 
 def apply(node: Node, operands: Sequence[Term]) -> Term:
     form, dtype = FORMS[node.op.name], node.output.dtype
+    if node.op.name == "invert" and dtype.kind == "b":
+        form = FORMS["not"]
     wide = any(operand.wide for operand in operands)
     if wide and not form.vectorises:
         raise NeedsScalars
