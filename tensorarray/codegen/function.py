@@ -11,10 +11,13 @@ import numpy as np
 from ..graph.expression import dtype_source, expression, literal, tuple_source
 from ..graph.ir import FOREVER, Block, Node, Value
 from ..graph.names import Namespace, hint_for
+from ..graph.ops.indexing import key_source, resolved
 from ..graph.types import STRING
+from .updates import find_in_place
 
 _INLINE_WIDTH = 48  # A value with one use goes into its user's line if its text is this short.
 _NAME_WIDTH = 8  # What a name is taken to cost, before names are chosen.
+_SCATTER_INTO = "rt.scatter_into({x}, {indices}, {updates}, {combine}, {wrap})"
 
 
 def scalar_literal(contents: np.ndarray) -> str:
@@ -53,6 +56,7 @@ class FunctionWriter:
         self.uses.update(body.results)
         self.inlined: set[Value] = set()
         self._body = body
+        self._in_place = find_in_place(body.nodes)
 
     def lines(self) -> Iterator[str]:
         yield from self.statements(self._body, [], inline_results=True)
@@ -87,6 +91,8 @@ class FunctionWriter:
         return self.names[value]
 
     def can_inline(self, node: Node) -> bool:
+        if node in self._in_place.updates or node in self._in_place.reads:
+            return False
         return len(node.outputs) == 1 and not node.blocks and node.op.pure and not node.op.effect
 
     def _choose_inlined(self, block: Block, inline_results: bool) -> None:
@@ -155,17 +161,29 @@ class FunctionWriter:
             yield from self.loop(node)
         elif node.op.name == "if":
             yield from self._branch(node)
+        elif node in self._in_place.updates:
+            yield tidy(self._update(node))
         else:
             code = self.expression(node)
+            if node in self._in_place.reads and node.op.name == "index" and node.output.rank:
+                code += ".copy()"
             names = ", ".join(map(self.define, node.outputs))
             yield tidy(f"{names} = {code}" if names else code)
 
-    def _initial(self, value: Value) -> str:
+    def _update(self, node: Node) -> str:
+        target, *operands = map(self.text, node.inputs)
+        self.names[node.output] = target
+        if node.op.name == "scatter_nd":
+            return expression(node, [target, *operands], _SCATTER_INTO)
+        key = resolved(node.attributes["key"], ("", *operands[1:]))
+        return f"{target}[{key_source(key)}] = {operands[0]}"
+
+    def _initial(self, value: Value, *, owned: bool) -> str:
         zeros = value.made_by("constant") and value.rank and value.dtype.kind in "biuf"
         if zeros and not any(value.constant.tobytes()):  # type: ignore[union-attr]
             shape = tuple_source([str(dim) for dim in value.shape or ()])
             return f"np.zeros({shape}, {dtype_source(value.dtype)})"
-        return self.text(value)
+        return f"np.array({self.text(value)})" if owned else self.text(value)
 
     def loop(self, node: Node) -> Iterator[str]:
         (body,) = node.blocks
@@ -179,7 +197,7 @@ class FunctionWriter:
                 value for value in (new, start) if value.name and not value.made_by("constant")
             ]
             name = self.namespace.claim(hint_for(named[0] if named else Value(old.type)))
-            yield tidy(f"{name} = {self._initial(start)}")
+            yield tidy(f"{name} = {self._initial(start, owned=old in self._in_place.carried)}")
             self.names[old] = self.names[final] = name
             targets.append((name, old, new))
         flag = None

@@ -25,6 +25,7 @@ from .arrays import (
     add_arrays,
     bounded,
     concat_as,
+    concat_filled,
     element_lengths,
     extend,
     fill_holes,
@@ -40,7 +41,7 @@ from .arrays import (
 )
 from .checks import ensure_shape, require
 from .images import crop_and_resize, resample, suppress_boxes
-from .indexing import gather_nd, pad, scatter_nd, set_index, split, take, take_along
+from .indexing import gather_nd, pad, scatter_into, scatter_nd, set_index, split, take, take_along
 from .model import open_model
 from .reductions import (
     cumprod,
@@ -71,6 +72,7 @@ __all__ = [
     "broadcast_axes",
     "cast",
     "concat_as",
+    "concat_filled",
     "conv",
     "conv_transpose",
     "crop_and_resize",
@@ -113,6 +115,7 @@ __all__ = [
     "reduce_sum",
     "require",
     "resample",
+    "scatter_into",
     "scatter_nd",
     "search_sorted",
     "set_index",

@@ -80,6 +80,22 @@ def concat_as(array: TensorArray, shape: Any, axis: int = 0) -> np.ndarray:
     return _settled(array, shape).concat(axis)
 
 
+def concat_filled(array: TensorArray, axis: int) -> np.ndarray:
+    """Join the elements, leaving out empty ones, whose other dims may be anything."""
+    return drop_empty(array).concat(axis)
+
+
+def drop_empty(array: TensorArray) -> TensorArray:
+    """Return the elements that hold something, or all if none does. Also compiles under numba."""
+    filled = [slot for slot in range(len(array)) if array.read(slot).size]
+    if not 0 < len(filled) < len(array):
+        return array
+    kept = array.resize(0)
+    for slot in filled:
+        kept = kept.append(array.read(slot))
+    return kept
+
+
 def gather_as(array: TensorArray, indices: np.ndarray, shape: Any) -> np.ndarray:
     return _picked(array, within(indices, len(array)).tolist(), shape).stack()
 

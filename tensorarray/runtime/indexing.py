@@ -44,13 +44,16 @@ def gather_nd(x: np.ndarray, indices: np.ndarray, batch_dims: int, wrap: bool) -
 
 
 def scatter_nd(x: Any, indices: np.ndarray, updates: Any, combine: str, wrap: bool) -> np.ndarray:
-    result = np.array(x)
-    where = _coordinates(result, indices, 0, wrap)
-    if combine == "set":
-        result[None][where] = updates
-    else:
-        _COMBINERS[combine].at(result[None], where, updates)
+    scatter_into(result := np.array(x), indices, updates, combine, wrap)
     return result
+
+
+def scatter_into(x: Any, indices: np.ndarray, updates: Any, combine: str, wrap: bool) -> None:
+    where = _coordinates(x, indices, 0, wrap)
+    if combine == "set":
+        x[None][where] = updates
+    else:
+        _COMBINERS[combine].at(x[None], where, updates)
 
 
 def set_index(x: Any, key: Any, value: Any) -> np.ndarray:

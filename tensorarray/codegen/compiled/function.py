@@ -22,7 +22,7 @@ class Parameter(NamedTuple):
 
 
 def parameters_of(nodes: Sequence[Node]) -> list[Parameter]:
-    """Return what `nodes` need from outside. Scalar constants and shape tuples are written inline."""
+    """Return what `nodes` need from outside. Scalar constants and shape tuples are inline."""
     everything = [inner for node in nodes for inner in node.walk()]
     inside = {value for node in everything for value in node.outputs}
     inside |= {value for node in everything for block in node.blocks for value in block.parameters}
@@ -138,7 +138,11 @@ class CompiledWriter:
         named = [x for x in (result, initial) if x.name and not x.made_by("constant")]
         hint = hint_for(named[0] if named else Value(carried.type))
         if not _keeps_its_buffer(carried):
-            name = code.assign(hint, source := f.buffer(initial))
+            if carried in f.in_place.carried:
+                source = f.copy(initial, code.allocate(hint, f.sizes[initial], carried.dtype))
+            else:
+                source = f.buffer(initial)
+            name = code.assign(hint, source)
             code.roots[name] = code.roots_of(source)
             return name
         sizes = code.settle(f.sizes[initial], carried.shape)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ...graph.ir import Node, Value
 from ...graph.names import hint_for
 from ..function import indented, scalar_literal, tidy, typed_literal
+from ..updates import find_in_place
 from . import views
 from .arithmetic import DIVISIONS, FORMS, NeedsScalars, Term, apply, repeats_an_operand
 from .code import Code, Size, Sizes, Statement
@@ -104,6 +105,7 @@ class Fuser:
     def __init__(self, code: Code, nodes: Sequence[Node], results: Sequence[Value]) -> None:
         self.code = code
         self.stored, self.uses = plan_storage(nodes, results)
+        self.in_place = find_in_place(nodes)
         self.names: dict[Value, str] = {}  # Of scalars, tensor arrays, and tensors in memory.
         self.sizes: dict[Value, Sizes] = {}
         self.recipes: dict[Value, Callable[[Body, Index], Term]] = {}
@@ -191,6 +193,8 @@ class Fuser:
             self.names[value] = term.text
         elif node.op.name == "ensure_shape" and source in self.names:
             self.names[value] = self.names[source]
+        elif node in self.in_place.reads:
+            self.names[value] = self.buffer(value)
         elif value in self.stored:
             if self.pending and not self._can_join(value):
                 self.flush()

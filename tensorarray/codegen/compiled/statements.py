@@ -97,10 +97,18 @@ def _pad(f: Fuser, node: Node, x: Value, before: Value, after: Value, value: Val
     f.copy(x, target, partial(_shifted, first))
 
 
+def _updated(f: Fuser, node: Node, x: Value) -> str:
+    """Return the buffer that an update changes: a copy of `x`, unless the loop owns `x`."""
+    if node not in f.in_place.updates:
+        return f.copy(x, _result(f, node.output, f.sizes[x]))
+    f.define(node.output, f.names[x], f.sizes[x])
+    return f.names[x]
+
+
 def _set_index(f: Fuser, node: Node, x: Value, value: Value, *bounds: Value) -> None:
     sizes, place = views.window(f, x, resolved(node.attributes["key"], (x, *bounds)))
     broadcast_sizes(f, [f.sizes[value]], sizes)
-    target = f.copy(x, _result(f, node.output, f.sizes[x]))
+    target = _updated(f, node, x)
 
     def update(body: Body, index: Index) -> None:
         item = body.element(value, broadcast_index(index, sizes, f.sizes[value]))
@@ -115,7 +123,7 @@ def _scatter_nd(f: Fuser, node: Node, x: Value, indices: Value, updates: Value) 
     broadcast_sizes(f, [f.sizes[updates]], sizes)
     wrap, lengths = node.attributes["wrap"], own[: int(depth)]
     positions = views.checked_indices(f, indices, lengths, wrap, as_vectors=True)
-    target = f.copy(x, _result(f, node.output, own))
+    target = _updated(f, node, x)
 
     def update(body: Body, index: Index) -> None:
         at = positions(body, index[: len(picked)]) + index[len(picked) :]
@@ -242,5 +250,5 @@ RULES: dict[str, Callable[..., None]] = {
     **dict.fromkeys(REDUCTIONS, _reduce),
     **dict.fromkeys(("argmax", "argmin"), _locate),
     **dict.fromkeys(("cumsum", "cumprod"), _scan),
-    **dict.fromkeys(ARRAY_OPS, _array_op),
+    **dict.fromkeys((*ARRAY_OPS, "concat_filled"), _array_op),
 }
