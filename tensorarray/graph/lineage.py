@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .ir import Graph, Value
+from .ir import Block, Graph, Value
 from .types import ANYTHING, ArrayType, join_arrays
 
 CREATING_OPS = ("new_array", "unstack", "split_array")
@@ -32,9 +33,17 @@ class Lineage:
         return self._made_by(*_WRITING_OPS)
 
 
+def _in_order(block: Block) -> Iterator[Value]:
+    """Yield values as they come to exist: a loop's results follow those of its body."""
+    for node in block.nodes:
+        for inner in node.blocks:
+            yield from _in_order(inner)
+        yield from node.outputs
+
+
 def lineages(graph: Graph) -> dict[str, Lineage]:
     """Return each array's lineage by the name of its origin, in the order of creation."""
-    values = [*graph.body.parameters, *(v for node in graph.body.walk() for v in node.outputs)]
+    values = [*graph.body.parameters, *_in_order(graph.body)]
     found: dict[str, Lineage] = {}
     for value in values:
         if not isinstance(value.type, ArrayType) or value.dtype == ANYTHING:

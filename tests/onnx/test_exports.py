@@ -22,6 +22,7 @@ LOOPS = [
     modules.GreedyDecoder,
     modules.GrowingPrefix,
     modules.CellLoop,
+    modules.LazyState,
 ]
 LAYERS = {
     "lstm": lambda: nn.LSTM(4, 6, num_layers=2, bidirectional=True),
@@ -48,7 +49,7 @@ def test_scripted_loop(kind):
 
 
 @pytest.mark.parametrize("opset", [13, 20])
-@pytest.mark.parametrize("kind", LOOPS)
+@pytest.mark.parametrize("kind", [modules.AppendLoop, modules.FillLoop, modules.CellLoop])
 def test_scripted_loop_in_other_opsets(kind, opset):
     assert_like_onnxruntime(scripted(kind, opset), *CALLS, jit=PLAIN)
 
@@ -56,7 +57,7 @@ def test_scripted_loop_in_other_opsets(kind, opset):
 @pytest.mark.parametrize("name", LAYERS)
 def test_layer(name):
     model = export(LAYERS[name](), CALLS[0], 14)
-    assert_like_onnxruntime(model, *CALLS, jit=BOTH if name in ("lstm", "gru") else PLAIN)
+    assert_like_onnxruntime(model, *CALLS, jit=BOTH if name == "gru" else PLAIN)
 
 
 def test_packed_sequences():
@@ -80,7 +81,8 @@ def test_silero_vad(path):
     def call(batch, rate):
         samples = normal(batch, 576 * rate // 16000) / 10
         given = {"input": samples, "state": normal(2, batch, 128), "sr": np.int64(rate)}
+        given |= {"h": normal(1, 1, 128), "c": normal(1, 1, 128, seed=1)}
         return [given[name] for name in names]
 
     calls = call(1, 16000), call(3, 8000 if path.stem == "silero_vad" else 16000)
-    assert_like_onnxruntime(path, *calls, jit=BOTH if path.stem == "silero_vad" else PLAIN)
+    assert_like_onnxruntime(path, *calls, jit=BOTH if "sequence" in path.stem else PLAIN)

@@ -169,7 +169,7 @@ def rename(graph, new):
 @pytest.mark.parametrize("jit", [False, True])
 def test_names_stay_text(tmp_path, jit):
     model = append_loop()
-    rename(model.graph, lambda name: name and f"../{name}'\"\"\"\nraise SystemExit\r{{0}}\\\x1b")
+    rename(model.graph, lambda name: name and f'../{name}\'"""\nraise SystemExit\r{{0}}\\\x1b')
     tensorarray.convert(model, tmp_path / "out", jit=jit)
     converted = tensorarray.load(tmp_path / "out", trust=True)
     assert converted.inputs == (model.graph.input[0].name,)

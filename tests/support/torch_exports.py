@@ -111,6 +111,20 @@ class CellLoop(nn.Module):
         return torch.stack(outputs)
 
 
+class LazyState(nn.Module):
+    """The state starts as None, and the loop ends once every row is done."""
+
+    def forward(self, xs):
+        h: torch.Tensor | None = None
+        done = torch.zeros(xs.size(1), dtype=torch.bool)
+        outputs, t = [], 0
+        while t < xs.size(0) and not bool(done.all()):
+            new = xs[t] if h is None else h * 0.5 + xs[t]
+            h, done, t = new, done | (new.sum(1) > 1), t + 1
+            outputs.append(new)
+        return torch.stack(outputs)
+
+
 class PackedTagger(nn.Module):
     def __init__(self):
         super().__init__()

@@ -24,7 +24,12 @@ def nothing(b: Builder, type_: Type) -> Maybe:
     if isinstance(type_, ArrayType):
         return Maybe(b.constant(False), b("new_array", 0, dtype=type_.dtype))
     zero = b.constant(b"" if type_.dtype.hasobject else 0, type_.dtype)
-    return Maybe(b.constant(False), b("fill", [dim or 0 for dim in type_.shape or ()], zero))
+    dims = b.shape_of_dims([dim or 0 for dim in type_.shape or ()])
+    return Maybe(b.constant(False), b("fill", dims, zero))
+
+
+def is_nothing(item: Item) -> bool:
+    return isinstance(item, Maybe) and item.present.as_dim == 0
 
 
 def held(item: Item) -> Value:

@@ -173,6 +173,11 @@ def _concat_type(array: Value, shape: Value | None = None, *, axis: int) -> Tens
     return TensorType(array.dtype, with_dim(element, axis, length))
 
 
+def _concat_filled_type(array: Value, *, axis: int) -> TensorType:
+    shape = _concat_type(array, axis=axis).shape
+    return TensorType(array.dtype, shape and with_dim(shape, axis % len(shape), None))
+
+
 def _simplify_size(b: Builder, array: Value) -> Value | None:
     size = array_type(array).size
     return None if size is None else b.dim_value(size)
@@ -317,6 +322,7 @@ OPS = [
     Op("gather", "array indices shape", _gather_type, _reading("gather", 1), _simplify_gather, [2]),
     Op("stack_array", "array shape", _stack_type, _reading("stack", 0), shape_operands=[1]),
     Op("concat_array", "array shape", _concat_type, _reading("concat", 0), shape_operands=[1]),
+    runtime_op("concat_filled", "array", "axis", _concat_filled_type),
     runtime_op("accumulate", "array indices rows", "", partial(_scatter_type, grow=True)),
     runtime_op("read_or", "array index default", "", lambda array, index, default: default.type),
     runtime_op("join_arrays", "first second", "", _joined_type),

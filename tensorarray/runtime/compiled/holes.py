@@ -1,11 +1,11 @@
-"""`read_as` and `pop_as` in compiled code, where the caller checks the shape that they give."""
+"""The runtime's array reads in compiled code, where the caller checks the shape that they give."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
+from numba.extending import overload, register_jitable
 
 from ...errors import OutOfRangeError
 from ...jit.arguments import Impl
@@ -15,7 +15,10 @@ from ...kernels.faults import Shape
 from ...kernels.native import local
 from ...storage.failure import Failure
 from ...storage.reading import is_hole
-from ..arrays import pop_as, read_as
+from ..arrays import concat_filled, drop_empty, pop_as, read_as
+
+register_jitable(drop_empty)
+register_jitable(concat_filled)
 
 
 @overload(read_as, strict=False)

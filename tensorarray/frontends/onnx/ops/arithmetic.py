@@ -11,15 +11,20 @@ from ..protos import Unsupported, decode_dtype
 
 op = OpTable()
 
+
+def _namesakes(names: str) -> dict[str, str]:
+    return {name: name.lower() for name in names.split()}
+
+
 _UNARY = {
-    **{name: name.lower() for name in "Abs Neg Sign Not IsNaN Ceil Floor Reciprocal".split()},
-    **{name: name.lower() for name in "Exp Expm1 Log Log1p Sqrt Sin Cos Tan Sinh Cosh".split()},
-    **{name: f"arc{name[1:]}" for name in "Asin Acos Atan Asinh Acosh Atanh".split()},
+    **_namesakes("Abs Neg Sign Not IsNaN Ceil Floor Reciprocal"),
+    **_namesakes("Exp Expm1 Log Log1p Sqrt Sin Cos Tan Sinh Cosh"),
+    **{f"A{name}": f"arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "Round": "rint",
     "BitwiseNot": "invert",
 }
 _BINARY = {
-    **{name: name.lower() for name in "Add Sub Mul And Or Equal Less Greater".split()},
+    **_namesakes("Add Sub Mul And Or Equal Less Greater"),
     "LessOrEqual": "less_equal",
     "GreaterOrEqual": "greater_equal",
     "Xor": "not_equal",

@@ -9,10 +9,10 @@ from typing import Any
 
 from ....errors import ModelError, ShapeError
 from ....graph.ir import FOREVER, Value
-from ....graph.types import FLOAT32, TensorType, Type
+from ....graph.types import FLOAT32, INT64, TensorType, Type
 from ..call import Call, Misfit, OpTable
 from ..nodes import SourceGraph
-from ..optionals import Item, flatten, nothing, unflatten, unwrap
+from ..optionals import Item, flatten, held, is_nothing, nothing, unflatten, unwrap
 from ..protos import Unsupported, decode_type
 
 op = OpTable()
@@ -41,19 +41,27 @@ def _if(c: Call, condition: Value) -> list[Item]:
         require_outputs(c, graph, 0)
     if condition.constant is not None:
         return c.run(sides[0] if c.integer(condition) else sides[1], [])
-    failures = []
+    failures, empty = [], set[int]()
 
     def side(graph: SourceGraph) -> Sequence[Value | None]:
         try:
-            return flatten(c.b, c.run(graph, []))
+            items = c.run(graph, [])
         except Misfit as error:
             failures.append(error)
             c("assert", False, message=str(error))
             return [c.b.constant(True), None] * len(graph.outputs)
+        values: list[Value | None] = [*flatten(c.b, items)]
+        for position, item in enumerate(items):
+            if is_nothing(item) and position not in empty:  # The other side's type will do.
+                empty.add(position)
+                values[2 * position + 1] = None
+        return values
 
     results = c.b.branch(condition, *(partial(side, graph) for graph in sides))
     if len(failures) == len(sides):
         raise failures[0]
+    if None in results:
+        raise Unsupported("one side that cannot run, and an empty optional from the other")
     return unflatten(results)
 
 
@@ -99,17 +107,26 @@ def _loop(c: Call, trips: Item | None = None, proceed: Item | None = None, *stat
     require_outputs(c, graph, 1, count)
     scanned = graph.outputs[1 + count :]
 
-    def body(step: Value, *carried: Value) -> list[Value]:
+    def run(step: Value, items: Sequence[Item]) -> list[Item]:
         # The condition holds whenever the body runs. Either may be declared as a vector of one.
         controls = [
             c("reshape", x, [1]) if _declared(graph, name).shape not in (None, ()) else x
             for x, name in zip([step, c.b.constant(True)], graph.inputs)
         ]
-        again, *results = c.run(graph, [*controls, *unflatten(carried[: 2 * count])])
+        return c.run(graph, [*controls, *items])
+
+    def body(step: Value, *carried: Value) -> list[Value]:
+        again, *results = run(step, unflatten(carried[: 2 * count]))
         rows = zip(carried[2 * count :], results[count:])
         arrays = [c("append", array, unwrap(c.b, row)) for array, row in rows]
         return [unwrap(c.b, again), *flatten(c.b, results[:count]), *arrays]
 
+    if any(map(is_nothing, state)):
+        # An empty optional takes the type that the first step gives it, so as not to loosen that.
+        with c.b.block():
+            _, *first = run(Value(TensorType(INT64, ()), is_counter=True), state)
+        pairs = zip(state, first)
+        state = tuple(nothing(c.b, held(y).type) if is_nothing(x) else x for x, y in pairs)
     final = c.b.loop(
         body,
         [*flatten(c.b, state), *collectors(c, graph, scanned, 0)],

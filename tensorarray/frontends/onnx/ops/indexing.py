@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ....errors import ShapeError
 from ....graph.ir import Value
 from ....graph.types import FLOAT64, INT64
@@ -66,15 +68,21 @@ def _scatter_nd(c: Call, x: Value, indices: Value, updates: Value) -> Value:
     if c["reduction"] != "mean":
         combine = c.choice("reduction", _COMBINERS, "none")
         return c("scatter_nd", x, indices, updates, combine=combine, wrap=True)
-    is_integer = x.dtype.kind in "iu"
-    if is_integer and x.dtype.itemsize == 8:
-        raise Unsupported(f"a mean of {x.dtype.name}")  # No wider dtype holds the sum.
-    terms = [c.cast(value, INT64 if is_integer else FLOAT64) for value in (x, updates)]
-    ones = [c("fill", c("shape", term), c.like(term, 1)) for term in terms]
-    total, count = (
-        c("scatter_nd", own, indices, more, combine="add", wrap=True) for own, more in (terms, ones)
+
+    def total(own: Value, more: Value) -> Value:
+        return c("scatter_nd", own, indices, more, combine="add", wrap=True)
+
+    wide = {"i": INT64, "u": np.dtype(np.uint64)}.get(x.dtype.kind, FLOAT64)
+    own, more = c.cast(x, wide), c.cast(updates, wide)
+    count = total(*(c("fill", c("shape", term), c.like(term, 1)) for term in (own, more)))
+    if wide == FLOAT64:
+        return c.cast(c("div", total(own, more), count), x.dtype)
+    # No dtype holds a sum of 64-bit integers, so each is divided first.
+    counts = c("gather_nd", count, indices, batch_dims=0, wrap=True)
+    whole, rest = (
+        total(c(name, own, count), c(name, more, counts)) for name in ("floor_div", "mod")
     )
-    return c.cast(c("floor_div" if is_integer else "div", total, count), x.dtype)
+    return c.cast(c("add", whole, c("floor_div", rest, count)), x.dtype)
 
 
 @op("Scatter ScatterElements")

@@ -8,6 +8,7 @@ from typing import Any
 from ....errors import DTypeError, ShapeError
 from ....graph.ir import Value
 from ....graph.ops.arrays import array_type
+from ....graph.ops.rules import with_dim
 from ....graph.types import FLOAT32
 from ..call import Call, OpTable
 from ..optionals import unwrap
@@ -68,7 +69,12 @@ def _concat(c: Call, array: Value) -> Value:
     _require_elements(array)
     message = "ConcatFromSequence needs at least one element, but the sequence is empty"
     c("assert", c("greater", c("size", array), 0), message=message)
-    return c("stack_array" if c["new_axis"] else "concat_array", array, axis=c["axis"])
+    axis, shape = c["axis"], array.shape
+    if c["new_axis"]:
+        return c("stack_array", array, axis=axis)
+    # onnxruntime skips an empty element, whatever its other dims.
+    agree = shape is not None and None not in with_dim(shape, c.axis(array, axis))
+    return c("concat_array" if agree else "concat_filled", array, axis=axis)
 
 
 @op("SplitToSequence")
