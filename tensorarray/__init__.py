@@ -18,7 +18,7 @@ from .functions import concat, get_data, split, stack, unstack
 from .version import __version__
 
 if TYPE_CHECKING:
-    from .model import convert, inspect, load
+    from .model import convert, fix, inspect, load
 
 __all__ = [
     "DTypeError",
@@ -31,6 +31,7 @@ __all__ = [
     "__version__",
     "concat",
     "convert",
+    "fix",
     "get_data",
     "inspect",
     "load",
@@ -43,7 +44,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # The converter is imported on use, so that the array alone starts quickly.
-    if name in ("convert", "inspect", "load"):
+    if name in ("convert", "fix", "inspect", "load"):
         return getattr(importlib.import_module(".model", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

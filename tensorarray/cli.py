@@ -21,7 +21,7 @@ from .comparison import largest_difference, seeded_inputs
 from .errors import ModelError, TensorArrayError
 from .folders import staged_file
 from .frontends.request import Request, make_request
-from .model import inspect, load, write_package
+from .model import fix, inspect, load, write_package
 from .runtime.model import Model
 from .runtime.program import Program
 from .version import __version__
@@ -30,6 +30,7 @@ _EXAMPLES = """examples:
   tensorarray inspect saved_model --input x=1,?,10
   tensorarray convert frozen.pb -o my_model --input Mfcc --output labels --check
   tensorarray run my_model --trust --data in.npz -o out.npz
+  tensorarray fix saved_model -o fixed --max-size 64 --check
 """
 
 
@@ -70,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     style: dict[str, Any] = {"formatter_class": argparse.RawDescriptionHelpFormatter}
     parser = argparse.ArgumentParser(
         prog="tensorarray",
-        description="Inspect, convert and run models that have loops.",
+        description="Inspect, convert, run and repair models that have loops.",
         epilog=_EXAMPLES,
         **style,
     )
@@ -122,6 +123,16 @@ def _parser() -> argparse.ArgumentParser:
         "-o", dest="target", type=Path, required=True, metavar="OUT.npz", help="the file to write"
     )
     sub.add_argument("--no-jit", action="store_true", help="run a source model as plain NumPy")
+
+    sub = command(_fix, "write a SavedModel whose tensor arrays LiteRT and XLA accept")
+    sub.add_argument(
+        "-o", dest="target", type=Path, required=True, metavar="DIR", help="the folder to write"
+    )
+    sub.add_argument(
+        "--max-size", type=int, metavar="N", help="the bound of an array whose growth has none"
+    )
+    sub.add_argument("--check", action="store_true", help="run the result in LiteRT and XLA")
+    sub.add_argument("--force", action="store_true", help="replace an earlier repair")
     return parser
 
 
@@ -191,6 +202,14 @@ def _compare(source: str, request: Request, model: Model, program: Program) -> f
             f"({str(failure).strip()[:300]}). Pin their shapes with --input."
         )
     return max(differences)
+
+
+def _fix(options: argparse.Namespace) -> None:
+    if options.output:
+        raise ModelError("fix keeps each signature's own outputs; leave out --output")
+    choices = {name: vars(options)[name] for name in ("signature", "max_size", "check", "force")}
+    repair = fix(options.model, options.target, _choices(options)["inputs"], **choices)
+    print(repair, f"wrote {options.target}", sep="\n")
 
 
 def _run(options: argparse.Namespace) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,10 +12,12 @@ from . import codegen, frontends
 from .errors import ModelError
 from .folders import check_target, staged_folder
 from .frontends.request import Request, make_request
-from .report import Report
+from .graph.passes import simplify
+from .report import Repair, Report
 from .runtime.model import Model, open_model
 from .runtime.ports import own_name
 from .runtime.program import Program, holds_only_a_program, write_program
+from .storage.rules import MAX_SIZE
 
 Inputs: TypeAlias = Sequence[str] | Mapping[str, Sequence[int | None] | None] | None
 
@@ -78,7 +81,50 @@ def inspect(
     trust: bool = False,
 ) -> Report:
     """Describe a model's inputs, outputs and tensor arrays, even if some ops are unsupported."""
-    return Report(frontends.read(source, make_request(inputs, outputs, signature, trust)))
+    request = make_request(inputs, outputs, signature, trust)
+    if frontends.detect(source)[0] != "tensorflow":
+        return Report(frontends.read(source, request))
+    frontend, source = frontends.find_frontend(source)
+    from . import repair  # It imports TensorFlow.
+
+    with frontends.collector_paused():
+        trace = frontend.trace(source, request)
+        findings = repair.findings(trace, source, request)
+        return Report(simplify(trace.graph), findings)
+
+
+def fix(
+    source: str | os.PathLike[str],
+    directory: str | os.PathLike[str],
+    inputs: Inputs = None,
+    *,
+    signature: str | None = None,
+    max_size: int | None = None,
+    check: bool = False,
+    force: bool = False,
+) -> Repair:
+    """Write a copy of a SavedModel whose tensor arrays LiteRT and XLA accept.
+
+    Free dims stay free, unless `inputs` pins them. `max_size` bounds an array whose growth only
+    the data decides. `check` runs the result in each target first. If any array cannot be repaired,
+    a `ModelError` names it and nothing is written.
+    """
+    request = make_request(inputs, None, signature, False)
+    is_size = isinstance(max_size, numbers.Integral) and 0 < int(max_size) <= MAX_SIZE
+    if max_size is not None and not is_size:
+        raise ModelError(f"the largest size must be from 1 to {MAX_SIZE}, but got {max_size!r}")
+    kind, folder = frontends.detect(source)
+    if kind != "tensorflow" or not isinstance(folder, Path) or not folder.is_dir():
+        raise ModelError(
+            f"expected a SavedModel's folder, but got {str(source)!r}; export one with "
+            "`model.export(path)` or `tf.saved_model.save`"
+        )
+    frontends.find_frontend(folder)
+    from . import repair
+
+    size = max_size and int(max_size)
+    with frontends.collector_paused():
+        return Repair(*repair.fix_folder(folder, Path(directory), request, size, check, force))
 
 
 def translate(source: Any, request: Request, *, jit: bool) -> Program:

@@ -1,9 +1,10 @@
-"""What `inspect` says about a model."""
+"""What `inspect` and `fix` say about a model."""
 
 from __future__ import annotations
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from .graph.ir import Graph, Value
@@ -36,6 +37,18 @@ def _size(lineage: Lineage) -> Dim:
 
 def _plain(name: str) -> str:
     return name if name.isprintable() else ascii(name)
+
+
+@dataclass(frozen=True)
+class Repair:
+    """What `fix` changed, and what its check found, a line for each."""
+
+    changes: list[str]
+    checks: list[str]
+
+    def __str__(self) -> str:
+        lines = self.changes or ["the model needs nothing; it was copied as it is"]
+        return "\n".join(map(_plain, [*lines, *self.checks]))
 
 
 class Report:

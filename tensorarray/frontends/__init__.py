@@ -26,7 +26,7 @@ from .request import Request
 _EXTRAS = {"tensorflow": "tensorflow", "onnx": "onnx", "torchscript": "torch"}
 
 
-def _frontend(source: Any) -> tuple[ModuleType, Any]:
+def find_frontend(source: Any) -> tuple[ModuleType, Any]:
     kind, source = detect(source)
     if kind == "converted":
         raise ModelError(f"{str(source)!r} is already converted; give the model that it came from")
@@ -42,13 +42,13 @@ def _frontend(source: Any) -> tuple[ModuleType, Any]:
 
 def read(source: Any, request: Request) -> Graph:
     """Return the simplified graph of a model, with every shape inferred."""
-    frontend, source = _frontend(source)
-    with _collector_paused():
+    frontend, source = find_frontend(source)
+    with collector_paused():
         return simplify(frontend.read(source, request), fold=request.fold)
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """A graph is many small objects that all stay alive; scanning them doubles the time."""
     was_running = gc.isenabled()
     gc.disable()
@@ -60,5 +60,5 @@ def _collector_paused() -> Iterator[None]:
 
 
 def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    frontend, source = _frontend(source)
+    frontend, source = find_frontend(source)
     return frontend.reference(source, request)

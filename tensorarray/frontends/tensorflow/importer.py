@@ -15,7 +15,7 @@ from ...graph.types import TensorType
 from ...shape import Shape, without_symbols
 from ..request import Request, pinned
 from .files import read_graph_def
-from .nodes import Tensor
+from .nodes import Function, Tensor
 from .objects import concrete_function, open_function
 from .program import PLACEHOLDERS, Program
 from .resources import Variable
@@ -28,6 +28,8 @@ class Trace(NamedTuple):
 
     graph: Graph
     visits: dict[Site, Visit]
+    program: Program
+    top: Function
 
 
 def open_program(source: Any, request: Request) -> Program:
@@ -44,10 +46,14 @@ def open_program(source: Any, request: Request) -> Program:
     return Program("model", source)
 
 
-def trace(source: Any, request: Request) -> Trace:
-    """Translate a source. In a loop, a node's visit is that of the last trace, whose types hold."""
+def trace(source: Any, request: Request, *, freeze: bool = True) -> Trace:
+    """Translate a source. In a loop, a node's visit is that of the last trace, whose types hold.
+
+    With `freeze=False` every variable is state, so that nothing is inferred from its contents.
+    """
     try:
-        return _trace(open_program(source, request), request)
+        program = source if isinstance(source, Program) else open_program(source, request)
+        return _trace(program, request, freeze)
     except RecursionError:
         raise ModelError("the model's calls, loops and branches nest too deeply") from None
 
@@ -56,7 +62,7 @@ def read(source: Any, request: Request) -> Graph:
     return trace(source, request).graph
 
 
-def _trace(program: Program, request: Request) -> Trace:
+def _trace(program: Program, request: Request, freeze: bool = True) -> Trace:
     outputs = program.outputs(request)
     inputs = {}
     for name, (tensor, pin) in program.inputs(request, list(outputs.values())).items():
@@ -72,20 +78,21 @@ def _trace(program: Program, request: Request) -> Trace:
         b = Builder(program.name, fold=request.fold)
         translator = Translator(b, program.library, program.resources, program.producer)
         try:
-            results = _translate(
+            top, results = _translate(
                 program, translator, inputs, outputs, effects, list(state.values())
             )
         except ModelError:
-            if not _new_state(translator, state):
+            if not _new_state(translator, state, freeze):
                 raise
             continue
-        if not _new_state(translator, state):
-            return Trace(b.finish(results), translator.visits)
+        if not _new_state(translator, state, freeze):
+            return Trace(b.finish(results), translator.visits, program, top)
 
 
-def _new_state(translator: Translator, state: dict[str, Variable]) -> bool:
+def _new_state(translator: Translator, state: dict[str, Variable], freeze: bool) -> bool:
     known, stored = len(state), translator.resources.variables
     state.update({name: v for name, v in translator.assigned.items() if name in stored})
+    state.update({} if freeze else translator.read)
     return len(state) > known
 
 
@@ -96,7 +103,7 @@ def _translate(
     outputs: dict[str, Tensor],
     effects: list[str],
     state: Sequence[Variable],
-) -> dict[str, Value]:
+) -> tuple[Function, dict[str, Value]]:
     b = translator.b
     fed = {tensor: b.input(name, type_) for name, (tensor, type_) in inputs.items()}
     fed = {tensor: make(b) for tensor, make in program.captures.items()} | fed
@@ -110,7 +117,7 @@ def _translate(
     for name, value in results.items():
         if not isinstance(value, Value):
             raise ModelError(f"output {name!r} is the handle of a resource, not a tensor")
-    return results
+    return function, results
 
 
 def _inferred_shape(program: Program, tensor: Tensor) -> Shape:

@@ -12,25 +12,25 @@ from .nodes import Function, SourceNode, read_function
 
 class Library:
     def __init__(self, graph_def: Any) -> None:
-        self._protos = {proto.signature.name: proto for proto in graph_def.library.function}
+        self.protos = {proto.signature.name: proto for proto in graph_def.library.function}
         self._functions: dict[str, Function] = {}
         self._sizes: dict[str, int] = {}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._protos
+        return name in self.protos
 
     def __getitem__(self, name: str) -> Function:
-        if name not in self._protos:
+        if name not in self.protos:
             raise ModelError(f"the model calls the function {name!r}, which it does not define")
         if name not in self._functions:
-            self._functions[name] = read_function(self._portable(self._protos[name]))
+            self._functions[name] = read_function(self._portable(self.protos[name]))
         return self._functions[name]
 
     def _portable(self, proto: Any) -> Any:
         """Keras saves a cuDNN and a plain form of each recurrent layer. Prefer the plain one."""
         if _tag(proto, "api_preferred_device") != b"GPU":
             return proto
-        for other in self._protos.values():
+        for other in self.protos.values():
             if (
                 _tag(other, "api_implements") == _tag(proto, "api_implements")
                 and _tag(other, "api_preferred_device") == b"CPU"
@@ -44,7 +44,7 @@ class Library:
         count = 0
         for node in nodes:
             count += 1
-            for name in (node.op, *node.functions()) if self._protos else ():
+            for name in (node.op, *node.functions()) if self.protos else ():
                 if name in stack:
                     raise ModelError(f"function {name!r} calls itself; recursion is not supported")
                 if name in self and name not in self._sizes:

@@ -46,7 +46,11 @@ def choose_signature(saved: Any, name: str | None) -> tuple[Any, str]:
 
 
 def open_saved_model(folder: Path, signature: str | None) -> Program:
-    meta, name = choose_signature(read_saved_model(folder), signature)
+    return open_signature(folder, *choose_signature(read_saved_model(folder), signature))
+
+
+def open_signature(folder: Path, meta: Any, name: str) -> Program:
+    """`meta` is a MetaGraphDef whose variables are in `folder`."""
     program = Program(folder.resolve().name, meta.graph_def)
     if name in meta.signature_def:
         program.signature = _signature(meta.signature_def[name], program)

@@ -28,7 +28,7 @@ class Site(NamedTuple):
     """One place where a node runs: a function that is called twice has two for each node."""
 
     function: str  # Empty for the top graph.
-    node: str
+    node: str  # Empty for the call as a whole.
     path: str  # `path + node` is the origin of the graph nodes made here.
 
 
@@ -48,6 +48,7 @@ class Translator:
         self.ops = OPS
         self.visits: dict[Site, Visit] = {}
         self.assigned: dict[str, Variable] = {}
+        self.read: dict[str, Variable] = {}
         self.lists: dict[str, ListDeclaration] = {}  # By origin.
         self.boxed: dict[str, Type] = {}  # What each optional was filled with, by origin.
         self.gradient_sources: dict[str, None] = {}
@@ -75,7 +76,9 @@ class Translator:
             self._run(self._schedules[function], bound)
         finally:
             self._function, self._path = outer
-        return self._fetch(function.results, bound)
+        results = self._fetch(function.results, bound)
+        self.visits[Site(function.name, "", path)] = Visit(list(arguments), results)
+        return results
 
     def _survey(self, function: Function) -> None:
         """Note what must be known before the nodes that say it are reached."""

@@ -12,11 +12,12 @@ T = TypeVar("T")
 
 def prune(graph: Graph) -> Graph:
     """Prune `graph` in place and return it."""
-    _sweep(graph.body, _live(graph.body))
+    _sweep(graph.body, live_parts(graph.body))
     return graph
 
 
-def _live(body: Block) -> set[Node | Value]:
+def live_parts(body: Block) -> set[Node | Value]:
+    """Return the nodes and values that the results and effects of `body` need."""
     needs: dict[Node | Value, list[Node | Value]] = {}
     pending: list[Node | Value] = [*body.results]
 

@@ -35,6 +35,7 @@ def read_variable(translator: Translator, variable: Variable) -> Value:
     if name in b.cells:
         return b.cells[name]
     if name in translator.resources.variables:
+        translator.read[name] = variable
         return b.constant(translator.resources.variables[name], name=name)
     reason = "it has no value; freeze the graph, or give its SavedModel"
     kind = "VariableV2" if variable.is_reference else "VarHandleOp"

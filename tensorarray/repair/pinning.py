@@ -1,0 +1,77 @@
+"""Writes the shapes that the user pinned into a signature, everywhere that it declares them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from ..errors import ModelError
+from ..frontends.request import pinned
+from ..frontends.tensorflow.nodes import Tensor
+from ..frontends.tensorflow.program import PLACEHOLDERS, Program
+from ..runtime.ports import unknown_name
+from ..shape import Shape, format_shape
+from .scopes import CALLS
+
+
+def pin_inputs(meta: Any, signature: str, program: Program, pins: dict[str, Shape]) -> list[str]:
+    """Return a line for each input that changed."""
+    assert program.signature
+    inputs, changes = program.signature.inputs, []
+    for name, asked in pins.items():
+        keys = [key for key, x in inputs.items() if name in (key, f"{key}:0", x.node, str(x))]
+        if not keys:
+            raise unknown_name("input", name, inputs)
+        tensor = inputs[keys[0]]
+        own = program.own_type(tensor).shape
+        shape = pinned(keys[0], own, asked)
+        if shape == own:
+            continue
+        if program.nodes[tensor.node].op not in PLACEHOLDERS:
+            raise ModelError(f"input {keys[0]!r} is no placeholder, so its shape cannot be pinned")
+        proto = tf.TensorShape(shape).as_proto()
+        meta.signature_def[signature].inputs[keys[0]].tensor_shape.CopyFrom(proto)
+        for declared in _declarations(meta, program, keys[0], tensor):
+            declared.CopyFrom(proto)
+        changes.append(f"input {keys[0]!r}: shape {format_shape(own)} is now {format_shape(shape)}")
+    return changes
+
+
+def _declarations(meta: Any, program: Program, key: str, tensor: Tensor) -> Iterator[Any]:
+    attributes = program.nodes[tensor.node].attributes
+    yield attributes["shape"].shape
+    yield from _listed(attributes, "_output_shapes")
+    if not meta.HasField("object_graph_def"):
+        return
+    for node in program.nodes.values():
+        if node.op in CALLS and tensor in node.inputs:
+            name, position = node["f"], node.inputs.index(tensor)
+            function = program.library.protos[name]
+            yield from _listed(function.attr, "_input_shapes")[position : position + 1]
+            if position in function.arg_attr:
+                yield from _listed(function.arg_attr[position].attr, "_output_shapes")
+            objects = meta.object_graph_def
+            if name in objects.concrete_functions:
+                yield from _specs(
+                    objects.concrete_functions[name].canonicalized_input_signature, key
+                )
+            for saved in (saved.bare_concrete_function for saved in objects.nodes):
+                if saved.concrete_function_name == name:
+                    yield from _specs(saved.function_spec.input_signature, key)
+
+
+def _listed(attributes: Any, name: str) -> list[Any]:
+    return list(attributes[name].list.shape) if name in attributes else []
+
+
+def _specs(structure: Any, name: str) -> Iterator[Any]:
+    """Yield the shape of each spec of that name in a StructuredValue."""
+    kind = structure.WhichOneof("kind")
+    if kind == "tensor_spec_value" and structure.tensor_spec_value.name == name:
+        yield structure.tensor_spec_value.shape
+    elif kind in ("list_value", "tuple_value", "dict_value"):
+        container = getattr(structure, kind)
+        for item in container.fields.values() if kind == "dict_value" else container.values:
+            yield from _specs(item, name)
