@@ -22,17 +22,22 @@ def seeded_inputs(ports: Sequence[Port], free: int) -> dict[str, Any]:
     random = np.random.default_rng(free)
 
     def tensor(port: Port) -> np.ndarray:
-        shape, dtype = [free if dim is None else dim for dim in port.shape or ()], port.numpy_dtype
+        dims, dtype = port.example_shape or port.shape or (), port.numpy_dtype
+        shape = [free if dim is None else dim for dim in dims]
+        if port.example_number is not None:
+            return np.asarray(port.example_number, dtype)
         if dtype.hasobject:
             return np.full(shape, b"a", object)
         if dtype.kind in "iub" or not shape:  # A scalar is often a count or a probability.
             return np.asarray(random.integers(0, 2, shape) if shape else 1, dtype)
         return random.uniform(0, 1, shape).astype(dtype)
 
-    return {
-        port.name: tensor(port) if port.kind == "tensor" else [tensor(port) for _ in range(free)]
-        for port in ports
-    }
+    def value(port: Port) -> Any:
+        if port.kind == "tensor" or port.optional:
+            return tensor(port)
+        return [tensor(port) for _ in range(free)]
+
+    return {port.name: value(port) for port in ports}
 
 
 def largest_difference(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> float:

@@ -29,7 +29,6 @@ def generate(graph: Graph, *, jit: bool, fold: bool = True) -> Program:
             f"the model needs ops that are not supported: {', '.join(map(ascii, missing))}.\n"
             "  Choose inputs and outputs that avoid them; `inspect --graph` shows where they are."
         )
-    options = getattr(graph, "port_options", {})
     graph = optimize(graph, fold=fold) if jit else finalize(graph, fold=fold)
     body, weight_names = graph.body, Namespace()
     constants = (node.output for node in body.nodes if node.op.name == "constant")
@@ -46,7 +45,7 @@ def generate(graph: Graph, *, jit: bool, fold: bool = True) -> Program:
         source=_header(code) + code + "\n",
         weights={name: np.asarray(x.constant) for x, name in weights.items() if name in used},
         inputs=tuple(
-            replace(_port(name, value), **options.get(name, {}))
+            replace(_port(name, value), **graph.port_options.get(name, {}))
             for name, value in zip(graph.inputs, body.parameters)
         ),
         outputs=tuple(map(_port, graph.outputs, body.results)),

@@ -138,6 +138,8 @@ class Graph:
     inputs: list[str]
     outputs: list[str]
     state: dict[str, np.ndarray]  # Variables that calls change, with their first contents.
+    # For some inputs, the fields of their `Port` that their types do not give.
+    port_options: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def unsupported(self, *, reasons: bool = False) -> list[str]:
         """Return the names of the source's ops that have no translation, and perhaps why."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from .builder import Builder
@@ -28,7 +29,7 @@ class Rewriter:
         self.start()
         results = self.block(graph.body)
         b.cells.update(zip(graph.state, results[len(graph.outputs) :]))
-        return b.finish(dict(zip(graph.outputs, results)))
+        return replace(b.finish(dict(zip(graph.outputs, results))), port_options=graph.port_options)
 
     def start(self) -> None:
         """Called once the inputs are in place."""

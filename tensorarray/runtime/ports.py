@@ -12,7 +12,7 @@ from ..array import TensorArray
 from ..dtypes import as_array, converted
 from ..errors import DTypeError, ModelError, ShapeError
 from ..shape import format_shape
-from .program import Port
+from .program import EACH, Port
 
 
 class InputShapeError(ShapeError, ModelError):
@@ -52,7 +52,7 @@ def bind(ports: Sequence[Port], args: Sequence[Any], named: Mapping[str, Any]) -
     for value in args:
         if len(given) < len(ports):
             port = ports[len(given)]
-            is_whole = port.path and not any(port.path) and _is_whole(port, value)
+            is_whole = port.path and max(port.path) <= 0 and _is_whole(port, value)
             given |= _parts(ports, port.argument, value) if is_whole else {port.name: value}
         else:
             given[f"\0{len(given)}"] = value  # Only counted.
@@ -77,32 +77,36 @@ def _is_whole(port: Port, value: Any) -> bool:
     """Whether `value` is the tuple that `port` is the first part of, and not that part itself."""
     if value is None or isinstance(value, tuple):
         return True
-    for _ in port.path:
+    for position in port.path:
         if not isinstance(value, list) or not value:
-            return False
+            return position == EACH and isinstance(value, list)
         value = value[0]
+        if isinstance(value, tuple):
+            return True
     return (
         isinstance(value, list)
-        if port.kind == "array" and not port.optional
+        if port.kind == "array" and not port.optional and EACH not in port.path
         else hasattr(value, "shape")
     )
 
 
 def _parts(ports: Sequence[Port], argument: str | None, value: Any) -> dict[str, Any]:
     own = [port for port in ports if port.argument == argument]
-    parts = {}
-    for port in own:
-        part = value
-        for depth, position in enumerate(port.path):
-            if part is None:
-                break
-            length = 1 + max(p.path[depth] for p in own if p.path[:depth] == port.path[:depth])
-            if not isinstance(part, tuple | list) or len(part) != length:
-                got = len(part) if isinstance(part, tuple | list) else type(part).__name__
-                raise ModelError(f"input {argument!r} must hold {length} item(s), but got {got}")
-            part = part[position]
-        parts[port.name] = part
-    return parts
+
+    def follow(path: tuple[int, ...], depth: int, part: Any) -> Any:
+        if part is None or depth == len(path):
+            return part
+        is_sequence = isinstance(part, tuple | list)
+        if path[depth] == EACH and is_sequence:
+            return [follow(path, depth + 1, item) for item in part]
+        length = 1 + max(port.path[depth] for port in own if port.path[:depth] == path[:depth])
+        if not is_sequence or len(part) != length:
+            got = len(part) if is_sequence else type(part).__name__
+            wanted = length or "a list of"
+            raise ModelError(f"input {argument!r} must hold {wanted} item(s), but got {got}")
+        return follow(path, depth + 1, part[path[depth]])
+
+    return {port.name: follow(port.path, 0, value) for port in own}
 
 
 def accept(port: Port, value: Any) -> Any:
@@ -144,6 +148,8 @@ def _tensor(port: Port, value: Any) -> Any:
 def _numbers(port: Port, value: Any) -> np.ndarray:
     given = as_array(value)
     result = converted(given, port.numpy_dtype)
+    if port.assumed and given.dtype.kind == "b" and result.dtype.kind == "i":
+        raise DTypeError("it is used as an index, and a mask would select other elements")
     if port.assumed and given.dtype.kind in "iu" and (result.astype(given.dtype) != given).any():
         raise DTypeError(f"it would round these {given.dtype} values")
     return result

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import json
 import zipfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from ..errors import ModelError
 FORMAT = "tensorarray-model"
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
+EACH = -1  # In a port's path, every item of a list.
 
 _INIT = '''"""A model converted by tensorarray. Call `model(...)`; its code is in graph.py."""
 
@@ -46,6 +47,8 @@ class Port:
     has_default: bool = False
     default: Any = None  # Numbers, in lists for a tensor.
     assumed: bool = False  # The source gives no dtype, so `dtype` is the likely one.
+    example_shape: tuple[int | None, ...] | None = None  # What the model is likely to accept,
+    example_number: int | None = None  # for checking it.
 
     @property
     def numpy_dtype(self) -> np.dtype:
@@ -117,9 +120,11 @@ def is_converted(folder: Path) -> bool:
 
 
 def _ports(entries: list[dict[str, Any]]) -> tuple[Port, ...]:
-    shapes = [None if entry["shape"] is None else tuple(entry["shape"]) for entry in entries]
-    ports = (Port(**entry) for entry in entries)
-    return tuple(replace(p, shape=shape, path=tuple(p.path)) for p, shape in zip(ports, shapes))
+    def port(entry: dict[str, Any]) -> Port:
+        given = (key for key in ("shape", "path", "example_shape") if entry.get(key) is not None)
+        return Port(**entry | {key: tuple(entry[key]) for key in given})
+
+    return tuple(map(port, entries))
 
 
 def read_program(folder: Path) -> Program:

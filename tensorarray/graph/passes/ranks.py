@@ -28,6 +28,8 @@ def _has_rankless_loop(block: Block) -> bool:
 def with_likely_ranks(graph: Graph, *, fold: bool) -> Graph:
     inputs = graph.body.parameters[: len(graph.inputs)]
     unknown = [value for value in inputs if value.rank is None and not value.is_array]
+    if any("example_shape" in options for options in graph.port_options.values()):
+        return graph  # The front end has made its own guesses.
     if not unknown or len(unknown) > 6 or not _has_rankless_loop(graph.body):
         return graph
     for ranks in sorted(product(range(_HIGHEST_RANK + 1), repeat=len(unknown)), key=sum)[
