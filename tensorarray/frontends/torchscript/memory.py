@@ -1,0 +1,203 @@
+"""Turns changes in place into values.
+
+A view is followed exactly. Where two places only may share memory, as after a branch, a change to
+one makes the other `Stale`, and reading that is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ...graph.builder import Builder
+from ...graph.ir import Value
+from .values import (
+    Choice,
+    Dict,
+    DTypeNeeded,
+    List,
+    NotConstant,
+    Number,
+    Place,
+    Raw,
+    Rows,
+    Stale,
+    Tensor,
+    Unsupported,
+    View,
+    leaves,
+    number,
+    root,
+)
+
+Kind = tuple[np.dtype, int | None]  # The dtype and the rank of an array's elements.
+
+
+class Memory:
+    def __init__(self, b: Builder) -> None:
+        self.b = b
+        self.changes: dict[Place, Any] = {}
+        self.sharers: dict[Place, set[List]] = {}  # Different lists that hold the same tensors.
+        self.read_at_start: set[Place] = set()
+        self.within_a_call = True  # Between calls, the sizes of the inputs mean nothing.
+
+    def peek(self, item: Place | View) -> Any:
+        """Return what `item` holds now, even if that is `Stale`."""
+        if isinstance(item, View):
+            base = self.peek(item.base)
+            if isinstance(base, Stale | Choice):
+                return base
+            return item.first[1] if base is item.first[0] else item.read(base)
+        if item in self.changes:
+            return self.changes[item]
+        if item.lasting:
+            self.read_at_start.add(item)
+        return item.initial
+
+    def read(self, item: Place | View) -> Any:
+        contents = self.peek(item)
+        if isinstance(contents, Stale):
+            reason = "it changes a tensor that is also read through a list or another name"
+            raise Unsupported(f"{reason}; use the form that gives a new tensor", contents.kind)
+        if isinstance(contents, Choice) and isinstance(item, Tensor | View):
+            raise Unsupported("a tensor's rank is changed in place on some paths")
+        return contents
+
+    def store(self, place: Place, contents: Any, kind: str) -> None:
+        """Change a place by the op `kind`."""
+        for other in place.aliases:
+            if isinstance(place, Tensor) or isinstance(other, List | Dict):
+                self.changes[other] = Stale(kind)
+        self.changes[place] = contents
+
+    def write(self, tensor: Tensor | View, value: Value, kind: str) -> None:
+        while isinstance(tensor, View):
+            if tensor.write is None:
+                raise Unsupported("it writes through a view whose elements overlap")
+            tensor, value = tensor.base, tensor.write(self.read(tensor.base), value)
+        self.store(tensor, value, kind)
+
+    def view(
+        self,
+        base: Tensor | View,
+        read: Callable[[Value], Value],
+        write: Callable[[Value, Value], Value] | None,
+    ) -> Tensor | View:
+        whole = self.read(base)
+        part = read(whole)
+        return View(base, read, write, (whole, part))
+
+    def link(self, place: Place, item: Any) -> None:
+        """Note that `place` may share memory with `item`, and so with all that `item` may."""
+        for leaf in map(root, leaves(item)):
+            if not isinstance(leaf, Place) or leaf is place:
+                continue
+            for other in (leaf, *leaf.aliases):
+                # Two lists that hold one tensor are still two lists.
+                apart = (
+                    isinstance(leaf, Tensor) and isinstance(place, List) and isinstance(other, List)
+                )
+                if other is not place and not apart:
+                    place.aliases.add(other)
+                    other.aliases.add(place)
+
+    def share_items(self, items: List, source: List) -> None:
+        """Note that `items` may hold the tensors that `source` holds."""
+        contents = self.peek(source)
+        self.link(items, contents if isinstance(contents, tuple) else ())
+        self.link(items, tuple(x for x in source.aliases if isinstance(x, Tensor)))
+        self.sharers.setdefault(items, set()).add(source)
+        self.sharers.setdefault(source, set()).add(items)
+
+    def rows(self, items: Sequence[Any] | Rows, owner: List | None = None) -> Rows:
+        """Return a list that is not empty as arrays."""
+        if isinstance(items, Rows):
+            return items
+        form = form_of(items[0])
+        with self.b.at(owner.name if owner and owner.name else self.b.origin):
+            empty = self.empty_rows(form, self.kinds(items))
+        return self.extended(empty, items, owner)
+
+    def kinds(self, items: Sequence[Any]) -> tuple[Kind, ...]:
+        """Return what each array would hold, if these items were `Rows`."""
+        each = (tuple((x.dtype, x.rank) for x in self.columns(item)) for item in items)
+        return reduce(common_kinds, each)
+
+    def empty_rows(self, form: Any, kinds: Sequence[Kind]) -> Rows:
+        arrays = []
+        for position, (dtype, rank) in enumerate(kinds):
+            shape = [] if rank is None else [[-1] * rank]
+            with self.b.at(self.b.origin + (f".{position}" if isinstance(form, tuple) else "")):
+                arrays.append(self.b("new_array", 0, *shape, dtype=dtype))
+        return Rows(form, tuple(arrays))
+
+    def extended(self, rows: Rows, items: Sequence[Any], owner: List | None) -> Rows:
+        for item in items:
+            rows = self.with_item(rows, item, owner, "append")
+        return rows
+
+    def with_item(self, rows: Rows, item: Any, owner: List | None, op: str, *index: Value) -> Rows:
+        """Put `item` in by the array op `op`."""
+        pairs = list(zip(rows.arrays, self.columns(item), strict=True))
+        for array, value in pairs:
+            if array.dtype != value.dtype:
+                raise DTypeNeeded(
+                    *((array, value.dtype) if array.dtype.kind == "f" else (value, array.dtype))
+                )
+        if owner:
+            self.link(owner, item)
+        return Rows(rows.form, tuple(self.b(op, array, *index, value) for array, value in pairs))
+
+    def columns(self, item: Any) -> list[Value]:
+        form_of(item)
+        return [
+            self.read(leaf) if isinstance(leaf, Tensor | View) else self.scalar(leaf)
+            for leaf in leaves(item)
+        ]
+
+    def item(self, form: Any, values: Iterator[Value], owner: List) -> Any:
+        """Return the item of `owner` that was read from its arrays as `values`."""
+        if isinstance(form, tuple):
+            return tuple(self.item(part, values, owner) for part in form)
+        if form is Number:
+            return number(next(values))
+        tensor = Tensor(next(values))
+        self.link(tensor, tuple(self._sharing(owner)))
+        return tensor
+
+    def _sharing(self, items: List) -> list[Place]:
+        """Return the lists that were copied to or from `items`, at any remove."""
+        found: list[Place] = [items]
+        for one in found:
+            found += [
+                x
+                for x in (*self.sharers.get(one, ()), *one.aliases)
+                if isinstance(x, List) and x not in found
+            ]
+        return found
+
+    def scalar(self, item: Any) -> Value:
+        if isinstance(item, Value):
+            return item
+        return item.value if isinstance(item, Number | Raw) else self.b.constant(item)
+
+
+def common_kinds(a: tuple[Kind, ...], b: tuple[Kind, ...]) -> tuple[Kind, ...]:
+    if [dtype for dtype, _ in a] != [dtype for dtype, _ in b]:
+        raise NotConstant("a list of unknown length holds tensors of different dtypes")
+    return tuple(
+        (dtype, rank if rank == other else None) for (dtype, rank), (_, other) in zip(a, b)
+    )
+
+
+def form_of(item: Any) -> Any:
+    if isinstance(item, tuple):
+        return tuple(map(form_of, item))
+    if isinstance(item, Tensor | View):
+        return Tensor
+    if isinstance(item, Number | int | float):
+        return Number
+    raise NotConstant("a list of unknown length may hold only tensors, numbers and their tuples")

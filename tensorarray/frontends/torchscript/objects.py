@@ -1,0 +1,66 @@
+"""Brings a module's attributes and a graph's constants in, as they are first read."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from .dtypes import to_numpy
+from .memory import Memory
+from .values import Dict, List, Object, Place, Tensor, Unsupported
+
+
+class Objects:
+    def __init__(self, memory: Memory, arrays: dict[int, Any]) -> None:
+        """`arrays` keeps converted weights from one translation of a model to the next."""
+        self._memory, self._arrays = memory, arrays
+        self._tensors: dict[int, Tensor] = {}
+        self._storages: dict[int, Tensor] = {}
+        self._modules: dict[Any, Object] = {}
+
+    def attribute(self, owner: Object, name: str) -> Place:
+        if name not in owner.attributes:
+            source, path = owner.source, f"{owner.name}.{name}".lstrip(".")
+            is_module = isinstance(source, torch._C.ScriptModule)
+            try:
+                contents = source.getattr(name) if is_module else getattr(source, name)
+            except (RuntimeError, AttributeError):
+                raise Unsupported(f"PyTorch does not expose the attribute {path!a}") from None
+            owner.attributes[name] = Place(self.item(contents, path), path, lasting=True)
+        return owner.attributes[name]
+
+    def item(self, source: Any, name: str, *, lasting: bool = True) -> Any:
+        if source is None or isinstance(source, int | float | complex | str):
+            return source
+        if isinstance(source, torch.device):
+            return "cpu"
+        if isinstance(source, torch.Tensor):
+            return self._tensor(source, name)
+        if isinstance(source, tuple | list):
+            parts = tuple(
+                self.item(x, f"{name}.{i}", lasting=lasting) for i, x in enumerate(source)
+            )
+            return parts if isinstance(source, tuple) else List(parts, name, lasting)
+        if isinstance(source, dict):
+            pairs = ((k, self.item(x, f"{name}.{k}", lasting=lasting)) for k, x in source.items())
+            return Dict(tuple(pairs), name, lasting)
+        source = getattr(source, "_c", source)
+        if isinstance(source, torch._C.ScriptModule):  # One module may have two names.
+            return self._modules.setdefault(source, Object(name, source))
+        return Object(name, source)
+
+    def _tensor(self, source: Any, name: str) -> Tensor:
+        key = source._cdata
+        if key not in self._tensors:
+            if key not in self._arrays:
+                self._arrays[key] = (
+                    to_numpy(source),
+                    source,
+                )  # Alive, so that its key stays its own.
+            value = self._memory.b.constant(self._arrays[key][0], name=name)
+            tensor = self._tensors[key] = Tensor(value, name, lasting=True)
+            if source.numel():
+                storage = source.untyped_storage().data_ptr()
+                self._memory.link(tensor, self._storages.setdefault(storage, tensor))
+        return self._tensors[key]

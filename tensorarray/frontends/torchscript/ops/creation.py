@@ -1,0 +1,201 @@
+"""Ops that make tensors, copy them, or change their dtype."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ....graph.ir import Value
+from ....graph.types import FLOAT32, FLOAT64, INT64
+from ..call import Call
+from ..dtypes import default_dtype, dtype_of, is_floating
+from ..values import List, Number, Rows, Unsupported, known, number
+from .table import Table
+
+OPS = Table()
+
+
+def _new(fill: Any, c: Call, size: Any, /, dtype: Any = None) -> Value:
+    return _filled(c, c.integers(size), fill, dtype_of(dtype, FLOAT32))
+
+
+def _like(fill: Any, c: Call, x: Value, /, dtype: Any = None) -> Value:
+    return _filled(c, c("shape", x), fill, dtype_of(dtype, x.dtype))
+
+
+def _beside(fill: Any, c: Call, x: Value, size: Any, /, dtype: Any = None) -> Value:
+    return _filled(c, c.integers(size), fill, dtype_of(dtype, x.dtype))
+
+
+def _filled(c: Call, shape: Any, fill: Any, dtype: np.dtype) -> Value:
+    if isinstance(fill, str):
+        return c("random", shape, distribution=fill, dtype=dtype)
+    return c.full(shape, fill, dtype)
+
+
+for _name, _fill in {
+    "zeros": 0,
+    "empty": 0,
+    "ones": 1,
+    "rand": "uniform",
+    "randn": "normal",
+}.items():
+    OPS.op(_name)(partial(_new, _fill))
+    OPS.op(f"{_name}_like")(partial(_like, _fill))
+    if not isinstance(_fill, str):
+        OPS.op(f"new_{_name}")(partial(_beside, _fill))
+
+
+@OPS.op("full")
+def full(c: Call, size: Any, fill: Any, /, dtype: Any = None) -> Value:
+    return c.full(c.integers(size), fill, dtype_of(dtype, default_dtype(fill)))
+
+
+@OPS.op("full_like fill zero")
+def full_like(
+    c: Call, x: Value, /, fill_value: Any = 0, value: Any = None, dtype: Any = None
+) -> Value:
+    return _like(fill_value if value is None else value, c, x, dtype)
+
+
+@OPS.op("new_full")
+def new_full(c: Call, x: Value, size: Any, fill: Any, /, dtype: Any = None) -> Value:
+    return _beside(fill, c, x, size, dtype)
+
+
+@OPS.op("randint")
+def randint(c: Call, first: Any, /, size: Any, high: Any = None, dtype: Any = None) -> Value:
+    bounds = c.integers([0, first] if high is None else [first, high])
+    return c.value(c("random_integers", c.integers(size), *bounds), dtype_of(dtype))
+
+
+@OPS.op("bernoulli")
+def bernoulli(c: Call, x: Value, /, p: Any = None) -> Value:
+    draws = _filled(c, c("shape", x), "uniform", FLOAT64)
+    return c.value(c("less", draws, c.value(x if p is None else p, FLOAT64)), x.dtype)
+
+
+@OPS.op("multinomial")
+def multinomial(c: Call, weights: Value, count: Any, /, replacement: Any = False) -> Value:
+    if known(replacement) and count != 1:
+        weights = c.b.index(weights, ..., None, slice(None))
+        weights = c(
+            "broadcast_to",
+            weights,
+            [*c.sizes(weights)[:-2], c.integer(count), c.b.dim(weights, -1)],
+        )
+    # Each class runs an exponential race at the speed of its weight.
+    times = c("neg", c("log", _like("uniform", c, weights)))
+    scores = c("div", weights, times)
+    if count == 1 or replacement:
+        best = c("argmax", scores, axis=-1)
+        return c.b.index(best, ..., None) if count == 1 else best
+    return c("top_k", scores, c.integer(count), axis=-1, largest=True)[1]
+
+
+@OPS.op("arange")
+def arange(c: Call, first: Any, /, end: Any = None, step: Any = 1, dtype: Any = None) -> Value:
+    bounds = [c.value(x) for x in ([0, first, step] if end is None else [first, end, step])]
+    exact = not any(is_floating(x.dtype) for x in bounds)
+    values = c("range", *(c.value(x, INT64 if exact else FLOAT64) for x in bounds))
+    return c.value(values, dtype_of(dtype, INT64 if exact else FLOAT32))
+
+
+@OPS.op("linspace")
+def linspace(c: Call, start: Any, end: Any, steps: Any, /, dtype: Any = None) -> Value:
+    start, end, steps = c.value(start, FLOAT64), c.value(end, FLOAT64), c.integer(steps)
+    gaps = c.value(c("maximum", c("sub", steps, 1), 1), FLOAT64)
+    offsets = c("mul", c.value(c("range", 0, steps, 1), FLOAT64), c("sub", end, start))
+    return c.value(c("add", start, c("div", offsets, gaps)), dtype_of(dtype, FLOAT32))
+
+
+@OPS.op("hann_window hamming_window")
+def window(c: Call, length: Any, /, periodic: Any = True, dtype: Any = None) -> Value:
+    make = np.hanning if c.node.kind == "aten::hann_window" else np.hamming
+    values = make(known(length) + (known(periodic) and length > 1))[:length]
+    return c.b.constant(values, dtype_of(dtype, FLOAT32))
+
+
+def diagonal_offsets(c: Call, rows: Value, columns: Value) -> Value:
+    """Return column minus row, for each place in a matrix."""
+    return c("sub", c("range", 0, columns, 1), c.b.index(c("range", 0, rows, 1), slice(None), None))
+
+
+@OPS.op("eye")
+def eye(c: Call, n: Any, /, m: Any = None, dtype: Any = None) -> Value:
+    offsets = diagonal_offsets(c, *c.integers([n, n if m is None else m]))
+    return c.value(c("equal", offsets, 0), dtype_of(dtype, FLOAT32))
+
+
+@OPS.op("tril triu")
+def triangle(c: Call, x: Value, /, diagonal: Any = 0) -> Value:
+    test = "less_equal" if c.node.kind.startswith("aten::tril") else "greater_equal"
+    offsets = diagonal_offsets(c, c.b.dim(x, -2), c.b.dim(x, -1))
+    return c("where", c(test, offsets, c.integer(diagonal)), x, c.value(0, x.dtype))
+
+
+@OPS.op("tensor as_tensor scalar_tensor")
+def from_data(c: Call, data: Any, /, dtype: Any = None) -> Any:
+    if isinstance(data, Value):
+        return _converted(c, data, dtype_of(dtype, data.dtype))
+    type_ = c.node.inputs[0].type
+    while type_.kind() == "ListType":
+        type_ = type_.getElementType()
+    own = {"IntType": INT64, "BoolType": np.dtype(bool)}.get(type_.kind(), FLOAT32)
+    if type_.kind() == "NumberType":
+        own = default_dtype(data)
+    wanted = dtype_of(dtype, FLOAT32 if c.node.kind == "aten::scalar_tensor" else own)
+
+    def built(part: Any) -> Value:
+        if isinstance(part, Rows):
+            return c.value(c("stack_array", part.arrays[0], axis=0), wanted)
+        if not isinstance(part, list):
+            return c.value(part, wanted)
+        return c("stack", *map(built, part), axis=0) if part else c.b.constant([], wanted)
+
+    return built(data)
+
+
+@OPS.op("prim::tolist")
+def to_list(c: Call, x: Value, depth: int, kind: int, /) -> Any:
+    x = c.value(c.ranked(x, depth), (INT64, FLOAT64, np.dtype(bool))[kind])
+
+    def listed(part: Value) -> Any:
+        if not part.shape:
+            return number(part)
+        if part.rank == 1:
+            return List(Rows(Number, (c("unstack", part, axis=0),)), c.b.origin)
+        if not isinstance(part.shape[0], int):
+            raise Unsupported("a list of lists must have a known length")
+        return [listed(c.b.index(part, row)) for row in range(part.shape[0])]
+
+    return listed(x)
+
+
+def _converted(c: Call, x: Value, dtype: np.dtype, copy: Any = False) -> Any:
+    return c.items[0] if dtype == x.dtype and not known(copy) else c.value(x, dtype)
+
+
+@OPS.op("to type_as")
+def to(c: Call, x: Value, /, dtype: Any = None, other: Any = None, copy: Any = False) -> Any:
+    return _converted(c, x, dtype_of(dtype, (other or x).dtype), copy)
+
+
+@OPS.op("detach detach_ cpu cuda alias prim::data requires_grad_ resolve_conj positive", raw=True)
+def itself(c: Call, x: Any, /, *_flags: Any) -> Any:
+    return x
+
+
+@OPS.op("clone")
+def clone(c: Call, x: Value, /) -> Value:
+    return x
+
+
+@OPS.op("copy")
+def copy(c: Call, x: Value, source: Any, /) -> Value:
+    value = c.value(source, x.dtype)
+    while (value.rank or 0) > c.rank(x):  # Assignment drops leading dims of one.
+        value = c("squeeze", value, axes=(0,))
+    return c("broadcast_to", value, c("shape", x))

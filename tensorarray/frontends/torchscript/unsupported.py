@@ -1,0 +1,70 @@
+"""Stands in for a node that has no translation, so that the rest can still be inspected."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...graph.ir import Value
+from ...graph.types import BOOL, FLOAT32, FLOAT64, INT64, ArrayType, TensorType, Type
+from . import ops
+from .flow import Flow, Variables
+from .nodes import SourceNode
+from .values import Choice, Dict, List, Number, Raw, Rows, Tensor, Unsupported, View
+
+NUMBERS = {"IntType": INT64, "FloatType": FLOAT64, "BoolType": BOOL, "NumberType": FLOAT64}
+
+
+class StandIns:
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self._first: dict[str, str] | None = None
+
+    def after(self, node: SourceNode, items: Sequence[Any], error: Unsupported) -> Variables:
+        """Replace a node that may only suffer from how little is known of an earlier stand-in."""
+        return (
+            self._emit(node, items, self._first)
+            if self._first
+            else self.replace(node, items, error)
+        )
+
+    def replace(self, node: SourceNode, items: Sequence[Any], error: Unsupported) -> Variables:
+        blame = {"kind": error.kind or node.kind, "reason": error.reason}
+        self._first = self._first or blame
+        return self._emit(node, items, blame)
+
+    def _emit(self, node: SourceNode, items: Sequence[Any], blame: dict[str, str]) -> Variables:
+        b, operands = self._flow.b, list(self._values(tuple(items)))
+        for block in node.blocks:
+            for inner in block.walk():
+                if not inner.blocks and not ops.is_known(inner.kind):
+                    b("unsupported", types=(), kind=inner.kind)
+        # A node without outputs is never pruned, and one that may change something must not be.
+        is_pure = node.arguments and not any(argument.is_written for argument in node.arguments)
+        if not is_pure or not node.outputs:
+            b("unsupported", *operands, types=(), **blame)
+
+        def value(type_: Type) -> Value:
+            return b("unsupported", *operands, types=(type_,), **blame)[0]
+
+        def item(type_: Any) -> Any:
+            kind = type_.kind()
+            if kind in NUMBERS:
+                return Number(value(TensorType(NUMBERS[kind], ())))
+            if kind == "TupleType":
+                return tuple(map(item, type_.elements()))
+            if kind == "ListType" and type_.getElementType().kind() == "TensorType":
+                return List(Rows(Tensor, (value(ArrayType(FLOAT32, None, None)),)))
+            return (Tensor if kind == "TensorType" else Raw)(value(TensorType(FLOAT32, None)))
+
+        return tuple(item(variable.type) for variable in node.outputs)
+
+    def _values(self, item: Any) -> Iterator[Value]:
+        if isinstance(item, Tensor | View | List | Dict):
+            item = self._flow.peek(item)
+        if isinstance(item, Value | Number | Raw):
+            yield self._flow.scalar(item)
+        parts = item.arrays if isinstance(item, Rows) else item
+        parts = parts.options if isinstance(parts, Choice) else parts
+        for part in parts if isinstance(parts, tuple) else ():
+            yield from self._values(part)
