@@ -37,7 +37,52 @@ distributions, but not its seeds. `Print` and `PrintV2` print nothing."""
     yield f"### Refused\n\nThese touch files or run Python.\n\n{_names(ops.REFUSED)}"
 
 
-SECTIONS = [tensorflow]
+def _defined_by_functions(translated):
+    """Return the standard's other ops that it defines in terms of simpler ones."""
+    from onnx.defs import get_all_schemas
+
+    from tensorarray.frontends.onnx.functions import has_definition
+
+    names = {
+        schema.name for schema in get_all_schemas() if not schema.domain and has_definition(schema)
+    }
+    return names - set(translated)
+
+
+def onnx():
+    from tensorarray.frontends.onnx import ops
+    from tensorarray.frontends.onnx.ranks import HIGHEST_RANK
+
+    notes = f"""Each follows the file's opset, and onnxruntime where that differs from the standard.
+
+- A sequence is a `TensorArray`, and a list is accepted for one.
+- An optional tensor input takes `None`. An optional sequence input is left empty by naming only the
+  other inputs. An optional output must hold a value.
+- Axes must be constants, except those of reductions. Where a rank is known only at run time, an op
+  that depends on it takes up to {HIGHEST_RANK} dimensions.
+- Random ops ignore their seeds.
+- Not supported: dtypes under 8 bits, 8-bit floats, maps, sequences of sequences, and the ops of
+  other domains, such as `ai.onnx.ml` and `com.microsoft`."""
+    yield from _section("ONNX", {family: set(family.op) for family in ops.FAMILIES}, notes)
+    yield """### Functions
+
+A model's own functions are inlined. So are the standard's ops that it defines by a function, if
+the ops of that function are supported."""
+    yield _names(_defined_by_functions(ops.OPS))
+
+
+def torchscript():
+    from tensorarray.frontends.torchscript import supported_ops
+
+    names = supported_ops()
+    yield f"""## TorchScript
+
+{len(names)} ops. The in-place form of an op, such as `aten::add_`, is supported along with it,
+unless it changes a tensor's shape."""
+    yield _names(names)
+
+
+SECTIONS = [tensorflow, onnx, torchscript]
 
 
 def page():

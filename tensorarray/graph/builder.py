@@ -98,7 +98,7 @@ class Builder:
 
     @contextmanager
     def outside(self, level: int) -> Iterator[None]:
-        """Add nodes to an enclosing block, ahead of the open loop or branch. Level 0 is the graph."""
+        """Add nodes to an enclosing block, ahead of the open one. Level 0 is the graph."""
         blocks, shared = self.blocks, self._shared
         self.blocks, self._shared = blocks[: level + 1], shared[: level + 1]
         try:

@@ -85,6 +85,32 @@ def test_branches_may_give_different_shapes():
     assert_like_onnxruntime(parse(graph), [True, normal(2, 3)], [False, normal(2, 3)])
 
 
+@pytest.mark.parametrize(
+    "node", ["Flatten(u)", "Transpose(u)", "GlobalMaxPool(u)", "InstanceNormalization(u, w, w)"]
+)
+def test_an_op_may_follow_a_squeeze_that_depends_on_a_free_dim(node):
+    graph = f"""g (float[2, 3, 4, ?] x) => (float[] y) {{
+        size = Shape <start = 3> (x)
+        c = Equal(size, one)
+        u = If(c) <then_branch = a () => (float[] p) {{ p = Squeeze(x, last) }},
+                   else_branch = b () => (float[] q) {{ q = Identity(x) }}>
+        y = {node}
+    }}"""
+    model = parse(graph, one=[1], last=[3], w=normal(3))
+    assert_like_onnxruntime(model, [normal(2, 3, 4, 1)], [normal(2, 3, 4, 5)])
+
+
+def test_an_optional_input_may_be_none_or_left_out():
+    graph = """g (float[?] x, optional(float[?]) h) => (float[?] y) {
+        c = OptionalHasElement(h)
+        y = If(c) <then_branch = a () => (float[?] p) { v = OptionalGetElement(h)  p = Add(x, v) },
+                   else_branch = b () => (float[?] q) { q = Neg(x) }>
+    }"""
+    x = normal(3)
+    model = assert_like_onnxruntime(parse(graph), [x, x])
+    assert model(x).tolist() == model(x, None).tolist() == (-x).tolist()
+
+
 def test_a_models_own_functions_are_inlined():
     graph = """g (float[?] x) => (float[?] y) {
         t = local.scaled <by = 2.0> (x)

@@ -139,9 +139,8 @@ def window(f: Fuser, x: Value, key: Sequence[Any]) -> tuple[Sizes, Callable[[Ind
         else:
             step = part.step or 1
             ends = (0, _END) if step > 0 else (-1, -_END)
-            start, count = _span(
-                f, next(lengths), *map(number, (part.start, part.stop), ends), step
-            )
+            first, last = map(number, (part.start, part.stop), ends)
+            start, count = _span(f, next(lengths), first, last, step)
             axes.append((len(sizes), step, Term(str(start))))
             sizes.append(count)
 

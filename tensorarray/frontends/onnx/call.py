@@ -25,6 +25,12 @@ class Misfit(ModelError):
     """A node would fail on operands of these shapes, if it were ever to run."""
 
 
+class UnknownRank(Unsupported):
+    def __init__(self, value: Value) -> None:
+        super().__init__("an operand of unknown rank; pin the input shapes")
+        self.value = value
+
+
 class Entry(NamedTuple):
     translate: Callable[..., Any]
     ignores: frozenset[str]
@@ -98,7 +104,7 @@ class Call:
 
     def rank(self, x: Value) -> int:
         if x.rank is None:
-            raise Unsupported("an operand of unknown rank; pin the input shapes")
+            raise UnknownRank(x)
         return x.rank
 
     def axis(self, x: Value, axis: int) -> int:

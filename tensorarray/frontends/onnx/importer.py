@@ -16,7 +16,7 @@ from ..request import Request, pinned
 from .files import open_model, text
 from .functions import check_calls, read_library, read_opsets
 from .nodes import read_graph
-from .optionals import nothing, unwrap
+from .optionals import nothing, optional_input, unwrap
 from .protos import Unsupported, decode_type
 from .scope import Scope
 from .translator import Translator
@@ -51,10 +51,15 @@ class Importer:
         check_calls(replace(self.graph, outputs=outputs), self.library)
         b = Builder(text(self.model.graph.name) or "model", fold=request.fold)
         scope = Scope(self.graph, self.opsets)
+        options = {}
         for name, shape in pins.items():
             type_ = self._input_type(name)
             type_ = replace(type_, shape=pinned(name, type_.shape, shape))
-            scope.values[name] = b.input(name, type_)
+            if self.is_optional(name) and isinstance(type_, TensorType):
+                scope.values[name] = optional_input(b, name, type_)
+                options[name] = {"optional": True, "has_default": True}
+            else:
+                scope.values[name] = b.input(name, type_)
         nodes = self.graph.needed(outputs, pins)
         read = {*outputs, *(name for node in nodes for name in node.reads)}
         for name in self.inputs:
@@ -70,7 +75,8 @@ class Importer:
             results = Translator(b, self.library, pins).run(scope, nodes, outputs)
         except Unsupported as error:
             raise ModelError(f"an output has {error}, which is not supported") from None
-        return b.finish({n: unwrap(b, x, f"the output {n!r}") for n, x in zip(outputs, results)})
+        graph = b.finish({n: unwrap(b, x, f"the output {n!r}") for n, x in zip(outputs, results)})
+        return replace(graph, port_options=options)
 
     def is_optional(self, name: str) -> bool:
         return name in self.graph.declared and self.graph.declared[name].HasField("optional_type")

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from ...graph.builder import Builder
 from ...graph.ir import Value
-from ...graph.types import ArrayType, Type
+from ...graph.types import ArrayType, TensorType, Type
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,15 @@ def nothing(b: Builder, type_: Type) -> Maybe:
     zero = b.constant(b"" if type_.dtype.hasobject else 0, type_.dtype)
     dims = b.shape_of_dims([dim or 0 for dim in type_.shape or ()])
     return Maybe(b.constant(False), b("fill", dims, zero))
+
+
+def optional_input(b: Builder, name: str, type_: TensorType) -> Maybe:
+    """Add an input that may be None. It arrives as an array of no element or one."""
+    given = b.input(name, ArrayType(type_.dtype, type_.shape, None))
+    with b.at(name):
+        present = b("greater", b("size", given), 0)
+        (value,) = b.branch(present, lambda: [b("read", given, 0)], lambda: [None])
+    return Maybe(present, value)
 
 
 def is_nothing(item: Item) -> bool:

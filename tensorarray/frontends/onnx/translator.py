@@ -17,6 +17,7 @@ from .nodes import Attribute, SourceGraph, SourceNode
 from .ops import OPS
 from .optionals import Item, held, unwrap
 from .protos import Unsupported
+from .ranks import for_any_rank
 from .schemas import Schema, find_schema
 from .scope import Scope
 from .unsupported import stand_ins
@@ -100,7 +101,7 @@ class Translator:
         if node.key in self._library:
             return self._inline(self._library[node.key], scope, node, inputs, attributes)
         assert schema is not None
-        types = [item and held(item).type for item in inputs]
+        types = [held(item).type if item else None for item in inputs]
         schema.check(attributes, types)
         opset = scope.opsets.get(node.domain, 1)
         entry = None if node.domain else OPS.get(node.op)
@@ -113,8 +114,7 @@ class Translator:
             inputs = [item and unwrap(self.b, item) for item in inputs]
         run = partial(self._subgraph, scope)
         call = Call(self.b, node, opset, schema.defaults | attributes, run)
-        result = entry.translate(call, *inputs)
-        results = result if isinstance(result, list | tuple) else [result]
+        results = for_any_rank(call, entry.translate, inputs)
         for name in sorted(attributes.keys() - call.read - entry.ignores):
             if name not in schema.defaults or schema.defaults[name].value != call[name]:
                 raise Unsupported(f"{name}={call[name]!r}")

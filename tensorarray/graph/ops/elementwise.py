@@ -57,6 +57,9 @@ def _simplify(name: str, b: Builder, *operands: Value) -> Value | None:
                     return size
         if name == "less" and x.symbol and _is_all(y, 0) and is_size(x.symbol):
             return b.constant(False)
+        # Exporters test each size for -1, which would hide that it is a size.
+        if name == "equal" and (x.symbol or x.made_by("dim")) and _is_all(y, -1):
+            return b.constant(False)
     return sizes.item_by_item(b, name, operands)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from ...errors import ShapeError
 from ...shape import Axis, Symbol, normal_axis, product, quotient, total
 from ..expression import tuple_source
 from ..ir import Node, Op, Value
@@ -55,6 +56,8 @@ def item_by_item(b: Builder, op: str, operands: Sequence[Value], **attributes: A
 def shape_operand(b: Builder, shape: Value) -> Value:
     """Return `shape` as a `dims` tuple, where its length is known."""
     require_integers(shape)
+    if (shape.rank or 0) > 1:
+        raise ShapeError(f"a shape must be a vector, but it is {shape.type}")
     dims = None if shape.made_by("dims") else scalars(b, shape)
     return shape if dims is None else b("dims", *dims)
 

@@ -26,10 +26,10 @@ _LARGEST_TABLE = 2**20  # Elements that multiplying a constant table by a matrix
 
 
 class _Row(NamedTuple):
-    """`whole` at `index` along `axis`."""
+    """`whole` at `position` along `axis`."""
 
     whole: Value
-    index: Value
+    position: Value
     axis: int
     wrap: bool
 
@@ -89,7 +89,7 @@ class _Hoister(Rewriter):
         return max(loops, default=0)
 
     def _product(self, x: Value, w: Value) -> Value | None:
-        """Return `x @ w` with its rows' share computed ahead of the loop, if it has such a share."""
+        """Return `x @ w` with its rows' share, if it has one, computed ahead of the loop."""
         b, shape = self.b, static_shape(w.shape)
         if not shape or len(shape) != 2 or self._level(w) >= self._loop_level() or not x.rank:
             return None
@@ -110,7 +110,7 @@ class _Hoister(Rewriter):
                 continue
             with self._beside(row.whole, matrix):
                 whole = b("matmul", row.whole, matrix)
-            terms.append(b("take", whole, row.index, axis=row.axis, wrap=row.wrap))
+            terms.append(b("take", whole, row.position, axis=row.axis, wrap=row.wrap))
         # Adding would broadcast where joining would have refused.
         sizes = [b.dim(terms[0], axis) for axis in range(x.rank)]
         return reduce(lambda total, term: b("add", total, b("ensure_shape", term, sizes)), terms)
@@ -128,14 +128,13 @@ class _Hoister(Rewriter):
         early = [self._level(value) < self._loop_level() for value in node.inputs]
         rows = [self._row(v, columns, depth + 1) for v, e in zip(node.inputs, early) if not e]
         first = rows[0] if rows else None
-        if first is None or first.axis or first.index.rank:
+        if first is None or first.axis or first.position.rank:
             return None
         for row in rows:
             if row is None or row[1:] != first[1:] or row.whole.rank != x.rank + 1:
                 return None
-            if row.whole is not first.whole and not same_dim(
-                row.whole.shape[0], first.whole.shape[0]
-            ):  # type: ignore[index]
+            lengths = ((each.whole.shape or (None,))[0] for each in (row, first))
+            if row.whole is not first.whole and not same_dim(*lengths):
                 return None
         wholes = (row.whole for row in rows if row)
         operands = [value if e else next(wholes) for value, e in zip(node.inputs, early)]
@@ -151,7 +150,7 @@ class _Hoister(Rewriter):
             return row.whole.constant.size // max(shape[-1], 1) * columns <= _LARGEST_TABLE  # type: ignore[operator, type-var]
         trips = self.new[self._owners[self._loop_level() - 1].inputs[0]].as_dim
         is_short = isinstance(trips, int) and not same_dim(trips, shape[row.axis]) and trips < 2**31
-        return row.index.rank == 0 and _counts(row.index) and not is_short and trips != 1
+        return row.position.rank == 0 and _counts(row.position) and not is_short and trips != 1
 
 
 def _taken(node: Node) -> _Row | None:

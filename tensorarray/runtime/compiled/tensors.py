@@ -139,7 +139,7 @@ def _compiled_pack(c: _Call) -> Any:
 
 @_compiled()
 def matmul(c: _Call) -> None:
-    """(out, x, packed, step=0): `step` counts the calls with this matrix, and only helps the cache."""
+    """(out, x, packed, step=0): `step` counts calls with this matrix, which helps the cache."""
     (*rows, depth), columns, dtype = c.dims(1), c.dims(0)[-1], c.dtype(0)
     wrong = c.builder.icmp_signed("!=", c.dims(2)[0], c.packed_length(depth, columns, dtype))
     c.refuse(wrong, ShapeError, "a weight matrix does not have the shape that the model expects")

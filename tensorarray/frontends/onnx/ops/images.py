@@ -104,6 +104,7 @@ def _resize(c: Call, x: Value, *operands: Any) -> Value:
             factors = [reduce(partial(c, policy), factors)] * len(axes)
             news = [c.cast(c("add", c("mul", *pair), 0.5)) for pair in zip(olds, factors)]
     else:
+        assert scales is not None
         factors = c.items(scales, len(axes))
         news = [c.cast(c("mul", *pair)) for pair in zip(olds, factors)]
     for axis, new, scale in zip(axes, news, factors):

@@ -16,8 +16,14 @@ op = OpTable()
 op("Concat")(lambda c, *xs: c("concat", *xs, axis=c.get("axis", 1)))
 op("Flatten")(lambda c, x: as_matrix(c, x, c["axis"]))
 op("Shape")(lambda c, x: c.b.index(c("shape", x), slice(c["start"], c["end"])))
-op("Size")(lambda c, x: c.reduce("prod", c("shape", x), 0, keepdims=False))
 op("Tile")(lambda c, x, repeats: c("tile", x, repeats))
+
+
+@op("Size")
+def _size(c: Call, x: Value) -> Value:
+    if x.rank is None:
+        return c.reduce("prod", c("shape", x), 0, keepdims=False)
+    return c.product(c.dims(x))
 
 
 @op("Reshape")

@@ -66,7 +66,8 @@ def _instance(c: Call, x: Value, scale: Value, bias: Value) -> Value:
 @op("GroupNormalization")
 def _group(c: Call, x: Value, scale: Value, bias: Value) -> Value:
     """Scale and bias are per group before opset 21, and per channel from then on."""
-    batch, channels, *rest = dims = c.dims(x)
+    dims, channels = c.dims(x), c.b.dim(x, 1)
+    batch, _, *rest = dims
     groups = c["num_groups"]
     size = c.product([c("floor_div", channels, groups), *rest])
     y, _, _ = _standardized(c, c("reshape", x, [batch, groups, size]), [2])

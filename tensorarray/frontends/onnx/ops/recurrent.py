@@ -48,7 +48,7 @@ def _cell(
         return RNN(weights, activations[0], clip=clip)
     if c.node.op == "GRU":
         return GRU(weights, "zrn", bool(c["linear_before_reset"]), activations, clip=clip)
-    by_gate = peepholes and dict(zip("iof", _parts(c, peepholes, 3)))
+    by_gate = dict(zip("iof", _parts(c, peepholes, 3))) if peepholes else None
     return LSTM(weights, "iofg", activations, by_gate, coupled=bool(c["input_forget"]), clip=clip)
 
 
