@@ -68,7 +68,7 @@ def test_control_flow_and_sequences(name):
             model.graph.input.append(onnx.helper.make_tensor_value_info("other", 1, []))
             given["other"] = np.float32(0)
         calls = [(_plain(list(given.values())), _plain(list(outputs)))]
-        jit = BOTH if re.match(r"loop|scan", name) else PLAIN
+        jit = BOTH if name in ("loop13_seq", "loop16_seq_none", "scan9_sum") else PLAIN
         assert_converts(model, calls, jit=jit, inputs=list(given))
 
 

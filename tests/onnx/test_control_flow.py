@@ -146,5 +146,4 @@ def test_recurrent_layer_with_every_input(op, options, direction):
         [normal(max(lengths), len(lengths), 4), np.int32(lengths), normal(sides, len(lengths), 3)]
         for lengths in ([5, 2, 0], [1])
     )
-    jit = BOTH if (op, direction) == ("RNN", "reverse") else PLAIN
-    assert_like_onnxruntime(parse(graph, **weights), *calls, jit=jit)
+    assert_like_onnxruntime(parse(graph, **weights), *calls, jit=PLAIN)

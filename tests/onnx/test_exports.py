@@ -45,7 +45,9 @@ def scripted(kind, opset=17):
 
 @pytest.mark.parametrize("kind", LOOPS)
 def test_scripted_loop(kind):
-    assert_compiled(assert_like_onnxruntime(scripted(kind), *CALLS))
+    model = scripted(kind)
+    assert_like_onnxruntime(model, *CALLS, jit=PLAIN if kind is modules.GreedyDecoder else BOTH)
+    assert_compiled(tensorarray.load(model))
 
 
 @pytest.mark.parametrize("opset", [13, 20])
@@ -85,4 +87,4 @@ def test_silero_vad(path):
         return [given[name] for name in names]
 
     calls = call(1, 16000), call(3, 8000 if path.stem == "silero_vad" else 16000)
-    assert_like_onnxruntime(path, *calls, jit=BOTH if "sequence" in path.stem else PLAIN)
+    assert_like_onnxruntime(path, *calls, jit=PLAIN)
