@@ -45,5 +45,5 @@ def _equal_dims(node: Node, shapes: list[Dims]) -> Iterator[tuple[Dim, Dim]]:
             yield from zip(start, result.shape or ())
     elif node.op.elementwise and len(shapes) > 1:
         yield from zip(shapes[-1][::-1], shapes[-2][::-1])
-        if name in ("equal", "not_equal") and not any(shapes):
+        if name in ("equal", "not_equal") and node.inputs[0].symbol and not any(shapes):
             yield node.inputs[0].symbol, node.inputs[1].as_dim

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -18,6 +17,7 @@ from ...graph.passes import prune
 from ...graph.types import FLOAT32
 from ..request import Request
 from . import ops, outputs
+from .dispatch import choose
 from .dtypes import to_numpy
 from .examples import examples
 from .files import open_method
@@ -28,7 +28,7 @@ from .nodes import read_graph
 from .objects import Objects
 from .ranks import Ranks, Search, sources
 from .state import run_with_state
-from .values import DTypeNeeded, InputNeeded, LengthNeeded, Raises, Unsupported
+from .values import DTypeNeeded, InputNeeded, LengthNeeded, Place, Raises, Unsupported
 
 _LONGEST_GUESSED_LIST = 256
 
@@ -40,7 +40,7 @@ def read(source: Any, request: Request) -> Graph:
 class Importer:
     def __init__(self, source: Any, request: Request) -> None:
         self.request, self.method = request, open_method(source, request)
-        self.body = read_graph(self.method.function.inlined_graph)
+        self.body = read_graph(self.method.function.graph)
         skipped = int(self.method.owner is not None)
         types = [variable.type for variable in self.body.parameters[skipped:]]
         self.signature = Signature(self.method.function.schema.arguments[skipped:], types, request)
@@ -77,10 +77,15 @@ class Importer:
 
     def _search(self) -> Graph:
         guesses, likeliest = Search(self.signature.leaves, lambda r: self._build([r])).run()
-        graph = guesses[0].graph
+        graph: Graph | None = guesses[0].graph
         if len(guesses) > 1:
-            with suppress(InputNeeded):  # The copies' states may not fit together.
+            try:
                 graph = self._build([guess.ranks for guess in guesses])
+            except (InputNeeded, ModelError):
+                graph = None
+            if graph is None or graph.unsupported():  # The copies' states do not fit together.
+                graph = self._build([guess.ranks for guess in guesses], apart=True)
+        assert graph
         hints = examples(likeliest.graph)
         graph.port_options = {
             name: options | hints[name] for name, options in self.signature.port_options().items()
@@ -98,7 +103,8 @@ class Importer:
             return self._blamed(need) is not None
         return any(x.shape is None and x.name not in guess for x in self.signature.leaves)
 
-    def _build(self, guesses: list[Ranks]) -> Graph:
+    def _build(self, guesses: list[Ranks], *, apart: bool = False) -> Graph:
+        """Translate a copy for each guess. If they are `apart`, each has the module to itself."""
         b = Builder(self.method.function.name, fold=self.request.fold)
         shared = dict(reduce(lambda x, y: x & y, (set(ranks.items()) for ranks in guesses)))
         inputs = {}
@@ -110,8 +116,22 @@ class Importer:
         flow = Flow(b)
         is_open = partial(self._is_open, guesses[0])
         run = Interpreter(flow, Objects(flow, self._arrays), list(inputs), is_open)
+        modules = [Objects(flow, self._arrays) if apart else run.objects for _ in guesses]
+        used = Place(-1, "copy", lasting=True)
+
+        def call(copy: int, values: list[Value]) -> Variables:
+            if apart:
+                last = flow.scalar(flow.read(used))
+                same = b("or", b("less", last, 0), b("equal", last, copy))
+                flow.require(same, "the inputs' ranks must stay the same until the model is reset")
+                flow.store(used, copy, "")
+            run.objects = modules[copy]
+            return self._call(run, copy, values)
+
         try:
-            values = outputs.named(run_with_state(flow, lambda: self._choose(run, inputs, guesses)))
+            values = outputs.named(
+                run_with_state(flow, lambda: choose(flow, inputs, guesses, call))
+            )
         except (Unsupported, InputNeeded) as error:
             if isinstance(error, InputNeeded) and is_open(error):
                 raise
@@ -124,57 +144,13 @@ class Importer:
         picked = outputs.positions(list(values), self.request.outputs)
         return prune(b.finish({name: results[position] for name, position in picked.items()}))
 
-    def _choose(
-        self, run: Interpreter, inputs: dict[str, Value], guesses: list[Ranks], first: int = 0
-    ) -> Variables:
-        """Run the first copy whose ranks the inputs have."""
-        b, rest = run.b, guesses[first:]
-        if not rest:
-            tried = " or ".join(map(str, guesses))
-            raise Raises(f"the inputs must have the ranks {tried}; for others, pin their shapes")
-        ranks = {name: rank for name, rank in rest[0].items() if inputs[name].rank is None}
-
-        def call() -> Variables:
-            values = [_with_rank(b, x, ranks.get(name), first) for name, x in inputs.items()]
-            owner = [] if self.method.owner is None else [run.objects.item(self.method.owner, "")]
-            items = self.signature.items(run.flow, run.objects, values)
-            with run.copy(first):
-                results = run.block(self.body, [*owner, *items], {})
-            with b.at(f"result {first}" if first else "result"):
-                return tuple(
-                    pair
-                    for item, variable in zip(results, self.body.results)
-                    for pair in outputs.flatten(run.flow, item, variable.type)
-                )
-
-        tests = (_has_rank(b, inputs[name], rank) for name, rank in ranks.items())
-        fits = reduce(partial(b, "and"), tests, b.constant(True))
-        return run.flow.branch(fits, call, lambda: self._choose(run, inputs, guesses, first + 1))
-
-
-def _has_rank(b: Builder, x: Value, rank: int) -> Value:
-    if not x.is_array:
-        return b("equal", b.dim(b("shape", x), 0), rank)
-    is_empty = b("equal", b("size", x), 0)
-    return b.branch(
-        is_empty, lambda: [b.constant(True)], lambda: [_has_rank(b, b("read", x, 0), rank)]
-    )[0]
-
-
-def _with_rank(b: Builder, x: Value, rank: int | None, copy: int) -> Value:
-    if rank is None:
-        return x
-    if not x.is_array:
-        ranked = b("ensure_shape", x, [-1] * rank)
-        ranked.name = x.name
-        return ranked
-
-    def step(index: Value, array: Value) -> list[Any]:
-        return [True, b("append", array, b("ensure_shape", b("read", x, index), [-1] * rank))]
-
-    with b.at(f"{x.name} ({copy})"):
-        empty = b("new_array", 0, [-1] * rank, dtype=x.dtype)
-        return b.loop(step, [empty], trips=b("size", x))[0]
+    def _call(self, run: Interpreter, copy: int, values: list[Value]) -> Variables:
+        owner = [] if self.method.owner is None else [run.objects.item(self.method.owner, "")]
+        items = self.signature.items(run.flow, run.objects, values)
+        with run.copy(copy):
+            (result,) = run.block(self.body, [*owner, *items], {})
+        with run.b.at(f"result {copy}" if copy else "result"):
+            return outputs.flatten(run.flow, result, self.body.results[0].type)
 
 
 def _usual_dtype(module: Any) -> np.dtype:

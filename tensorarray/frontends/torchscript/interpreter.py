@@ -69,7 +69,7 @@ class Interpreter:
         if self._calls >= MAX_CALL_DEPTH:
             raise ModelError(f"calls nest deeper than the limit of {MAX_CALL_DEPTH}")
         if (module, name) not in self._methods:
-            self._methods[module, name] = read_graph(module._get_method(name).inlined_graph)
+            self._methods[module, name] = read_graph(module._get_method(name).graph)
         self._calls += 1
         try:
             with self.copy((node, module)):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ...errors import ModelError
-from ...limits import MAX_BLOCK_DEPTH, MAX_LOOP_DEPTH
+from ...limits import MAX_BLOCK_DEPTH, MAX_CALL_DEPTH, MAX_LOOP_DEPTH
 
 _DEEPEST = 4 * MAX_BLOCK_DEPTH  # Early exits nest blocks that mostly fold away.
 
@@ -53,7 +53,23 @@ class SourceBlock:
 
 
 def read_graph(graph: Any) -> SourceBlock:
-    return _Reader().block(graph, 0, 0)
+    return _Reader().block(_inlined(graph), 0, 0)
+
+
+def _inlined(graph: Any) -> Any:
+    """Return a copy without calls, but for those through an interface.
+
+    One pass leaves the calls inside any function that once ran with optimisation turned off.
+    """
+    graph, before = graph.copy(), None
+    for _ in range(MAX_CALL_DEPTH):
+        torch._C._jit_pass_inline(graph)
+        calls = [*graph.findAllNodes("prim::CallFunction"), *graph.findAllNodes("prim::CallMethod")]
+        left = [node.output().unique() for node in calls]
+        if not left or left == before:
+            return graph
+        before = left
+    raise ModelError(f"calls nest deeper than the limit of {MAX_CALL_DEPTH}")
 
 
 class _Reader:
@@ -90,7 +106,7 @@ class _Reader:
             if (form := node.kindOf(name)) in ("s", "i"):
                 result.attributes[name] = getattr(node, form)(name)
             elif form == "g":
-                result.blocks.append(_Reader().block(node.g(name).copy(), depth + 1, loops))
+                result.blocks.append(_Reader().block(_inlined(node.g(name)), depth + 1, loops))
             elif form == "tys":
                 result.attributes[name] = node.tys(name)
         result.arguments = _arguments(node.schema())

@@ -11,6 +11,7 @@ from ....graph.ir import Value
 from ....graph.types import BOOL, FLOAT32
 from ..call import WHOLE, Call
 from ..values import Unsupported, known
+from .activations import gelu, relu
 from .creation import diagonal_offsets
 from .linalg import linear, product
 from .primitives import count_of
@@ -175,3 +176,22 @@ def multi_head_attention(
     mixed = c("transpose", product(c, weights, split[2]), axes=(0, 2, 1, 3))
     result = linear(c, c("reshape", mixed, c.sizes(query)), out_weight, out_bias)
     return result, c("mean", weights, axes=(1,), keepdims=False) if known(average) else weights
+
+
+@OPS.op("_transformer_encoder_layer_fwd")
+def encoder_layer(c: Call, x: Value, /, *settings: Any) -> Value:
+    attending, (use_gelu, norm_first, eps) = settings[:6], known(settings[6:9])
+    norms, dense, (mask, mask_type) = settings[9:13], settings[13:17], settings[17:]
+
+    def attend(y: Value) -> Value:
+        return multi_head_attention(c, y, y, y, *attending, mask, False, False, mask_type)[0]
+
+    def feed(y: Value) -> Value:
+        return linear(c, (gelu if use_gelu else relu)(c, linear(c, y, *dense[:2])), *dense[2:])
+
+    for layer, (weight, bias) in ((attend, norms[:2]), (feed, norms[2:])):
+        if norm_first:
+            x = c("add", x, layer(layer_norm(c, x, attending[0], weight, bias, eps)))
+        else:
+            x = layer_norm(c, c("add", x, layer(x)), attending[0], weight, bias, eps)
+    return x

@@ -1,0 +1,52 @@
+"""Compares a converted TorchScript model with PyTorch."""
+
+import copy
+import warnings
+
+import numpy as np
+import torch
+
+import tensorarray
+from tensorarray import TensorArray
+
+from .compare import PLAIN, assert_same
+
+
+def script(source):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # That TorchScript is deprecated.
+        return torch.jit.script(source.eval() if isinstance(source, torch.nn.Module) else source)
+
+
+def randn(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape) + len(shape)))
+
+
+def to_numpy(item):
+    if isinstance(item, tuple | list):
+        return (tuple if isinstance(item, tuple) else list)(map(to_numpy, item))
+    return item.detach().numpy().copy() if isinstance(item, torch.Tensor) else item
+
+
+def _flat(item):
+    if isinstance(item, dict):
+        item = list(item.values())
+    if isinstance(item, tuple | list | TensorArray):
+        return [leaf for part in item for leaf in _flat(part)]
+    return [] if item is None else [np.asarray(to_numpy(item))]
+
+
+def assert_matches(source, *calls, jit=PLAIN, tolerance=None, **choices):
+    """Make `calls`, each a tuple of arguments, in order in PyTorch and in each mode."""
+    is_scripted = isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction)
+    source = source if is_scripted else script(source)
+    original = copy.deepcopy(source) if isinstance(source, torch.nn.Module) else source
+    method = getattr(original, choices["signature"]) if "signature" in choices else original
+    with torch.no_grad(), torch.jit.optimized_execution(False):
+        expected = [_flat(method(*copy.deepcopy(call))) for call in calls]
+    for compiled in jit:
+        model = tensorarray.load(source, jit=compiled, **choices)
+        for call, wanted in zip(calls, expected):
+            for pair in zip(_flat(model(*to_numpy(call))), wanted, strict=True):
+                assert_same(*pair, tolerance)
+    return model
