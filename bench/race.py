@@ -58,4 +58,5 @@ def run(benchmark, race, entrant):
     seconds = time.perf_counter() - start
     iterations = max(1, min(int(1e-3 / seconds), 1000))
     rounds = max(5, min(int(0.5 / (seconds * iterations)), 300))
+    benchmark.extra_info["megabytes"] = getattr(work, "megabytes", None)
     benchmark.pedantic(work, rounds=rounds, iterations=iterations, warmup_rounds=1)

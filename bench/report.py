@@ -27,6 +27,14 @@ def rows(paths):
             yield work, ours, peer, group[peer], must, aim
 
 
+def peaks(paths):
+    """Yield a line for each entrant that ran in a process of its own."""
+    for path in paths[:1]:
+        for entry in json.loads(Path(path).read_text())["benchmarks"]:
+            if megabytes := entry["extra_info"]["megabytes"]:
+                yield f"{entry['group']}, {entry['extra_info']['entrant']}: {megabytes:.0f} MB"
+
+
 def micros(seconds):
     return f"{seconds * 1e6:,.0f}" if seconds >= 1e-4 else f"{seconds * 1e6:.3g}"
 
@@ -66,6 +74,6 @@ if __name__ == "__main__":
     parser.add_argument("--chart", metavar="PNG")
     arguments = parser.parse_args()
     results = list(rows(arguments.files))
-    print(table(results))
+    print(table(results), "", *peaks(arguments.files), sep="\n")
     if arguments.chart:
         chart(results, arguments.chart)
