@@ -37,8 +37,7 @@ _EXAMPLES = """examples:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        with _framework_logs_hidden():
-            options.command(options)
+        options.command(options)
     except BrokenPipeError:  # As when piped into `head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (TensorArrayError, OSError, MemoryError) as error:
@@ -158,6 +157,7 @@ def _choices(options: argparse.Namespace) -> dict[str, Any]:
     }
 
 
+@_framework_logs_hidden()
 def _inspect(options: argparse.Namespace) -> None:
     report = inspect(options.model, **_choices(options))
     if options.json:
@@ -167,6 +167,7 @@ def _inspect(options: argparse.Namespace) -> None:
         print(f"{report}\n\n{report.listing()}".rstrip() if options.graph else report)
 
 
+@_framework_logs_hidden()
 def _convert(options: argparse.Namespace) -> None:
     request = make_request(**_choices(options))
 
@@ -204,6 +205,7 @@ def _compare(source: str, request: Request, model: Model, program: Program) -> f
     return max(differences)
 
 
+@_framework_logs_hidden()
 def _fix(options: argparse.Namespace) -> None:
     if options.output:
         raise ModelError("fix keeps each signature's own outputs; leave out --output")
@@ -217,7 +219,8 @@ def _run(options: argparse.Namespace) -> None:
     if any(options.target.resolve() == path.resolve() for path in kept):
         raise ModelError(f"{str(options.target)!r} is the model or its data; choose another file")
     data = _read_data(options.data) if options.data else {}
-    model = load(options.model, jit=not options.no_jit, **_choices(options))
+    with _framework_logs_hidden():  # Not while it runs, so that compiling shows its progress.
+        model = load(options.model, jit=not options.no_jit, **_choices(options))
     positions = [[f"{stem}_{i}" for i in range(len(data))] for stem in ("arr", "in")]
     for names in positions:
         if set(names) == set(data) and not set(names) & set(model.inputs):

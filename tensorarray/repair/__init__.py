@@ -1,7 +1,7 @@
 """Rewrites a SavedModel so that LiteRT and XLA accept its tensor arrays.
 
 The TensorFlow front end traces each signature. A `survey` of that trace finds each array's
-problems, and works out its shape and size from the inferred types; `rewriting` then edits the protos.
+problems and works out its shape and size from the inferred types. `rewriting` edits the protos.
 """
 
 from __future__ import annotations

@@ -41,7 +41,7 @@ def _uncast(value: Value) -> Value:
 
 
 def _conditions(condition: Value) -> Iterator[Value]:
-    """Yield tests that all hold when `condition` does. A `break` makes a branch that gives False."""
+    """Yield tests that hold when `condition` does. A `break` is a branch that gives False."""
     if node := condition.made_by("and"):
         for operand in node.inputs:
             yield from _conditions(operand)

@@ -51,12 +51,10 @@ class Draft:
     def node(self, node: SourceNode) -> Any:
         return self._nodes[node.name]
 
-    def tensor(self, tensor: Tensor) -> Any:
-        """Return the stand-in for one of the model's tensors."""
+    def tensor(self, tensor: Tensor, *, is_dense: bool = False) -> Any:
+        """Return the stand-in for one of the model's tensors, or for a dense array's rows."""
         value = self.scope.values[tensor]
-        dtype = (
-            tf.variant if value.is_array else tf.string if value.dtype.hasobject else value.dtype
-        )
+        dtype = tf.variant if value.is_array and not is_dense else value.dtype
         return self._placeholder(self._texts.get(tensor, str(tensor)), dtype)
 
     def extra_output(self, node: SourceNode, port: int) -> Any:
@@ -96,9 +94,6 @@ class Draft:
         names = [argument.name for argument in op.op_def.output_arg]
         ports = [0] * len(names) if self.is_function else range(len(names))
         self._copied[op] = [self._text(node.name, *pair) for pair in zip(names, ports)]
-
-    def set_input(self, node: SourceNode, position: int, tensor: Any) -> None:
-        self.node(node).input[position] = self.text(tensor)
 
     def add_input(self, node: SourceNode, tensor: Any) -> None:
         inputs = self.node(node).input

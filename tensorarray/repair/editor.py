@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
@@ -10,9 +10,10 @@ import tensorflow as tf
 
 from ..frontends.tensorflow.nodes import SourceNode
 from .drafts import INT32, Draft
-from .scopes import LOOPS, Scope
+from .scopes import COPIES, LOOPS, Scope, first_argument
 from .sizes import Formula, Measure, Size
 
+_SHAPES = ("output_shapes", "_output_shapes")
 _OPS = {
     "add": tf.add,
     "sub": tf.subtract,
@@ -85,11 +86,33 @@ class Editor:
         node = self[scope].node(caller)
         node.attr[types].list.type.append(INT32)
         node.ClearField("experimental_type")
-        for name in ("output_shapes", "_output_shapes"):
+        for name in _SHAPES:
             if name in node.attr and node.attr[name].list.shape:
                 node.attr[name].list.shape.add()
         if "_num_original_outputs" in node.attr:
             node.attr["_num_original_outputs"].i = len(node.attr[types].list.type)
+
+    def retype(self, scope: Scope, dense: Callable[[Any], tf.TensorSpec | None]) -> None:
+        """Declare as a plain tensor each value that `dense` gives a spec for, where it is passed."""
+        for node, visit in scope.nodes():
+            if node.op in COPIES or node.name in scope.children:
+                inputs, outputs = visit.inputs[first_argument(node) :], visit.outputs
+                for names, values in ((("Tin",), inputs), (("T", "Tout", *_SHAPES), outputs)):
+                    for position, spec in enumerate(map(dense, values)):
+                        if spec is not None:
+                            self[scope].node(node).ClearField("experimental_type")
+                            _declare(self[scope].node(node).attr, names, position, spec)
+        for side, values in zip(("input_arg", "output_arg"), scope.call or ()):
+            for position, spec in enumerate(map(dense, values)):
+                if spec is not None:
+                    proto = self[scope].proto
+                    argument = getattr(proto.signature, side)[position]
+                    argument.CopyFrom(
+                        type(argument)(name=argument.name, type=spec.dtype.as_datatype_enum)
+                    )
+                    if side == "input_arg":
+                        _declare(proto.attr, ["_input_shapes"], position, spec)
+                        proto.arg_attr.pop(position, None)
 
     def save(self, entry: Scope) -> None:
         """Write `entry` in place, and each changed function below it as a copy."""
@@ -99,9 +122,12 @@ class Editor:
 
     def _save_callees(self, scope: Scope) -> None:
         for children in scope.children.values():
-            for position, child in enumerate(children):
+            for child in children:
                 self._save_callees(child)
-                if child in self._drafts and child.caller:
+            # LiteRT refines a function's types for one caller, so a loop's pair is copied as one.
+            is_changed = any(child in self._drafts for child in children)
+            for position, child in enumerate(children):
+                if is_changed and child.caller:
                     attribute = self[scope].node(child.caller).attr[child.attribute]
                     is_list = attribute.HasField("list")
                     named = attribute.list.func[position] if is_list else attribute.func
@@ -120,6 +146,16 @@ class Editor:
         self._protos[name] = self._graph_def.library.function.add()
         self._protos[name].CopyFrom(proto)
         return name
+
+
+def _declare(attributes: Any, names: Sequence[str], position: int, spec: tf.TensorSpec) -> None:
+    for attribute in (attributes[name] for name in names if name in attributes):
+        if attribute.HasField("type"):
+            attribute.type = spec.dtype.as_datatype_enum
+        elif attribute.list.type:
+            attribute.list.type[position] = spec.dtype.as_datatype_enum
+        elif attribute.list.shape:
+            attribute.list.shape[position].CopyFrom(spec.shape.as_proto())
 
 
 def _measured(tensor: Any, axis: int | None) -> Any:

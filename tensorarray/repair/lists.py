@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from ..shape import without_symbols
 from .editor import Editor
-from .survey import Plan, Use
+from .survey import LITERT_DTYPES, Plan, Use
 
 _raw = tf.raw_ops
 
@@ -30,9 +30,14 @@ class Rewrite:
 
     def run(self) -> None:
         method: Callable[..., Any] = getattr(self, _METHODS[self._node.op])
-        outputs = method(*map(self._draft.tensor, self._node.inputs))
-        if outputs is not None:
-            self._draft.replace(self._node, outputs if isinstance(outputs, tuple) else [outputs])
+        is_dense = self._plan.is_dense
+        operands = [self._draft.tensor(x, is_dense=is_dense) for x in self._node.inputs]
+        if is_dense and self._use.visit.inputs[0].is_array:
+            operands[0] = self._array(operands[0])
+        result = method(*operands)
+        first, *others = result if isinstance(result, tuple) else [result]
+        is_stacked = is_dense and first.dtype == tf.variant
+        self._draft.replace(self._node, [self._rows(first) if is_stacked else first, *others])
 
     def _known_shape(self) -> Any:
         """Return the inferred element shape as a constant, with -1 for a free dim."""
@@ -64,11 +69,11 @@ class Rewrite:
         if self.length is not None:
             self.length = tf.maximum(self.length, size)
 
+    def _reading(self) -> dict[str, Any]:
+        return {"element_shape": self._known_shape(), "element_dtype": self._dtype}
+
     def _rows(self, array: Any) -> Any:
-        shape = self._known_shape()
-        return _raw.TensorListStack(
-            input_handle=array, element_shape=shape, element_dtype=self._dtype
-        )
+        return _raw.TensorListStack(input_handle=array, **self._reading())
 
     def _live_rows(self, array: Any) -> Any:
         return self._rows(array) if self.length is None else self._rows(array)[: self.length]
@@ -85,6 +90,8 @@ class Rewrite:
 
     def _reserve(self, shape: Any, size: Any) -> Any:
         shape, size = self._full_shape(shape), self._capacity(_scalar(size))
+        if self._dtype.name not in LITERT_DTYPES:
+            return self._array(_zeros_of(tf.concat([[size], shape], 0), self._dtype))
         return _raw.TensorListReserve(
             element_shape=shape, num_elements=size, element_dtype=self._dtype
         )
@@ -109,26 +116,19 @@ class Rewrite:
         self._reach(array, _needed(indices))
         return self._array(_scattered(self._rows(array), indices, rows))
 
-    def _set_item(self, array: Any, index: Any, _item: Any) -> None:
+    def _set_item(self, array: Any, index: Any, item: Any) -> Any:
         if self._use.resizes:
-            self._draft.node(self._node).attr.pop("resize_if_index_out_of_bounds")
             self._reach(array, _scalar(index) + 1)
-
-    def _push(self, array: Any, item: Any) -> Any:
-        index = self.length
-        self._reach(array, index + 1)
         return _raw.TensorListSetItem(input_handle=array, index=index, item=item)
 
+    def _push(self, array: Any, item: Any) -> Any:
+        return self._set_item(array, self.length, item)
+
     def _pop(self, array: Any, _shape: Any) -> tuple[Any, Any]:
-        self.length = index = self.length - 1
-        item = _raw.TensorListGetItem(
-            input_handle=array,
-            index=index,
-            element_shape=self._known_shape(),
-            element_dtype=self._dtype,
-        )
-        wiped = tf.fill(tf.shape(item), tf.zeros((), item.dtype))
-        return _raw.TensorListSetItem(input_handle=array, index=index, item=wiped), item
+        self.length -= 1
+        item = self._get_item(array, self.length)
+        wiped = _zeros_of(tf.shape(item), item.dtype)
+        return _raw.TensorListSetItem(input_handle=array, index=self.length, item=wiped), item
 
     def _resize(self, array: Any, size: Any) -> Any:
         self._reach(array, _scalar(size))
@@ -138,17 +138,17 @@ class Rewrite:
         padded = tf.concat([rows, _zeros(1, rows)], 0)
         return self._array(tf.gather(padded, tf.where(slots < self.length, slots, count)))
 
-    def _get_item(self, *_operands: Any) -> None:
-        self._draft.set_input(self._node, 2, self._known_shape())
+    def _get_item(self, array: Any, index: Any, _shape: Any = None) -> Any:
+        return _raw.TensorListGetItem(input_handle=array, index=index, **self._reading())
 
-    def _size(self, _array: Any) -> Any:
-        return self.length
+    def _size(self, array: Any) -> Any:
+        return _raw.TensorListLength(input_handle=array) if self.length is None else self.length
 
     def _stack(self, array: Any, _shape: Any) -> Any:
         if self.length is not None:
             return self._live_rows(array)
-        self._draft.set_input(self._node, 1, self._known_shape())
-        return None
+        count = self._node["num_elements"]
+        return _raw.TensorListStack(input_handle=array, num_elements=count, **self._reading())
 
     def _gather(self, array: Any, indices: Any, _shape: Any) -> Any:
         return tf.gather(self._rows(array), tf.reshape(indices, [-1]))
@@ -194,7 +194,13 @@ def _needed(indices: Any) -> Any:
 
 
 def _zeros(count: Any, like: Any) -> Any:
-    return tf.fill(tf.concat([[count], tf.shape(like)[1:]], 0), tf.zeros((), like.dtype))
+    return _zeros_of(tf.concat([[count], tf.shape(like)[1:]], 0), like.dtype)
+
+
+def _zeros_of(shape: Any, dtype: Any) -> Any:
+    if dtype.is_unsigned:  # LiteRT cannot fill these.
+        return tf.cast(tf.fill(shape, 0), dtype)
+    return tf.fill(shape, tf.zeros((), dtype))
 
 
 def _scattered(old: Any, indices: Any, new: Any) -> Any:

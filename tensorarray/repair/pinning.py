@@ -9,37 +9,46 @@ import tensorflow as tf
 
 from ..errors import ModelError
 from ..frontends.request import pinned
-from ..frontends.tensorflow.nodes import Tensor
+from ..frontends.tensorflow.nodes import Tensor, parse_tensor
 from ..frontends.tensorflow.program import PLACEHOLDERS, Program
+from ..frontends.tensorflow.protos import decode_shape
 from ..runtime.ports import unknown_name
 from ..shape import Shape, format_shape
 from .scopes import CALLS
 
 
-def pin_inputs(meta: Any, signature: str, program: Program, pins: dict[str, Shape]) -> list[str]:
-    """Return a line for each input that changed."""
-    assert program.signature
-    inputs, changes = program.signature.inputs, []
+def pin_inputs(signatures: list[tuple[Any, str]], pins: dict[str, Shape]) -> list[str]:
+    """Pin each signature that has an input of that name. Return a line for each change."""
+    changes: dict[str, None] = {}
     for name, asked in pins.items():
-        keys = [key for key, x in inputs.items() if name in (key, f"{key}:0", x.node, str(x))]
-        if not keys:
-            raise unknown_name("input", name, inputs)
-        tensor = inputs[keys[0]]
-        own = program.own_type(tensor).shape
-        shape = pinned(keys[0], own, asked)
-        if shape == own:
-            continue
-        if program.nodes[tensor.node].op not in PLACEHOLDERS:
-            raise ModelError(f"input {keys[0]!r} is no placeholder, so its shape cannot be pinned")
-        proto = tf.TensorShape(shape).as_proto()
-        meta.signature_def[signature].inputs[keys[0]].tensor_shape.CopyFrom(proto)
-        for declared in _declarations(meta, program, keys[0], tensor):
-            declared.CopyFrom(proto)
-        changes.append(f"input {keys[0]!r}: shape {format_shape(own)} is now {format_shape(shape)}")
-    return changes
+        found = [
+            (meta, key, port)
+            for meta, signature in signatures
+            for key, port in meta.signature_def[signature].inputs.items()
+            if name.removesuffix(":0") in (key, port.name.removesuffix(":0"))
+        ]
+        if not found:
+            keys = {key for meta, own in signatures for key in meta.signature_def[own].inputs}
+            raise unknown_name("input", name, sorted(keys))
+        for meta, key, port in found:
+            own = decode_shape(port.tensor_shape)
+            shape = pinned(key, own, asked)
+            if shape != own:
+                for declared in (
+                    port.tensor_shape,
+                    *_declarations(meta, key, parse_tensor(port.name)),
+                ):
+                    declared.CopyFrom(tf.TensorShape(shape).as_proto())
+                changes[
+                    f"input {key!r}: its shape {format_shape(own)} is now {format_shape(shape)}"
+                ] = None
+    return list(changes)
 
 
-def _declarations(meta: Any, program: Program, key: str, tensor: Tensor) -> Iterator[Any]:
+def _declarations(meta: Any, key: str, tensor: Tensor) -> Iterator[Any]:
+    program = Program("", meta.graph_def)
+    if tensor.node not in program.nodes or program.nodes[tensor.node].op not in PLACEHOLDERS:
+        raise ModelError(f"input {key!r} is no placeholder, so its shape cannot be pinned")
     attributes = program.nodes[tensor.node].attributes
     yield attributes["shape"].shape
     yield from _listed(attributes, "_output_shapes")

@@ -12,10 +12,12 @@ from typing import Any
 import tensorflow as tf
 
 from ..frontends.tensorflow.nodes import SourceNode, Tensor
+from ..graph.types import ArrayType
+from ..shape import without_symbols
 from .editor import Editor
 from .lists import Rewrite
-from .scopes import LOOPS, Scope, first_argument
-from .survey import COPIES, Survey
+from .scopes import COPIES, LOOPS, Scope, first_argument
+from .survey import Survey, origins
 
 
 def rewrite(survey: Survey, editor: Editor) -> None:
@@ -23,7 +25,20 @@ def rewrite(survey: Survey, editor: Editor) -> None:
         alarm = _Rewriter(survey, editor).run(survey.entry)
         if alarm is not None:
             _spoil_results(editor, survey.entry, alarm)
+    dense = {
+        name: _dense_spec(plan.lineage.type)
+        for plan in survey.plans
+        for name in plan.lineage.type.origins
+        if plan.is_dense
+    }
+    for scope in survey.entry.walk() if dense else ():
+        editor.retype(scope, lambda value: dense.get(min(origins([value]), default="")))
     editor.save(survey.entry)
+
+
+def _dense_spec(type_: ArrayType) -> tf.TensorSpec:
+    dims = without_symbols(type_.shape)
+    return tf.TensorSpec(None if dims is None else (None, *dims), type_.dtype)
 
 
 class _Rewriter:

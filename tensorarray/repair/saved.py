@@ -38,8 +38,7 @@ def repair(folder: Path, saved: Any, request: Request, max_size: int | None) -> 
     lines: list[str] = []
     refusals: list[str] = []
     if request.inputs:
-        meta, name = choose_signature(saved, request.signature)
-        lines += pin_inputs(meta, name, open_signature(folder, meta, name), request.inputs)
+        lines += pin_inputs(signatures(saved, request), request.inputs)
     for meta, name in signatures(saved, request):
         program = open_signature(folder, meta, name)
         survey = Survey(trace(program, Request(), freeze=False), max_size)

@@ -17,6 +17,7 @@ from ..frontends.tensorflow.translator import Site, Visit
 from ..graph.ir import Value
 from ..shape import Symbol, without_symbols
 
+COPIES = ("Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot")
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 LOOPS = ("While", "StatelessWhile")
 CHOICES = ("If", "StatelessIf", "Case", "StatelessCase")

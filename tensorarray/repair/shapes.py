@@ -12,6 +12,7 @@ from dataclasses import replace
 from ..errors import TensorArrayError
 from ..graph.ir import Node, Value
 from ..graph.lineage import Lineage
+from ..graph.ops.indexing import resolved
 from ..graph.ops.sizes import is_stacked
 from ..graph.types import TensorType
 from ..shape import Axis, Dim, Symbol
@@ -34,6 +35,10 @@ def written(lineage: Lineage) -> Iterator[tuple[Value, int]]:
             yield node.inputs[0], 1
         elif node := value.made_by("split_array"):
             yield value, 0
+
+
+def _positive(size: Size) -> Size:
+    return combine("maximum", size, 0)
 
 
 class Shapes:
@@ -133,9 +138,46 @@ class Shapes:
             return self._from_array(node, axis - (node.op.name not in ("read", "pop")))
         if node.op.name == "concat" and axis == node.attributes["axis"] % len(value.shape):
             return fold("add", [self._largest([(x, axis)]) for x in node.inputs])
+        if node.op.name == "pad":
+            ends = [x.node.inputs[axis] for x in node.inputs[1:3] if x.node and is_stacked(x)]
+            if len(ends) == 2:
+                return fold(
+                    "add", [self._largest([(node.inputs[0], axis)]), *map(self.scalar, ends)]
+                )
+        if node.op.name == "index":
+            return self._sliced(node, axis)
         if node.op.name == "unsupported":
             return self._probe(node, node.outputs.index(value), axis)
         return self._by_inference(node, value, axis)
+
+    def _sliced(self, node: Node, axis: int) -> Size | list[Source]:
+        key = resolved(node.attributes["key"], node.inputs)
+        position = [i for i, part in enumerate(key) if part is None or isinstance(part, slice)][
+            axis
+        ]
+        part, source = key[position], (node.inputs[0], position - key[:position].count(None))
+        if part.start is part.stop is None and part.step in (None, -1):
+            return [source]
+        if part.step is not None:
+            raise Unknown
+        if isinstance(part.start, Value) and isinstance(part.stop, Value):
+            width = part.stop.made_by("add")  # A window that moves, as in x[i : i + 3].
+            others = [x for x in width.inputs if x is not part.start] if width else []
+            if len(others) == 1 and (self._is_even or others[0].as_dim == 1):
+                return self.scalar(others[0])
+        if isinstance(part.start, Value) or isinstance(part.stop, Value):
+            raise Unknown
+        whole = self._largest([source])
+
+        def clipped(end: int) -> Size:
+            return (
+                combine("minimum", whole, end)
+                if end >= 0
+                else _positive(combine("add", whole, end))
+            )
+
+        stop = whole if part.stop is None else clipped(part.stop)
+        return _positive(combine("sub", stop, clipped(part.start))) if part.start else stop
 
     def _from_array(self, node: Node, axis: int) -> Size | list[Source]:
         if axis < 0 and node.op.name == "gather":

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..frontends.tensorflow.frames import role
 from ..frontends.tensorflow.importer import Trace
-from ..frontends.tensorflow.nodes import SourceNode
+from ..frontends.tensorflow.nodes import SourceNode, Tensor
 from ..frontends.tensorflow.translator import Visit
 from ..graph.ir import Node, Value
 from ..graph.lineage import Lineage, lineages
@@ -20,11 +21,10 @@ from ..shape import format_shape, static_shape
 from .bounds import HUGE, Bounds, Capacity
 from .flow import Flow
 from .probing import dim_sources
-from .scopes import LOOPS, Scope, entry_scope, scope_tree
+from .scopes import CHOICES, COPIES, LOOPS, Scope, entry_scope, scope_tree
 from .shapes import Shapes, Source
 from .sizes import Place, Size, Unknown, fold, measures
 
-COPIES = ("Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot")
 _EMPTY_ONES = ("TensorListReserve", "EmptyTensorList")
 _CREATING = (*_EMPTY_ONES, "TensorListFromTensor", "TensorListScatter", "TensorListScatterV2")
 _CREATING += ("TensorListSplit",)
@@ -35,7 +35,7 @@ _JOINING = ("TensorListStack", "TensorListGather")
 LACKING = (*_CREATING[3:], *_CONCATS, _SCATTER, "TensorListGather", "TensorListElementShape")
 _ACCESS = ("TensorListGetItem", "TensorListSetItem", "TensorListLength", "TensorListStack")
 _REPAIRABLE = {*_CREATING, *_RESIZING, *LACKING, *_ACCESS}
-_LITERT_DTYPES = ("float16", "float32", "float64", "bool", "int8", "int16", "int32", "int64")
+LITERT_DTYPES = ("float16", "float32", "float64", "bool", "int8", "int16", "int32", "int64")
 
 
 class Use(NamedTuple):
@@ -55,9 +55,15 @@ class Use(NamedTuple):
         )
 
 
+def origins(values: Iterable[Any]) -> set[str]:
+    """Return the names of the arrays among `values`."""
+    arrays = (x for x in values if isinstance(x, Value) and x.is_array)
+    return {name for x in arrays for name in array_type(x).origins}
+
+
 @dataclass(eq=False)
 class Plan:
-    """What is wrong with one array, and what a repair needs. `shapes` and `capacities` are by origin."""
+    """What is wrong with one array, and what its repair needs, by the node that makes it."""
 
     name: str
     lineage: Lineage
@@ -68,6 +74,7 @@ class Plan:
     shapes: dict[str, tuple[Size, ...]] = field(default_factory=dict)
     capacities: dict[str, Capacity] = field(default_factory=dict)
     may_overflow: bool = False  # Nothing proves that the writes stay within the size.
+    is_dense: bool = False  # It is handed from op to op as a plain tensor.
 
     def having(self, *ops: str) -> list[Use]:
         return [use for use in self.uses if use.node.op in ops]
@@ -89,6 +96,8 @@ class Survey:
             for scope in self.top.walk()
             for node, visit in scope.nodes()
         }
+        self._in_branches = self._carried(lambda s: s.attribute == "body" and _within(s, CHOICES))
+        self._in_dead_code = self._carried(lambda scope: scope.call is None)
         uses = self._uses()
         for lineage in dict.fromkeys(self._arrays.values()):
             plan = Plan(min(lineage.type.origins), lineage, uses[lineage])
@@ -102,15 +111,20 @@ class Survey:
     def _flow(self) -> Flow:
         return Flow(self._trace.graph)
 
+    def _carried(self, is_wanted: Callable[[Scope], bool]) -> set[str]:
+        """Return the names of the arrays that are handed to some scopes."""
+        scopes = [scope for scope in self.top.walk() if is_wanted(scope)]
+        visits = (s.parent.visits[s.caller.name] for s in scopes if s.parent and s.caller)
+        return origins(value for visit in visits for value in visit.inputs)
+
     def _uses(self) -> dict[Lineage, list[Use]]:
         """Return the nodes that do more to an array than hand it on."""
         found = defaultdict(list)
         for use in self._sites.values():
             if use.node.op in COPIES or use.node.name in use.scope.children or role(use.node):
                 continue
-            values = (x for side in use.visit for x in side if isinstance(x, Value) and x.is_array)
-            origins = {use.origin, *(name for x in values for name in array_type(x).origins)}
-            for lineage in {self._arrays[name] for name in origins if name in self._arrays}:
+            names = {use.origin, *origins(use.visit.inputs), *origins(use.visit.outputs)}
+            for lineage in {self._arrays[name] for name in names if name in self._arrays}:
                 found[lineage].append(use)
         return found
 
@@ -121,7 +135,7 @@ class Survey:
             raise Unknown("export the model with TensorFlow 2 control flow, or use `convert`")
         if not any(op.startswith(("TensorList", "EmptyTensorList")) for op in ops):
             return  # Only a translation made it, as for a fused recurrent op.
-        unshaped = [use for use in plan.having(*_EMPTY_ONES) if self._lacks_shape(plan, use)]
+        unshaped = [use for use in plan.having(*_EMPTY_ONES) if _lacks_shape(use)]
         grows = any(use.resizes for use in plan.uses)
         plan.problems += [_shape_problem(use) for use in unshaped[:1]]
         if grows:
@@ -129,10 +143,14 @@ class Survey:
         lacking = {use.node.op for use in plan.having(*LACKING) if not self._is_plain(plan, use)}
         if lacking := lacking | (ops - _REPAIRABLE):
             plan.problems.append(f"LiteRT has no built-in op for its {', '.join(sorted(lacking))}")
+        if plan.lineage.type.origins & self._in_branches:
+            plan.problems.append("a loop inside a branch carries it, which LiteRT cannot lower")
+            plan.is_dense = True
         dtype = dtype_name(plan.lineage.type.dtype)
-        if plan.having(*_EMPTY_ONES) and dtype not in _LITERT_DTYPES:
+        if plan.having(*_EMPTY_ONES) and dtype not in LITERT_DTYPES:
             plan.problems.append(f"LiteRT has no built-in array of {plan.lineage.type.element}")
-            raise Unknown("collect floats, signed integers or bools instead, or use `convert`")
+            if dtype != "uint8":
+                raise Unknown("collect floats, signed integers or bools instead, or use `convert`")
         if plan.problems:
             self._check_repairable(plan, ops)
             for use in plan.having(*_EMPTY_ONES):
@@ -140,9 +158,6 @@ class Survey:
                     plan.shapes[use.origin] = self._shapes(plan, use).element(plan.lineage)
             if grows or (plan.having(_SCATTER) and plan.lineage.grows):
                 self._plan_growth(plan, must_grow=grows)
-
-    def _lacks_shape(self, plan: Plan, use: Use) -> bool:
-        return _declares_too_little(use)
 
     @staticmethod
     def _is_plain(plan: Plan, use: Use) -> bool:
@@ -153,8 +168,9 @@ class Survey:
         is_static = shape.constant is not None and static_shape(partial_shape(shape)) is not None
         return is_static and isinstance(array_type(array).size, int)
 
-    @staticmethod
-    def _check_repairable(plan: Plan, ops: set[str]) -> None:
+    def _check_repairable(self, plan: Plan, ops: set[str]) -> None:
+        if plan.is_dense and plan.lineage.type.origins & self._in_dead_code:
+            raise Unknown("it also goes into a branch that is never taken")
         if others := sorted(ops - _REPAIRABLE):
             raise Unknown(f"there is no rewrite of {', '.join(others)} for an array")
         if any(use.node.name in use.scope.guarded for use in plan.uses):
@@ -173,7 +189,7 @@ class Survey:
 
     def _plan_growth(self, plan: Plan, must_grow: bool) -> None:
         creations = plan.having(*_CREATING)
-        if any(use.resizes and _in_condition(use.scope) for use in plan.uses):
+        if any(use.resizes and _within(use.scope, LOOPS, "cond") for use in plan.uses):
             raise Unknown("it grows in a loop's condition")
         plan.may_overflow = len(creations) > 1  # One may outlive the step that its bound is for.
         for use in creations:
@@ -215,15 +231,30 @@ def _declares_too_little(use: Use) -> bool:
     return any(item.as_dim == -1 for item in items)
 
 
+def _lacks_shape(use: Use) -> bool:
+    """Where no shape is declared, LiteRT takes a static one from a write in the loop's own body."""
+    if not _declares_too_little(use):
+        return False
+    made, scope = Tensor(use.node.name), use.scope
+    users = [node for node, _ in scope.nodes() if made in node.inputs]
+    if use.visit.inputs[0].rank or len(users) != 1 or users[0].op not in LOOPS:
+        return True
+    body = scope.children[users[0].name][0].function
+    carried = body.parameters[users[0].inputs.index(made)]
+    writes = [n for n in body.nodes.values() if n.op == "TensorListSetItem" and carried in n.inputs]
+    items = [write.inputs[2] for write in writes if write.inputs[2].port >= 0]
+    return all(static_shape(body.nodes[x.node].recorded_shape(x.port)) is None for x in items)
+
+
 def _shape_problem(use: Use) -> str:
     declared = partial_shape(use.visit.inputs[0])
     what = "not declared" if declared is None else f"declared as {format_shape(declared)}"
     return f'its element shape is {what}: LiteRT "requires element_shape to be static"'
 
 
-def _in_condition(scope: Scope | None) -> bool:
+def _within(scope: Scope | None, callers: tuple[str, ...], attribute: str = "") -> bool:
     while scope and scope.caller:
-        if scope.attribute == "cond" and scope.caller.op in LOOPS:
+        if scope.caller.op in callers and attribute in ("", scope.attribute):
             return True
         scope = scope.parent
     return False

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .sizes import fold
-from .survey import LACKING, Plan
+from .survey import LACKING, LITERT_DTYPES, Plan
 
 _OVERFLOW = (
     "past that, TensorFlow and LiteRT raise an error, and XLA gives NaN, the lowest integer or no "
@@ -36,5 +36,9 @@ def changes(plan: Plan) -> Iterator[str]:
         yield f"{line}; {_OVERFLOW}" if plan.may_overflow else line
     if plan.may_overflow and not plan.capacities:
         yield f"array {plan.name!r}: a scatter no longer grows it beyond its size; {_OVERFLOW}"
+    if plan.is_dense:
+        yield f"array {plan.name!r}: its loop now carries it as a plain tensor"
+    if plan.lineage.type.dtype.name not in LITERT_DTYPES and plan.having("TensorListReserve"):
+        yield f"array {plan.name!r}: it now starts as a tensor of zeros"
     if lacking := sorted({use.node.op for use in plan.having(*LACKING)}):
         yield f"array {plan.name!r}: built-in ops replace its {', '.join(lacking)}"

@@ -45,8 +45,10 @@ LAYERS = ["LSTM", "GRU", "SimpleRNN"]
 def export(model, folder):
     if isinstance(model, keras.Model):
         model.export(str(folder), verbose=False)
-    else:
-        model.save(str(folder))
+    else:  # Without a trace of each layer, which takes long to save and to load.
+        specs = [tf.TensorSpec(x.shape, x.dtype, x.name) for x in model.inputs]
+        serve = tf.function(lambda *xs: model(list(xs)), input_signature=specs)
+        model.save(str(folder), save_traces=False, signatures=serve)
     return folder
 
 

@@ -65,6 +65,23 @@ def doubled(x):
     return tf.map_fn(lambda row: tf.concat([row, row, row[:1]], 0), x)
 
 
+def windows(x):
+    rows = tf.range(tf.shape(x)[0] - 1)
+    return tf.map_fn(lambda i: tf.pad(x[i : i + 2, 1:], [[0, 0], [1, 2], [0, 0]]), rows, tf.float32)
+
+
+def image_bytes(x):
+    return tf.map_fn(lambda row: tf.cast(row > 0, tf.uint8), x, fn_output_signature=tf.uint8)
+
+
+def growing_in_a_branch(x):
+    array = tf.TensorArray(tf.float32, size=0, dynamic_size=True).write(0, x[0])
+    if tf.reduce_sum(x) > 0:
+        for i in tf.range(tf.shape(x)[0]):
+            array = array.write(i + 1, x[i])
+    return array.stack()
+
+
 def called_twice(x):
     scan = tf.function(lambda y: tf.scan(tf.add, y), input_signature=[tf.TensorSpec([None] * 3)])
     return scan(x), scan(tf.transpose(x, [1, 0, 2]))
@@ -105,6 +122,9 @@ def integers_and_flags(x):
         in_a_branch,
         reshaped,
         doubled,
+        windows,
+        image_bytes,
+        growing_in_a_branch,
         called_twice,
         gathered,
         scattered,
@@ -121,7 +141,9 @@ def test_any_loop_with_every_dim_free(function, tmp_path):
 
 def test_a_case(tmp_path):
     original = save(tmp_path / "m", in_a_case, [None, None, 2])
-    assert_repairs(original, *(named(normal(4, batch, 2)) for batch in (1, 2, 3)))
+    assert_repairs(
+        original, *(named(normal(4, batch, 2)) for batch in (1, 2, 3)), targets=TARGETS[::2]
+    )  # LiteRT has no Case.
 
 
 def test_an_even_split(tmp_path):
@@ -153,9 +175,7 @@ def test_a_dim_that_the_data_decides_before_the_loop(tmp_path):
 
 def test_an_op_that_cannot_be_converted_does_not_stop_it(tmp_path):
     def function(x):
-        return tf.map_fn(
-            lambda row: tf.linalg.cholesky(row @ tf.linalg.adjoint(row) + tf.eye(2)), x
-        )
+        return tf.map_fn(lambda row: tf.math.bessel_i0e(row) + 1, x)
 
     original = save(tmp_path / "m", function, [3, None, 2, 2])
     assert tensorarray.inspect(original).to_dict()["unsupported"]

@@ -46,7 +46,7 @@ TARGETS = (in_tensorflow, in_litert, in_xla)
 
 
 def assert_repairs(original, *input_sets, targets=TARGETS, **options):
-    """Repair a model, compare each target with the original, and see that a second repair is idle."""
+    """Repair a model, compare each target with the original, and repair it again to no effect."""
     fixed, again = (original.with_name(f"{original.name}-{word}") for word in ("fixed", "again"))
     repair = tensorarray.fix(original, fixed, **options)
     assert repair.changes
