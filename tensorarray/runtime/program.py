@@ -122,7 +122,8 @@ def is_converted(folder: Path) -> bool:
 def _ports(entries: list[dict[str, Any]]) -> tuple[Port, ...]:
     def port(entry: dict[str, Any]) -> Port:
         given = (key for key in ("shape", "path", "example_shape") if entry.get(key) is not None)
-        return Port(**entry | {key: tuple(entry[key]) for key in given})
+        fields: dict[str, Any] = entry | {key: tuple(entry[key]) for key in given}
+        return Port(**fields)
 
     return tuple(map(port, entries))
 

@@ -42,11 +42,11 @@ def saved(tmp_path_factory):
 
 
 def mixed(xs: list[Tensor], pair: tuple[Tensor, int], sizes: list[int], scale: float = 2.0,
-          flip: bool = False, bias: Tensor | None = None, mode: str = "sum"):  # fmt: skip
+          flip: bool = False, bias: Tensor | None = None):  # fmt: skip
     total = pair[0] * pair[1]
     for x in xs:
         total = total + x.sum(0) * scale
-    if bias is not None and mode == "sum":
+    if bias is not None:
         total = total + bias
     xs.append(total[None])
     return -total if flip else total, xs, sum(sizes)
@@ -65,6 +65,13 @@ def test_inputs_are_named_by_position(names):
     inputs = dict(zip(names, [(None, 2, 5), (2, 4)]))
     model = assert_matches(Recurrent(), (randn(3, 2, 5), randn(2, 4)), inputs=inputs)
     assert model.inputs == names
+
+
+def test_text_keeps_its_default():
+    def pooled(x, mode: str = "sum"):
+        return x.sum() if mode == "sum" else x.mean()
+
+    assert assert_matches(pooled, (randn(3),)).inputs == ("x",)
 
 
 def test_a_wrong_count_gives_both_numbers():
@@ -107,7 +114,7 @@ def test_inspect_infers_the_list(saved, capsys):
     shapes = ["--input", "x=?,2,5", "--input", "h0=2,4"]
     assert main(["inspect", str(saved), "--trust", "--json", *shapes]) == 0
     report = json.loads(capsys.readouterr().out)
-    assert [(a["name"], a["element_shape"]) for a in report["arrays"]] == [("outputs", [2, 4])]
+    assert [(a["name"], a["element_shape"]) for a in report["arrays"]] == [("list", [2, 4])]
     assert report["outputs"][0]["shape"] == [report["inputs"][0]["shape"][0], 2, 4]
 
 
@@ -147,7 +154,7 @@ def test_unsupported_ops_are_listed_together():
     for inputs in (None, {"x": (None, 3, 3)}):
         report = tensorarray.inspect(script(exotic), inputs).to_dict()
         assert report["unsupported"] == kinds
-        assert [array["name"] for array in report["arrays"]] == ["outputs"]
+        assert [array["name"] for array in report["arrays"]] == ["list"]
     with pytest.raises(ModelError, match=".*".join(kinds)):
         tensorarray.load(script(exotic))
 
@@ -189,7 +196,8 @@ def test_deep_nesting_is_refused(header):
 
 def test_loops_at_the_nesting_limit_convert():
     lines = [" " * (depth + 1) + f"for i{depth} in range(n):" for depth in range(16)]
-    source = "\n".join(["def f(x, n: int):", *lines, " " * 17 + "x = x + 1", " return x\n"])
+    first, inner = "def f(x, n: int):\n ys = [x]", " " * 17 + "x = x + 1; ys.append(x + 1)"
+    source = "\n".join([first, *lines, inner.replace("; ", "\n" + " " * 17), " return x, ys\n"])
     assert_matches(
         torch.jit.CompilationUnit(source).f, (randn(2), 1), inputs={"x": (2,), "n": None}
     )

@@ -64,6 +64,8 @@ F.scaled_dot_product_attention(x, y, y, is_causal=True), F.scaled_dot_product_at
 F.conv1d(z, x[:2, :, None].repeat(1, 1, 2), y[0, :2], 2, 1), F.conv1d(z[0], x[:2].view(2, 2, 2), None, 1, "same", 3, 2)
 F.conv2d(z[:, None], x[:2].view(2, 1, 2, 2), None, 1, [1, 0]), F.conv_transpose1d(z, x[:3].view(4, 1, 3), None, 2, 1, 1, 2)
 F.max_pool1d(z, 2), F.max_pool2d(z, 3, 2, 1, 1, True), F.avg_pool1d(z, 2, 2, 1), F.avg_pool1d(z, 2, 2, 1, True, False)
+F.adaptive_max_pool1d_with_indices(z, 2), torch.tensordot(x, z, [[1], [1]]), torch.cdist(x, y), F.mse_loss(x, y), x[:: n - 1]
+torch.meshgrid([x[0], y[:, 0]], indexing="xy"), torch.nn.utils.rnn.pad_sequence([x, y[1:]], False, 2.0), x.clone().uniform_(2.0, 2.0)
 F.avg_pool2d(z, 3, 2, 1, True), F.adaptive_avg_pool1d(z, 2), F.adaptive_avg_pool2d(z, [1, 1])
 F.interpolate(z, scale_factor=2.0), F.interpolate(z, 5, mode="linear"), F.interpolate(z[None], [3, 9], mode="bilinear", align_corners=True)
 """.strip().splitlines()  # noqa: E501

@@ -7,21 +7,26 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...errors import ModelError
+from ...graph.builder import Builder
 from ...graph.ir import Block, Node, Value
 from ...graph.ops import OPS
 from ...graph.types import INT64, TensorType, Type, join_types
 from ...limits import MAX_LOOP_DEPTH
-from .memory import Memory
+from .memory import Memory, spoils
 from .merging import Frame
 from .values import Place, Raises, Unsupported, next_serial
 
 Variables = tuple[Any, ...]
 _MOST_TRACES = 50
+_MOST_TRACES_OF_A_NEST = 5000
 
 
 class Flow(Memory):
-    _loop_depth = 0
-    _facts: tuple[tuple[Value, bool], ...] = ()  # The conditions that lead to the open block.
+    def __init__(self, b: Builder) -> None:
+        super().__init__(b)
+        self._loop_depth = self._traces = self._nest_start = 0
+        self._facts: tuple[tuple[Value, bool], ...] = ()  # The conditions that lead here.
+        self._settled: dict[str, Frame] = {}  # For the inner loops of the open nest, by origin.
 
     def require(self, condition: Value, message: str) -> None:
         if condition.constant is not None and not condition.constant.all():
@@ -108,10 +113,13 @@ class Flow(Memory):
     ) -> Variables:
         if self._loop_depth >= MAX_LOOP_DEPTH:
             raise ModelError(f"loops nest deeper than the limit of {MAX_LOOP_DEPTH}")
+        if not self._loop_depth:
+            self._settled, self._traces, self._nest_start = {}, 0, next_serial()
         before, facts = self.changes, self._facts
         self._loop_depth += 1
         try:
             frame, block, inputs = self.settle(initial, body)
+            self._settled[self.b.origin] = frame
         finally:
             self.changes, self._facts = before, facts
             self._loop_depth -= 1
@@ -124,13 +132,15 @@ class Flow(Memory):
     ) -> tuple[Frame, Block, list[Value]]:
         """Trace `body`, at first as if nothing changed, until layouts, types and aliases hold."""
         before, start = self.changes, next_serial()
-        frame = Frame.of(self, initial, [])
+        frame = self._first_frame(initial)
         types: Sequence[Type] | None = None
-        aliases: set[tuple[Place, Place]] = set()
         framed, facts = next_serial(), self._facts
         for _ in range(_MOST_TRACES):
             self.changes, self._facts = dict(before), facts
             inputs = frame.pack(self, initial)
+            self._traces, links = self._traces + 1, len(self.links)
+            if self._traces > _MOST_TRACES_OF_A_NEST:
+                raise ModelError("loops nest beyond the limit of what can be worked out")
             types = types or [value.type for value in inputs]
             carried = [Value(type_, value.name) for type_, value in zip(types, inputs)]
             index = Value(TensorType(INT64, ()), "step", is_counter=True)
@@ -152,17 +162,26 @@ class Flow(Memory):
                 self.changes = ended
                 block.results = [proceed, *frame.pack(self, results)]
             joined = [join_types(t, value.type) for t, value in zip(types, block.results[1:])]
-            found = _shared(self, framed)
-            if joined == types and found <= aliases:
+            if joined == types and not self._has_new_aliases(links, framed):
                 return frame, block, inputs
-            types, aliases = joined, aliases | found
+            types = joined
         raise Unsupported("what its variables hold never settles")
 
+    def _first_frame(self, initial: Variables) -> Frame:
+        """Starting where an inner loop settled last time keeps deep nesting cheap."""
+        last = self._settled.get(self.b.origin) if self._loop_depth > 1 else None
+        if last is None:
+            return Frame.of(self, initial, [])
+        alive = [place for place in last.places if place.lasting or place.serial < self._nest_start]
+        return Frame.of(self, initial, alive).opened_like(last)
 
-def _shared(memory: Memory, start: int) -> set[tuple[Place, Place]]:
-    """Return the changed places older than `start`, each paired with its aliases that are too."""
-    old = [place for place in memory.changes if place.serial < start]
-    return {(place, other) for place in old for other in place.aliases if other.serial < start}
+    def _has_new_aliases(self, first: int, start: int) -> bool:
+        """Whether a changed place that outlives a step has gained an alias that does too."""
+        return any(
+            all(place.lasting or place.serial < start for place in pair)
+            and any(spoils(*way) and way[0] in self.changes for way in (pair, pair[::-1]))
+            for pair in self.links[first:]
+        )
 
 
 def _changed(before: dict[Place, Any], start: int, *afters: dict[Place, Any]) -> list[Place]:

@@ -94,7 +94,9 @@ class Interpreter:
         key = (self._path, node)
         if key not in self._origins:
             name = node.outputs[0].name if node.outputs and not node.blocks else ""
-            stem = name = name or node.kind.partition("::")[2].strip("_").lower()
+            stem = name = name or node.kind.partition("::")[2].strip("_").lower().removesuffix(
+                "construct"
+            )
             while name in self._taken:
                 name = f"{stem}_{self._taken[stem]}"
                 self._taken[stem] += 1
@@ -118,6 +120,10 @@ class Interpreter:
             return self._op(node, items)
         except (ShapeError, DTypeError) as error:
             raise Raises(f"{node.kind} at {self.b.origin!r}: {error}") from None
+        except ModelError as error:  # The builder has put a node's name on one of those.
+            if not isinstance(error.__context__, ShapeError | DTypeError):
+                raise
+            raise Raises(f"{node.kind}: {error}") from None
         except InputNeeded as need:
             if self._is_open(need):
                 raise

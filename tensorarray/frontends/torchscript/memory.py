@@ -41,6 +41,7 @@ class Memory:
         self.b = b
         self.changes: dict[Place, Any] = {}
         self.sharers: dict[Place, set[List]] = {}  # Different lists that hold the same tensors.
+        self.links: list[tuple[Place, Place]] = []  # Pairs of aliases, in the order found.
         self.read_at_start: set[Place] = set()
         self.within_a_call = True  # Between calls, the sizes of the inputs mean nothing.
 
@@ -69,7 +70,7 @@ class Memory:
     def store(self, place: Place, contents: Any, kind: str) -> None:
         """Change a place by the op `kind`."""
         for other in place.aliases:
-            if isinstance(place, Tensor) or isinstance(other, List | Dict):
+            if spoils(place, other):
                 self.changes[other] = Stale(kind)
         self.changes[place] = contents
 
@@ -77,7 +78,8 @@ class Memory:
         while isinstance(tensor, View):
             if tensor.write is None:
                 raise Unsupported("it writes through a view whose elements overlap")
-            tensor, value = tensor.base, tensor.write(self.read(tensor.base), value)
+            value = tensor.write(self.read(tensor.base), value)
+            tensor = tensor.base
         self.store(tensor, value, kind)
 
     def view(
@@ -100,7 +102,8 @@ class Memory:
                 apart = (
                     isinstance(leaf, Tensor) and isinstance(place, List) and isinstance(other, List)
                 )
-                if other is not place and not apart:
+                if other is not place and not apart and other not in place.aliases:
+                    self.links.append((place, other))
                     place.aliases.add(other)
                     other.aliases.add(place)
 
@@ -183,6 +186,11 @@ class Memory:
         if isinstance(item, Value):
             return item
         return item.value if isinstance(item, Number | Raw) else self.b.constant(item)
+
+
+def spoils(place: Place, alias: Place) -> bool:
+    """Whether changing `place` may change `alias`. Changing a list leaves its tensors alone."""
+    return isinstance(place, Tensor) or isinstance(alias, List | Dict)
 
 
 def common_kinds(a: tuple[Kind, ...], b: tuple[Kind, ...]) -> tuple[Kind, ...]:

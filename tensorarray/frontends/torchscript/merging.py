@@ -126,6 +126,18 @@ def _loosened(layout: Any) -> Any:
     return OneOf(_loosened(layout.options)) if isinstance(layout, OneOf) else layout
 
 
+def _opened_like(layout: Any, model: Any) -> Any:
+    """Open the parts of `layout` that are open in `model`."""
+    if isinstance(model, Fixed):
+        return layout
+    layout = _opened(layout)
+    if isinstance(layout, tuple) and isinstance(model, tuple) and len(layout) == len(model):
+        return tuple(map(_opened_like, layout, model))
+    if isinstance(layout, Held) and isinstance(model, Held):
+        return replace(layout, contents=_opened_like(layout.contents, model.contents))
+    return layout
+
+
 def join(a: Any, b: Any) -> Any:
     """Return a layout that covers both. It equals `a` if `a` covers `b`."""
     if _NOTHING in (a, b):
@@ -158,7 +170,7 @@ def _join_alike(a: Any, b: Any) -> Any:
     if isinstance(a, Slot) and isinstance(b, Slot):
         ranks = {len(slot.type.shape) for slot in (a, b) if slot.type.shape is not None}
         differ = (a.type.dtype, a.wrapper) != (b.type.dtype, b.wrapper)
-        if differ or (len(ranks) > 1 and a.wrapper is not Raw):
+        if differ or type(a.type) is not type(b.type) or (len(ranks) > 1 and a.wrapper is not Raw):
             return None
         return replace(a, type=join_types(a.type, b.type))
     if isinstance(a, Held) and isinstance(b, Held) and type(a.place) is type(b.place):
@@ -272,6 +284,10 @@ class Frame:
     def of(memory: Memory, variables: tuple[Any, ...], places: list[Place]) -> Frame:
         contents = {place: layout_of(memory, memory.peek(place), place) for place in places}
         return Frame(layout_of(memory, variables), contents)
+
+    def opened_like(self, other: Frame) -> Frame:
+        places = {p: _opened_like(layout, other.places[p]) for p, layout in self.places.items()}
+        return Frame(_opened_like(self.variables, other.variables), places)
 
     def joined(self, other: Frame) -> Frame:
         """Join with a frame that has these places, and perhaps more."""

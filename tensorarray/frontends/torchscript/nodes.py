@@ -99,8 +99,11 @@ class _Reader:
         blocks = [self.block(block, depth + 1, loops) for block in node.blocks()]
         result = SourceNode(kind, self._all(node.inputs()), self._all(node.outputs()), blocks)
         if kind == "prim::Constant":
-            if node.output().type().kind() != "FunctionType":
-                result.attributes["value"] = node.output().toIValue()
+            try:
+                if node.output().type().kind() != "FunctionType":
+                    result.attributes["value"] = node.output().toIValue()
+            except RuntimeError:  # Its class exists only in TorchScript.
+                result.kind += f"<{node.output().type().annotation_str}>"
             return result
         for name in node.attributeNames():
             if (form := node.kindOf(name)) in ("s", "i"):

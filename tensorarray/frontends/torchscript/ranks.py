@@ -123,7 +123,8 @@ class Search:
 
     def _chosen(self) -> list[Guess]:
         covers = [guess for guess in self._guesses if guess.cover is None][:_MOST_COPIES]
-        fast, needed = [], []
+        fast: list[Guess] = []
+        needed = []
         for cover in covers:
             inner = [
                 g for g in self._guesses if g.cover is cover and not g.is_slow and cover.is_slow

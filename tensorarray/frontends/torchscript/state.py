@@ -76,7 +76,7 @@ def _contents(value: Value) -> Any:
     if value.constant is not None:
         return value.constant
     if node := value.made_by("fill"):
-        return np.full(*map(_contents, node.inputs), value.dtype)
+        return np.full(_contents(node.inputs[0]), _contents(node.inputs[1]), value.dtype)
     if node := value.made_by("append"):
         return [*_contents(node.inputs[0]), _contents(node.inputs[1])]
     return []

@@ -199,3 +199,11 @@ def copy(c: Call, x: Value, source: Any, /) -> Value:
     while (value.rank or 0) > c.rank(x):  # Assignment drops leading dims of one.
         value = c("squeeze", value, axes=(0,))
     return c("broadcast_to", value, c("shape", x))
+
+
+@OPS.op("uniform normal_")
+def draw(c: Call, x: Value, first: Any, second: Any, /) -> Value:
+    first, second = c.value(first, x.dtype), c.value(second, x.dtype)
+    if "normal" in c.node.kind:
+        return c("add", first, c("mul", second, _like("normal", c, x)))
+    return c("add", first, c("mul", c("sub", second, first), _like("uniform", c, x)))

@@ -10,7 +10,7 @@ from ....graph.ir import Value
 from ....graph.ops.indexing import set_index
 from ....graph.types import BOOL, INT64
 from ..call import WHOLE, Call
-from ..values import Raises, Unsupported, known
+from ..values import Number, Raises, Unsupported, known
 from .primitives import from_front
 from .table import Table
 
@@ -44,6 +44,15 @@ def slice_of(
     c.require(c("greater", c.integer(step), 0), "the step must be positive")
     start, end = (None if bound is None else c.integer(bound) for bound in (start, end))
     is_whole = (start is None or start.as_dim == 0) and end is None and step == 1
+    if isinstance(step, Number):  # Compiled code has slices only of known steps.
+        key = c.key(x, dim, slice(start, end))
+        stepped = c.key(x, dim, slice(start, end, step.value))
+
+        def read(base: Value) -> Value:
+            part = c.b.index(base, *key)
+            return c("take", part, c("range", 0, c.b.dim(part, dim), step), axis=dim)
+
+        return c.view(read, lambda base, new: set_index(c.b, base, stepped, new))
     return part_of(c, c.key(x, dim, WHOLE if is_whole else slice(start, end, c.integer(step))))
 
 
@@ -121,7 +130,8 @@ def _advanced(c: Call, x: Value, indices: Any) -> tuple[list[int], list[Value]]:
     """Return the indexed axes and an integer index for each."""
     if not isinstance(indices, list):
         raise Unsupported("with a varying number of indices")
-    axes, values, axis = [], [], 0
+    axes: list[int] = []
+    values, axis = [], 0
     for index in indices:
         if index is None:
             axis += 1

@@ -141,3 +141,36 @@ def broadcast_tensors(c: Call, tensors: Any, /) -> Any:
     items = c.flow.read(c.items[0]) if isinstance(tensors, list) else known(tensors)
     shape = c("shape", reduce(partial(c, "or"), (c.value(x, bool) for x in tensors)))
     return [c.flow.view(item, lambda base: c("broadcast_to", base, shape), None) for item in items]
+
+
+@OPS.op("meshgrid")
+def meshgrid(c: Call, vectors: Any, /, indexing: str = "ij") -> Any:
+    order = list(range(len(vectors)))
+    order[:2] = order[1::-1] if indexing == "xy" else order[:2]
+    shape = [c.b.dim(c.ranked(vectors[i], 1), 0) for i in order]
+
+    def spread(axis: int, base: Value) -> Value:
+        return c("broadcast_to", c.b.index(base, ..., *[None] * (len(order) - axis - 1)), shape)
+
+    pairs = zip(c.flow.read(c.items[0]), order)
+    return [c.flow.view(item, partial(spread, axis), None) for item, axis in pairs]
+
+
+@OPS.op("pad_sequence")
+def pad_sequence(c: Call, tensors: Any, batch_first: Any, fill: Any, /) -> Value:
+    array = _filled(c, c.flow.rows(c.flow.read(c.items[0])))
+    rank, count = c.rank(array), c("size", array)
+
+    def measure(index: Value, most: Value) -> list[Any]:
+        return [True, c("maximum", most, c.b.dim(c("read", array, index), 0))]
+
+    def lengthen(index: Value, done: Value) -> list[Any]:
+        x = c("read", array, index)
+        after = [c("sub", longest, c.b.dim(x, 0)), *[0] * (rank - 1)]
+        padded = c("pad", x, [0] * rank, after, c.value(fill, x.dtype), mode="constant")
+        return [True, c("append", done, padded)]
+
+    (longest,) = c.b.loop(measure, [c.integer(0)], trips=count)
+    with c.b.at(f"{c.b.origin}/padded"):
+        (result,) = c.b.loop(lengthen, [c("new_array", 0, dtype=array.dtype)], trips=count)
+    return c("stack_array", result, axis=0 if known(batch_first) else 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -124,3 +125,12 @@ def stft(
         if known(return_complex)
         else c("stack", c("real", result), c("imag", result), axis=-1)
     )
+
+
+@OPS.op("tensordot")
+def tensordot(c: Call, x: Value, y: Value, first: Any, second: Any, /) -> Value:
+    left, right = list(ascii_lowercase[: c.rank(x)]), list(ascii_uppercase[: c.rank(y)])
+    for i, j in zip(known(first), known(second)):
+        right[j] = left[i]
+    kept = [letter for letter in left + right if (letter in left) != (letter in right)]
+    return c("einsum", x, y, equation=f"{''.join(left)},{''.join(right)}->{''.join(kept)}")

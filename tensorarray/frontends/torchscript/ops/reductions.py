@@ -179,3 +179,15 @@ def diff(c: Call, x: Value, /, n: Any = 1, dim: Any = -1) -> Value:
         ends = (c.b.index(x, *c.key(x, dim, part)) for part in (slice(1, None), slice(-1)))
         x = c("not_equal" if x.dtype == BOOL else "sub", *ends)
     return x
+
+
+@OPS.op("cdist")
+def distances(c: Call, x: Value, y: Value, p: Any, /, compute_mode: Any = None) -> Value:
+    return norm(c, c("sub", c("expand_dims", x, axis=-2), c("expand_dims", y, axis=-3)), p, dim=-1)
+
+
+@OPS.op("mse_loss l1_loss")
+def loss(c: Call, x: Value, y: Value, reduction: Any, /) -> Value:
+    errors = c("square" if "mse" in c.node.kind else "abs", c("sub", *c.alike(x, y)))
+    op = (None, "mean", "sum")[known(reduction)]
+    return _reduced(c, op, errors, None, False) if op else errors

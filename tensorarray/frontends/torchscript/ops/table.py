@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+from ....errors import TensorArrayError
 from ..call import Call
 from ..nodes import Argument
 from ..values import Unsupported
@@ -43,19 +44,19 @@ class Entry:
 
     def __call__(self, c: Call, arguments: Sequence[Argument], items: Sequence[Any]) -> Any:
         count, names = self._parameters
-        if count is None:
-            return self.function(c, *items)
-        named = {}
+        count, named = len(items) if count is None else count, {}
         for argument, item in zip(arguments[count:], items[count:]):
             if argument.name in names:
                 named[argument.name] = item
             elif argument.name not in _IGNORED and item is not None and item != argument.default:
                 raise Unsupported(f"with the argument {argument.name}")
         try:
-            inspect.signature(self.function).bind(c, *items[:count], **named)
-        except TypeError:
-            raise Unsupported("in this overload") from None
-        return self.function(c, *items[:count], **named)
+            return self.function(c, *items[:count], **named)
+        except TensorArrayError:
+            raise
+        except (TypeError, AttributeError, LookupError) as error:
+            # One name covers many overloads, and this one has other types than the function takes.
+            raise Unsupported("in this overload") from error
 
 
 class Table(dict[str, Entry]):

@@ -153,17 +153,19 @@ def _overhang(c: Call, size: Value, span: int, stride: int, pad: int) -> Value:
     return c("where", c("less", extra, span - pad), extra, c.integer(0))
 
 
-@OPS.op("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")
-def adaptive_mean(c: Call, x: Value, sizes: Any, /) -> Value:
+@OPS.op("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d")
+def adaptive_pool(c: Call, x: Value, sizes: Any, /) -> Any:
+    op, places = "max" if "max" in c.node.kind else "mean", []
     x = c.ranked(x, _spatial(c) + 1, _spatial(c) + 2)
     for axis, count in enumerate(_each(sizes, _spatial(c)), -_spatial(c)):
-        size, means = c.b.dim(x, axis), []
+        size, pooled = c.b.dim(x, axis), []
         for i in range(count):
             start, stop = (c("floor_div", c("mul", size, k), count) for k in (i, -i - 1))
             part = c.b.index(x, *c.key(x, axis, slice(start, c("neg", stop)))) if count > 1 else x
-            means.append(c("mean", part, axes=(axis,), keepdims=True))
-        x = c("concat", *means, axis=axis)
-    return x
+            pooled.append(c(op, part, axes=(axis,), keepdims=True))
+            places += [c("add", c("argmax", part, axis=axis), start)] if op == "max" else []
+        x = c("concat", *pooled, axis=axis)
+    return (x, c("stack", *places, axis=-1)) if op == "max" else x
 
 
 @OPS.op("upsample_nearest1d upsample_nearest2d upsample_linear1d upsample_bilinear2d")
