@@ -1,0 +1,77 @@
+"""What an earlier release stored still opens, and what its programs call is still there."""
+
+import inspect
+import json
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tensorarray
+from tensorarray import relay, runtime
+from tensorarray.runtime import compiled
+from tensorarray.storage.layout import Store
+from tensorarray.storage.rules import Rules
+from tests.support.compare import assert_same
+
+ROOT = Path(__file__).parents[2]
+FORMATS = ROOT / "tests" / "formats"
+ALONE = """
+import sys, numpy as np
+sys.modules.update(dict.fromkeys(["tensorflow", "keras", "torch", "onnx", "scipy"]))
+from converted_v1_{kind} import model
+data = np.load("converted_v1.npz")
+np.testing.assert_allclose(model(data["tokens"]), data["expected"], 1e-5)
+"""
+
+
+@pytest.mark.parametrize("kind", ["plain", "compiled"])
+def test_a_converted_folder_imports_without_any_framework(kind):
+    script = f"import sys; sys.path.append({str(ROOT)!r})" + ALONE.format(kind=kind)
+    subprocess.run([sys.executable, "-c", script], cwd=FORMATS, check=True)
+
+
+def test_a_pickled_model_keeps_its_state():
+    model = pickle.loads((FORMATS / "model_v1.pickle").read_bytes())
+    assert_same(model([[1, 1], [1, 1]]), np.float32([[2, 3], [3, 4]]))
+    model.reset()
+    assert_same(model([[1, 1]]), np.float32([[1, 1]]))
+
+
+def test_a_folder_from_a_later_release_says_to_upgrade(tmp_path):
+    folder = shutil.copytree(FORMATS / "converted_v1_plain", tmp_path / "model")
+    manifest = json.loads((folder / "model.json").read_text())
+    (folder / "model.json").write_text(json.dumps(manifest | {"version": 99}))
+    with pytest.raises(tensorarray.ModelError, match="Upgrade"):
+        tensorarray.load(folder, trust=True)
+
+
+def surface():
+    """Return the parameters of all that programs and converted folders may call."""
+    found = {}
+    for module in (tensorarray, relay, runtime, compiled):
+        found |= {f"{module.__name__}.{name}": getattr(module, name) for name in module.__all__}
+    members = vars(tensorarray.TensorArray).items()
+    found |= {
+        f"TensorArray.{name}": x for name, x in members if name == "__init__" or name[0] != "_"
+    }
+    return {
+        name: list(inspect.signature(x).parameters) if inspect.isfunction(x) else []
+        for name, x in found.items()
+    }
+
+
+def test_released_names_keep_their_parameters():
+    now = surface()
+    for name, parameters in json.loads((FORMATS / "surface_v1.json").read_text()).items():
+        assert now[name][: len(parameters)] == parameters, name
+
+
+def test_the_store_keeps_the_layout_that_cached_code_has_compiled_in():
+    """Numba's `cache=True` does not notice a new release of this library."""
+    layout = {"Store": Store.offsets, "Rules": Rules.offsets}
+    assert layout == json.loads((FORMATS / "store_v1.json").read_text())

@@ -1,0 +1,89 @@
+"""Imports point one way, and only a front end imports its framework."""
+
+import ast
+import graphlib
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[2] / "tensorarray"
+# A part may import only those on later lines.
+LAYERS = """
+    __main__
+    __init__
+    cli
+    model
+    repair report
+    frontends codegen comparison folders
+    graph
+    runtime
+    jit relay
+    functions
+    array
+    pickling
+    block results
+    elements
+    storage dtypes
+    shape
+    kernels errors limits version
+"""
+DEPTH = {part: depth for depth, line in enumerate(LAYERS.splitlines()) for part in line.split()}
+FRAMEWORKS = {
+    "tensorflow": ("frontends.tensorflow", "repair"),
+    "ai_edge_litert": ("repair",),
+    "onnx": ("frontends.onnx",),
+    "onnxruntime": ("frontends.onnx",),
+    "torch": ("frontends.torchscript",),
+    "keras": (),
+    "jax": (),
+    "scipy": (),
+}
+FILES = sorted({*PACKAGE.rglob("*.py"), *(PACKAGE / "kernels").glob("*.py")})
+MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in FILES}
+
+
+def statements(node):
+    """Yield the imports that run, which leaves out those for the type checker."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Import | ast.ImportFrom):
+            yield child
+        elif not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
+            yield from statements(child)
+
+
+def imports(module):
+    """Return the library's own modules that `module` imports, and the other packages."""
+    own, others = set(), set()
+    for node in statements(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.Import):
+            others.update(alias.name.partition(".")[0] for alias in node.names)
+        elif not node.level:
+            others.add(node.module.partition(".")[0])
+        else:
+            assert node.level <= module.count(".") + 1
+            base = [*module.split(".")[: -node.level], *filter(None, [node.module])]
+            for alias in node.names:
+                paths = (
+                    [*base, alias.name],
+                    [*base, alias.name, "__init__"],
+                    base,
+                    [*base, "__init__"],
+                )
+                own.add(next(name for name in map(".".join, paths) if name in MODULES))
+    return own, others
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_a_module_imports_only_what_is_below_it(module):
+    own, others = imports(module)
+    part = module.partition(".")[0]
+    for other in {name.partition(".")[0] for name in own} - {part}:
+        assert DEPTH[other] > DEPTH[part], f"{module} imports {other}"
+    assert "tensorarray" not in others
+    for framework in others & set(FRAMEWORKS):
+        assert module.startswith(FRAMEWORKS[framework]), f"{module} imports {framework}"
+
+
+def test_no_modules_import_each_other_in_a_ring():
+    order = graphlib.TopologicalSorter({module: imports(module)[0] for module in MODULES})
+    assert set(order.static_order()) == set(MODULES)

@@ -1,0 +1,55 @@
+"""The package installs from a wheel and from a git URL, and runs away from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+OFFLINE = ["--no-deps", "--no-build-isolation", "--no-index"]
+USE = """
+import sys, tensorarray, tensorarray.cli, tensorarray.kernels.joining
+assert tensorarray.__file__.startswith(sys.argv[1]), tensorarray.__file__
+assert tensorarray.kernels.joining.__file__.startswith(sys.argv[1])
+tensorarray.cli.main(["--version"])
+"""
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of what the package is built from, as a repository of its own."""
+    folder = tmp_path / "source"
+    for name in ("tensorarray", "kernels"):
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=ignore)
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, folder)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init"], ["add", "."], [*author, "commit", "-m", "All"]):
+        run("git", *command, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_it_installs_one_package(source, route, tmp_path):
+    what, site = f"git+{source.as_uri()}", tmp_path / "site"
+    if route == "wheel":
+        run(*PIP, "wheel", *OFFLINE, "-w", tmp_path, source)
+        (what,) = tmp_path.glob("*.whl")
+    run(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, what)
+    installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
+    assert installed == {"tensorarray", "bin"}
+    assert (site / "tensorarray" / "py.typed").exists()
+    own = {p.relative_to(source) for p in (source / "tensorarray").rglob("*.py")}
+    assert own <= {path.relative_to(site) for path in site.rglob("*.py")}
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    said = run(sys.executable, "-c", USE, site, cwd=tmp_path, env=environment)
+    assert said.startswith("tensorarray ")
