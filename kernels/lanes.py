@@ -260,7 +260,8 @@ for _name, _symbol in dict(eq="==", ne="!=", lt="<", le="<=", gt=">", ge=">=").i
     _elementwise(_comparing(_symbol), getattr(operator, _name), types.boolean)
 
 exp, tanh, sigmoid = map(_elementwise, (activations.exp, activations.tanh, activations.sigmoid))
-absolute, maximum, minimum = map(_elementwise, (Math.abs, Math.maximum, Math.minimum))
+absolute = _elementwise(Math.abs)
+maximum, minimum = map(_elementwise, (Math.maximum, Math.minimum))
 sqrt, floor, ceil, trunc, rint = map(_rounding, ("sqrt", "floor", "ceil", "trunc", "rint"))
 
 

@@ -28,7 +28,7 @@ _WIDTH = 16
 
 def variant_of(dtype: np.dtype, kind: str) -> int:
     return _KINDS.index(kind) * len(DTYPES) + DTYPES.index(
-        np.dtype("u1") if dtype == bool else dtype
+        np.dtype("u1") if dtype.kind == "b" else dtype
     )
 
 

@@ -39,7 +39,8 @@ class Draft:
 
     def _existing_texts(self) -> dict[Tensor, str]:
         """A function names an output by its op's definition, which an unknown op lacks."""
-        function, texts = self.scope.function, {}
+        function = self.scope.function
+        texts: dict[Tensor, str] = {}
         if self.is_function:
             for name, node in function.nodes.items():
                 texts.update(zip(node.inputs, self._nodes[name].input))

@@ -93,7 +93,7 @@ class Editor:
             node.attr["_num_original_outputs"].i = len(node.attr[types].list.type)
 
     def retype(self, scope: Scope, dense: Callable[[Any], tf.TensorSpec | None]) -> None:
-        """Declare as a plain tensor each value that `dense` gives a spec for, where it is passed."""
+        """Declare each value that `dense` gives a spec for as a plain tensor."""
         for node, visit in scope.nodes():
             if node.op in COPIES or node.name in scope.children:
                 inputs, outputs = visit.inputs[first_argument(node) :], visit.outputs

@@ -11,7 +11,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..shape import without_symbols
 from .editor import Editor
 from .survey import LITERT_DTYPES, Plan, Use
 
@@ -39,11 +38,6 @@ class Rewrite:
         is_stacked = is_dense and first.dtype == tf.variant
         self._draft.replace(self._node, [self._rows(first) if is_stacked else first, *others])
 
-    def _known_shape(self) -> Any:
-        """Return the inferred element shape as a constant, with -1 for a free dim."""
-        dims = without_symbols(self._plan.lineage.type.shape)
-        return tf.constant(-1 if dims is None else [-1 if d is None else d for d in dims], tf.int32)
-
     def _full_shape(self, declared: Any) -> Any:
         dims = self._plan.shapes.get(self._use.origin)
         if dims is None:
@@ -70,7 +64,8 @@ class Rewrite:
             self.length = tf.maximum(self.length, size)
 
     def _reading(self) -> dict[str, Any]:
-        return {"element_shape": self._known_shape(), "element_dtype": self._dtype}
+        """A read declares no shape: LiteRT fails on one that says less than it has inferred."""
+        return {"element_shape": -1, "element_dtype": self._dtype}
 
     def _rows(self, array: Any) -> Any:
         return _raw.TensorListStack(input_handle=array, **self._reading())
@@ -79,7 +74,7 @@ class Rewrite:
         return self._rows(array) if self.length is None else self._rows(array)[: self.length]
 
     def _array(self, rows: Any) -> Any:
-        return _raw.TensorListFromTensor(tensor=rows, element_shape=self._known_shape())
+        return _raw.TensorListFromTensor(tensor=rows, element_shape=tf.shape(rows)[1:])
 
     def _new_array(self, rows: Any) -> Any:
         size = tf.shape(rows)[0]

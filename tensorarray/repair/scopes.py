@@ -64,7 +64,8 @@ class Scope:
     @cached_property
     def holders(self) -> dict[Value | Symbol, list[tuple[Tensor, int | None]]]:
         """The tensors that hold a value, and the tensors and axes that have a free size."""
-        function, found = self.function, defaultdict(list)
+        function = self.function
+        found: dict[Value | Symbol, list[tuple[Tensor, int | None]]] = defaultdict(list)
         used = {t for node in function.nodes.values() for t in node.inputs}
         used.update(function.parameters, function.results)
         for tensor, value in self.values.items():

@@ -127,5 +127,5 @@ class Place:
                     scope.waits += [] if is_parameter else [(user.name, tensor.node)]
                     name = key.name if isinstance(key, Value) else ""
                     return Measure(scope, tensor, axis, label or name or tensor.node)
-            scope, user = scope.parent, scope.caller
+            user, scope = scope.caller, scope.parent
         return None

@@ -26,13 +26,13 @@ from .shapes import Shapes, Source
 from .sizes import Place, Size, Unknown, fold, measures
 
 _EMPTY_ONES = ("TensorListReserve", "EmptyTensorList")
-_CREATING = (*_EMPTY_ONES, "TensorListFromTensor", "TensorListScatter", "TensorListScatterV2")
-_CREATING += ("TensorListSplit",)
+_FROM_PIECES = ("TensorListScatter", "TensorListScatterV2", "TensorListSplit")
+_CREATING = (*_EMPTY_ONES, "TensorListFromTensor", *_FROM_PIECES)
 _RESIZING = ("EmptyTensorList", "TensorListPushBack", "TensorListPopBack", "TensorListResize")
 _SCATTER = "TensorListScatterIntoExistingList"
 _CONCATS = ("TensorListConcat", "TensorListConcatV2")
 _JOINING = ("TensorListStack", "TensorListGather")
-LACKING = (*_CREATING[3:], *_CONCATS, _SCATTER, "TensorListGather", "TensorListElementShape")
+LACKING = (*_FROM_PIECES, *_CONCATS, _SCATTER, "TensorListGather", "TensorListElementShape")
 _ACCESS = ("TensorListGetItem", "TensorListSetItem", "TensorListLength", "TensorListStack")
 _REPAIRABLE = {*_CREATING, *_RESIZING, *LACKING, *_ACCESS}
 LITERT_DTYPES = ("float16", "float32", "float64", "bool", "int8", "int16", "int32", "int64")

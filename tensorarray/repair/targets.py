@@ -50,7 +50,8 @@ def _samples(
     for key, spec in fixed.structured_input_signature[1].items():
         shape = None if spec.shape.rank is None else tuple(spec.shape)
         ports.append(Port(key, dtype_name(np.dtype(spec.dtype.as_numpy_dtype)), shape))
-    samples, failure = {}, ""
+    samples: dict[int, tuple[Tensors, Tensors]] = {}
+    failure = ""
     for size in (*_SIZES, *_LARGER_SIZES):
         if len(samples) < len(_SIZES):
             inputs = seeded_inputs(ports, size)

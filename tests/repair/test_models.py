@@ -76,6 +76,11 @@ def test_pinned_shapes(k, tmp_path):
     assert tensorarray.inspect(fixed).to_dict()["outputs"][0]["shape"] == [2, 5, 8]
 
 
+def test_a_repaired_model_can_still_be_pinned(tmp_path):
+    tensorarray.fix(export(stacked(keras, keras.layers.GRU), tmp_path / "m"), tmp_path / "free")
+    assert_repairs(tmp_path / "free", {"x": normal(2, 5, 3)}, inputs={"x": (2, 5, 3)})
+
+
 @needs_corpus
 @pytest.mark.parametrize("name", ["unicode_thai_bilstm", "tfnet_keras_lstm"])
 def test_a_public_model(name, tmp_path):
