@@ -1,6 +1,7 @@
 """Compares a converted TorchScript model with PyTorch."""
 
 import copy
+import os
 import warnings
 
 import numpy as np
@@ -9,7 +10,10 @@ import torch
 import tensorarray
 from tensorarray import TensorArray
 
-from .compare import PLAIN, assert_same
+from .compare import BOTH, PLAIN, assert_same
+
+# Compiling takes seconds a model, so most are compiled only when this variable is set.
+SOME = BOTH if os.environ.get("TENSORARRAY_TEST_ALL_JIT") else PLAIN
 
 
 def script(source):
@@ -36,7 +40,7 @@ def _flat(item):
     return [] if item is None else [np.asarray(to_numpy(item))]
 
 
-def assert_matches(source, *calls, jit=PLAIN, tolerance=None, **choices):
+def assert_matches(source, *calls, jit=SOME, tolerance=None, **choices):
     """Make `calls`, each a tuple of arguments, in order in PyTorch and in each mode."""
     is_scripted = isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction)
     source = source if is_scripted else script(source)

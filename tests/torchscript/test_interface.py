@@ -55,7 +55,7 @@ def mixed(xs: list[Tensor], pair: tuple[Tensor, int], sizes: list[int], scale: f
 def test_every_kind_of_input():
     xs, pair = [randn(2, 3), randn(4, 3)], (randn(3), 2)
     calls = (xs, pair, [1, 2]), (xs[:1], pair, [], 0.5, True, randn(3)), ([], pair, [4], 1.0)
-    model = assert_matches(mixed, *calls, jit=(False, True))
+    model = assert_matches(mixed, *calls)
     assert model.inputs == ("xs", "pair.0", "pair.1", "sizes", "scale", "flip", "bias")
     assert isinstance(model(*calls[0])[1], TensorArray)
 

@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 import tensorarray
 from tensorarray import ModelError
-from tests.support.compare import BOTH, PLAIN
-from tests.support.torchscript import assert_matches, randn, script
+from tests.support.compare import BOTH
+from tests.support.torchscript import SOME, assert_matches, randn, script
 
 PROGRAMS, REFUSED = [], []
 
 
 def program(function):
-    PROGRAMS.append(pytest.param(function, PLAIN, id=function.__name__))
+    PROGRAMS.append(pytest.param(function, SOME, id=function.__name__))
 
 
 def compiled(function):
@@ -36,7 +36,7 @@ def nested_loops_and_exits(x):
     return torch.stack(rows)
 
 
-@compiled
+@program
 def return_from_a_loop(x):
     for i in range(len(x)):
         for j in range(0, 4, 2):
@@ -61,7 +61,7 @@ def total_changes_rank(x):
     return total
 
 
-@compiled
+@program
 def reads_its_own_list(x):
     outs: list[Tensor] = []
     for t in range(x.size(0)):
@@ -72,7 +72,7 @@ def reads_its_own_list(x):
     return torch.stack(outs, -1), torch.cat(outs), len(outs)
 
 
-@compiled
+@program
 def list_methods(x):
     items = list(x.unbind(0))
     last = items.pop()
@@ -130,7 +130,7 @@ def preallocated_list(x):
     return torch.stack(slots)
 
 
-@compiled
+@program
 def ragged_pieces(x):
     pieces = [p.sum(1, keepdim=True) + p for p in x.split(2)]
     chunks = x.chunk(4)
@@ -199,12 +199,50 @@ def rank_depends_on_the_data(x):
     return y * 2, y.dim()
 
 
+@program
+def grows_from_an_empty_tensor(x):
+    out = torch.empty(0)
+    for row in x:
+        out = torch.cat([out, row[None]])
+    return out.unsqueeze_(0).transpose_(0, 2)
+
+
+@program
+def list_of_lists(x):
+    rows: list[list[Tensor]] = []
+    for i in range(x.size(0)):
+        rows.append([x[j] * i for j in range(i + 1)])
+    return torch.cat([torch.stack(row) for row in rows]), len(rows[1])
+
+
+@program
+def dim_known_at_run_time(x):
+    dim = len(x) // 4 - 2
+    return x.sum(dim), torch.stack([r for r in x], dim), x.size(dim), [1, len(x)].count(3)  # noqa: C416
+
+
+class Mean:
+    def __init__(self, first: Tensor):
+        self.total, self.count = first, 1
+
+    def add(self, x: Tensor):
+        self.total, self.count = self.total + x, self.count + 1
+
+
+@program
+def objects(x):
+    mean = Mean(x[0])
+    for row in x[1:]:
+        mean.add(row)
+    return mean.total / mean.count
+
+
 @pytest.mark.parametrize(("function", "jit"), PROGRAMS)
 def test_programs(function, jit):
     calls = (randn(3, 4),), (randn(7, 4),)
     assert_matches(function, *calls, jit=jit, inputs={"x": (None, 4)})
-    assert_matches(function, *calls)
-    assert_matches(function, calls[1], inputs={"x": (7, 4)})
+    assert_matches(function, *calls, jit=[False])
+    assert_matches(function, calls[1], inputs={"x": (7, 4)}, jit=[False])
 
 
 @REFUSED.append
@@ -299,7 +337,7 @@ class Streaming(nn.Module):
 @pytest.mark.parametrize("inputs", [None, {"x": (None, 4)}])
 def test_module_state(inputs):
     calls = [(randn(n, 4),) for n in (3, 7, 2, 5)]
-    model = assert_matches(Streaming(), *calls, jit=BOTH if inputs else PLAIN, inputs=inputs)
+    model = assert_matches(Streaming(), *calls, inputs=inputs)
     model.reset()
     np.testing.assert_allclose(model(np.ones((2, 4)))[0], 2)
 

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from tests.support.compare import BOTH, PLAIN
-from tests.support.torchscript import assert_matches, randn, script
+import tensorarray
+from tests.support.compare import BOTH
+from tests.support.torchscript import SOME, assert_matches, randn, script
 
 State = tuple[Tensor, Tensor]
 LENGTHS = (3, 7)
@@ -87,14 +88,15 @@ def _state():
 @pytest.mark.parametrize("inputs", [None, {"x": (None, 2, 5), "state": (2, 4)}])
 def test_layer_norm_lstm_is_one_compiled_loop(inputs):
     calls = [(randn(n, 2, 5), _state()) for n in LENGTHS]
-    model = assert_matches(Layer(5, 4), *calls, jit=BOTH, inputs=inputs, tolerance=1e-3)
+    assert_matches(Layer(5, 4), *calls, jit=BOTH if inputs else SOME, inputs=inputs, tolerance=1e-3)
+    model = tensorarray.load(script(Layer(5, 4)), inputs)
     (compiled,) = [note for note in model._program.notes if note.startswith("compiled")]
     assert "1 loop(s)" in compiled
 
 
 def test_bidirectional():
     calls = [(randn(n, 2, 5), [_state(), _state()]) for n in LENGTHS]
-    assert_matches(Bidirectional(5, 4), *calls, jit=BOTH, tolerance=1e-3)
+    assert_matches(Bidirectional(5, 4), *calls, tolerance=1e-3)
 
 
 def test_stacked_bidirectional():
@@ -113,20 +115,20 @@ class Wrapped(nn.Module):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options", "jit"),
+    ("kind", "options"),
     [
-        (nn.LSTM, {}, BOTH),
-        (nn.LSTM, {"num_layers": 2, "bidirectional": True, "batch_first": True}, PLAIN),
-        (nn.LSTM, {"proj_size": 2, "bias": False, "dtype": torch.float64}, PLAIN),
-        (nn.GRU, {"bidirectional": True}, BOTH),
-        (nn.GRU, {"num_layers": 3, "dropout": 0.5, "bias": False}, PLAIN),
-        (nn.RNN, {}, PLAIN),
-        (nn.RNN, {"nonlinearity": "relu", "num_layers": 2}, PLAIN),
+        (nn.LSTM, {}),
+        (nn.LSTM, {"num_layers": 2, "bidirectional": True, "batch_first": True}),
+        (nn.LSTM, {"proj_size": 2, "bias": False, "dtype": torch.float64}),
+        (nn.GRU, {"bidirectional": True}),
+        (nn.GRU, {"num_layers": 3, "dropout": 0.5, "bias": False}),
+        (nn.RNN, {}),
+        (nn.RNN, {"nonlinearity": "relu", "num_layers": 2}),
     ],
 )
-def test_layers(kind, options, jit):
+def test_layers(kind, options):
     calls = [(x.to(options.get("dtype")),) for x in (randn(3, 2, 5), randn(7, 1, 5), randn(4, 5))]
-    assert_matches(Wrapped(kind(5, 4, **options)), *calls, jit=jit)
+    assert_matches(Wrapped(kind(5, 4, **options)), *calls)
 
 
 def test_a_bare_layer_takes_an_optional_state():
@@ -154,7 +156,7 @@ class Cells(nn.Module):
 
 
 def test_cells_with_state_that_starts_as_none():
-    assert_matches(Cells(), *[(randn(n, 2, 5),) for n in LENGTHS], jit=BOTH)
+    assert_matches(Cells(), *[(randn(n, 2, 5),) for n in LENGTHS])
 
 
 class Packed(nn.Module):
@@ -171,7 +173,7 @@ class Packed(nn.Module):
 
 def test_packed_sequences():
     calls = [(torch.randint(9, (3, n)), torch.tensor([2, n, 1])) for n in LENGTHS]
-    assert_matches(Packed(), *calls, jit=BOTH)
+    assert_matches(Packed(), *calls)
 
 
 class Greedy(nn.Module):
@@ -218,7 +220,7 @@ class Speech(nn.Module):
 @pytest.mark.filterwarnings("ignore")
 def test_traced_and_frozen_modules():
     calls = [(randn(2, 3, n),) for n in LENGTHS]
-    assert_matches(torch.jit.trace(Speech().eval(), calls[0]), *calls, jit=BOTH)
+    assert_matches(torch.jit.trace(Speech().eval(), calls[0]), *calls)
     assert_matches(torch.jit.freeze(script(Speech())), *calls)
 
 
@@ -242,7 +244,7 @@ def _speech(*shape):
 
 def test_silero_on_whole_recordings(silero):
     calls = (_speech(1, 2000), 16000), (_speech(1, 5120), 16000), (_speech(2, 1500), 8000)
-    assert_matches(silero, *calls, signature="audio_forward", jit=BOTH, tolerance=1e-3)
+    assert_matches(silero, *calls, signature="audio_forward", tolerance=1e-3)
 
 
 def test_silero_keeps_its_state_between_chunks(silero):

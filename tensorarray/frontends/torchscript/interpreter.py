@@ -124,6 +124,10 @@ class Interpreter:
             if not isinstance(error.__context__, ShapeError | DTypeError):
                 raise
             raise Raises(f"{node.kind}: {error}") from None
+        except Raises:
+            if not self._stand_ins.hide_effects or node.kind == "prim::RaiseException":
+                raise
+            return self._stand_ins.after(node, items, Unsupported())
         except InputNeeded as need:
             if self._is_open(need):
                 raise
@@ -152,7 +156,8 @@ class Interpreter:
             if choice := next((x for x in (item, *deep) if isinstance(x, Choice)), None):
                 case = partial(self._case, node, items, choice)
                 return self.flow.switch(choice.tag, len(choice.options), case)
-        return ops.apply(self, node, items)
+        chosen = ops.with_dim_chosen(self, node, items)
+        return ops.apply(self, node, items) if chosen is items else self._op(node, chosen)
 
     def _case(self, node: SourceNode, items: list[Any], choice: Choice, which: int) -> Variables:
         def chosen(item: Any) -> Any:

@@ -42,6 +42,7 @@ class Memory:
         self.changes: dict[Place, Any] = {}
         self.sharers: dict[Place, set[List]] = {}  # Different lists that hold the same tensors.
         self.links: list[tuple[Place, Place]] = []  # Pairs of aliases, in the order found.
+        self.viewed: set[Place] = set()
         self.read_at_start: set[Place] = set()
         self.within_a_call = True  # Between calls, the sizes of the inputs mean nothing.
 
@@ -88,6 +89,7 @@ class Memory:
         read: Callable[[Value], Value],
         write: Callable[[Value, Value], Value] | None,
     ) -> Tensor | View:
+        self.viewed.add(root(base))
         whole = self.read(base)
         part = read(whole)
         return View(base, read, write, (whole, part))
@@ -126,7 +128,7 @@ class Memory:
 
     def kinds(self, items: Sequence[Any]) -> tuple[Kind, ...]:
         """Return what each array would hold, if these items were `Rows`."""
-        each = (tuple((x.dtype, x.rank) for x in self.columns(item)) for item in items)
+        each = (tuple(map(_kind, self.columns(item))) for item in items)
         return reduce(common_kinds, each)
 
     def empty_rows(self, form: Any, kinds: Sequence[Kind]) -> Rows:
@@ -146,7 +148,7 @@ class Memory:
         """Put `item` in by the array op `op`."""
         pairs = list(zip(rows.arrays, self.columns(item), strict=True))
         for array, value in pairs:
-            if array.dtype != value.dtype:
+            if array.dtype != _kind(value)[0]:
                 raise DTypeNeeded(
                     *((array, value.dtype) if array.dtype.kind == "f" else (value, array.dtype))
                 )
@@ -156,10 +158,16 @@ class Memory:
 
     def columns(self, item: Any) -> list[Value]:
         form_of(item)
-        return [
-            self.read(leaf) if isinstance(leaf, Tensor | View) else self.scalar(leaf)
-            for leaf in leaves(item)
-        ]
+        return [self._column(leaf) for leaf in leaves(item)]
+
+    def _column(self, leaf: Any) -> Value:
+        if not isinstance(leaf, List):
+            return self.read(leaf) if isinstance(leaf, Tensor | View) else self.scalar(leaf)
+        contents = self.read(leaf)
+        rows = self.rows(contents, leaf) if contents != () else None
+        if rows is None or rows.form is not Tensor:
+            raise NotConstant("each list inside a list of unknown length must hold tensors")
+        return rows.arrays[0]
 
     def item(self, form: Any, values: Iterator[Value], owner: List) -> Any:
         """Return the item of `owner` that was read from its arrays as `values`."""
@@ -167,9 +175,12 @@ class Memory:
             return tuple(self.item(part, values, owner) for part in form)
         if form is Number:
             return number(next(values))
-        tensor = Tensor(next(values))
-        self.link(tensor, tuple(self._sharing(owner)))
-        return tensor
+        value = next(values)
+        if form is List and not value.is_array:
+            raise NotConstant("a list of lists is read before anything is put in it")
+        place = List(Rows(Tensor, (value,))) if form is List else Tensor(value)
+        self.link(place, tuple(self._sharing(owner)))
+        return place
 
     def _sharing(self, items: List) -> list[Place]:
         """Return the lists that were copied to or from `items`, at any remove."""
@@ -186,6 +197,14 @@ class Memory:
         if isinstance(item, Value):
             return item
         return item.value if isinstance(item, Number | Raw) else self.b.constant(item)
+
+
+def _kind(element: Value) -> Kind:
+    return (np.dtype(object), None) if element.is_array else (element.dtype, element.rank)
+
+
+def held_by(array: Value) -> Kind:
+    return array.dtype, None if array.dtype.hasobject else array.rank
 
 
 def spoils(place: Place, alias: Place) -> bool:
@@ -208,4 +227,6 @@ def form_of(item: Any) -> Any:
         return Tensor
     if isinstance(item, Number | int | float):
         return Number
-    raise NotConstant("a list of unknown length may hold only tensors, numbers and their tuples")
+    if isinstance(item, List):
+        return List
+    raise NotConstant("a list of unknown length may hold only tensors, numbers, tuples and lists")

@@ -11,7 +11,7 @@ import numpy as np
 from ...graph.ir import Value
 from ...graph.types import INT64, ArrayType, TensorType, Type, join_types
 from ...shape import without_symbols
-from .memory import Kind, Memory, common_kinds, form_of
+from .memory import Kind, Memory, common_kinds, form_of, held_by
 from .values import (
     UNDEFINED,
     Choice,
@@ -89,7 +89,7 @@ def layout_of(memory: Memory, item: Any, owner: Place | None = None) -> Any:
         place = kind(None, "" if isinstance(item, View) else item.name)
         return Fixed(item, Held(place, layout_of(memory, memory.peek(item), place)))
     if isinstance(item, Rows):
-        return Fixed(item, Arrays(item.form, tuple((x.dtype, x.rank) for x in item.arrays)))
+        return Fixed(item, Arrays(item.form, tuple(map(held_by, item.arrays))))
     if isinstance(item, Value):
         return Fixed(item, Slot(TensorType(item.dtype, item.shape)))
     if isinstance(item, Number | int | float):

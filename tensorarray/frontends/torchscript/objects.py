@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import Any
 
 import torch
@@ -31,6 +32,8 @@ class Objects:
         return owner.attributes[name]
 
     def item(self, source: Any, name: str, *, lasting: bool = True) -> Any:
+        if isinstance(source, Enum):
+            return source.name, source.value
         if source is None or isinstance(source, int | float | complex | str):
             return source
         if isinstance(source, torch.device):

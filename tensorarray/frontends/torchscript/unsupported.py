@@ -18,6 +18,7 @@ NUMBERS = {"IntType": INT64, "FloatType": FLOAT64, "BoolType": BOOL, "NumberType
 class StandIns:
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
+        self.hide_effects = False  # If so, a later op may fail only for lack of them.
         self._first: dict[str, str] | None = None
 
     def after(self, node: SourceNode, items: Sequence[Any], error: Unsupported) -> Variables:
@@ -43,6 +44,7 @@ class StandIns:
         is_pure = node.arguments and not any(argument.is_written for argument in node.arguments)
         if not is_pure or not node.outputs:
             b("unsupported", *operands, types=(), **blame)
+            self.hide_effects = True
 
         def value(type_: Type) -> Value:
             return b("unsupported", *operands, types=(type_,), **blame)[0]

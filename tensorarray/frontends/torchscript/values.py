@@ -84,7 +84,7 @@ class Object:
 
 @dataclass(frozen=True)
 class Rows:
-    """A list as tensor arrays. `form` is Tensor, Number or a tuple of forms, one array for each."""
+    """A list as arrays. `form` is Tensor, Number, List or a tuple of these: an array each."""
 
     form: Any
     arrays: tuple[Value, ...]

@@ -11,7 +11,7 @@ from ....shape import merge, same_shape
 from ..call import Call
 from ..dtypes import category
 from ..nodes import SourceNode
-from ..values import Choice, Dict, List, Tensor, Unsupported, View
+from ..values import Choice, Dict, List, Number, Rows, Tensor, Unsupported, View
 from . import (
     activations,
     arithmetic,
@@ -50,8 +50,7 @@ def names() -> set[str]:
 def _plain_form(kind: str) -> str | None:
     """Return the op whose result the in-place op `kind` stores."""
     plain = _AUGMENTED.get(kind, kind.removesuffix("_"))
-    # Changing a tensor's shape in place would have to leave its views as they are.
-    return plain if plain != kind and plain in _GENERAL and plain not in layout.OPS else None
+    return plain if plain != kind and plain in _GENERAL else None
 
 
 def is_known(kind: str) -> bool:
@@ -83,6 +82,8 @@ def apply(run: Interpreter, node: SourceNode, items: Sequence[Any]) -> tuple[Any
         raise Unsupported(f"on a {type(items[0]).__name__.lower()}")
     if entry.raw:
         result = entry(c, node.arguments, items)
+    elif _plain_form(node.kind) in layout.OPS:
+        result = _rearranged(c, entry)
     else:
         result = _wrapped(
             entry(c, node.arguments, [_opened(c, item) for item in items]), c.b.origin
@@ -93,6 +94,37 @@ def apply(run: Interpreter, node: SourceNode, items: Sequence[Any]) -> tuple[Any
         for name, target in written:
             result = _stored(c, target, result, resizes=name == "out")
     return (result,) if len(node.outputs) == 1 else tuple(result or ())
+
+
+def _rearranged(c: Call, entry: Entry) -> Tensor:
+    """Change a tensor's shape in place, which must leave its views as they are."""
+    target, viewed = c.items[0], c.flow.viewed
+    if not isinstance(target, Tensor) or target in viewed:
+        raise Unsupported("on a view, or on a tensor that has views")
+    result = entry(c, c.node.arguments, [_opened(c, item) for item in c.items])
+    viewed.discard(target)
+    if isinstance(result, Choice):
+        raise Unsupported("the rank of its result is known only at run time")
+    c.flow.store(target, c.flow.read(result), c.node.kind)
+    return target
+
+
+def with_dim_chosen(run: Interpreter, node: SourceNode, items: list[Any]) -> list[Any]:
+    """Replace a `dim` that is known only at run time by a choice of the operand's axes."""
+    for position, (argument, dim) in enumerate(zip(node.arguments, items)):
+        if argument.name == "dim" and isinstance(dim, List | Number) and not run.short_counters:
+            c = Call(run, node, items)
+            dims = _opened(c, dim)
+            only = dims[0] if isinstance(dims, list) and len(dims) == 1 else dims
+            if not isinstance(only, Number):
+                continue
+            x = _opened(c, items[0])
+            x = x.arrays[0] if isinstance(x, Rows) else x[0] if isinstance(x, list) else x
+            count = c.rank(x) + node.kind.endswith(("::stack", "::unsqueeze"))
+            axes = tuple(axis if only is dim else List((axis,)) for axis in range(max(count, 1)))
+            tag = primitives.position_in(c, only.value, c.integer(len(axes)), "the dim")
+            return [*items[:position], Choice(tag, axes), *items[position + 1 :]]
+    return items
 
 
 def _opened(c: Call, item: Any) -> Any:

@@ -43,6 +43,8 @@ def cat(c: Call, tensors: Any, /, dim: Any = 0) -> Value:
         return c("concat_array", _filled(c, tensors), axis=known(dim, "the dim"))
     values = _alike(c, tensors)
     kept = [x for x in values if x.shape != (0,)]  # PyTorch skips these, whatever the rank.
+    if len(kept) < len(values):  # In a loop, its rank must stay apart from theirs.
+        kept = [c.ranked(x, c.rank(x)) for x in kept]
     return c("concat", *kept, axis=known(dim, "the dim")) if kept else values[0]
 
 

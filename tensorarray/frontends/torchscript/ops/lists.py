@@ -7,9 +7,9 @@ from functools import partial, reduce
 from typing import Any
 
 from ....graph.ir import Value
-from ....graph.types import BOOL
+from ....graph.types import BOOL, INT64
 from ..call import Call
-from ..memory import form_of
+from ..memory import held_by
 from ..values import (
     Choice,
     GuessedList,
@@ -119,7 +119,6 @@ def get_item(c: Call, items: List, index: Any, /) -> Any:
 
 def _fits_arrays(c: Call, contents: tuple[Any, ...]) -> bool:
     try:
-        form_of(contents)
         return all(rank is not None for _, rank in c.flow.kinds(contents))
     except NotConstant:
         return False
@@ -206,7 +205,7 @@ def _copy_rows(c: Call, onto: Rows, rows: Rows, start: Value, count: Value, step
 
 
 def _empty_like(c: Call, rows: Rows) -> Rows:
-    return c.flow.empty_rows(rows.form, [(array.dtype, array.rank) for array in rows.arrays])
+    return c.flow.empty_rows(rows.form, list(map(held_by, rows.arrays)))
 
 
 def _derived(c: Call, contents: Any, *sources: List) -> List:
@@ -327,3 +326,12 @@ def equal(c: Call, items: List, other: List, /) -> Any:
     tests = (c("equal", x, y) for x, y in zip(first, second))
     same = reduce(partial(c, "and"), tests, c.value(len(first) == len(second)))
     return number(same if c.node.kind == "aten::eq" else c("not", same))
+
+
+@OPS.op("count", raw=True)
+def count_equal(c: Call, items: List, item: Any, /) -> Any:
+    values = _numbers(c, items)
+    if not isinstance(values, Value):
+        values = c("stack", *values, axis=0) if values else c.b.constant([], c.value(item).dtype)
+    found = c.value(c("equal", values, c.value(item)), INT64)
+    return number(c("sum", found, axes=None, keepdims=False))

@@ -95,11 +95,11 @@ def tuple_slice(c: Call, items: Any, /) -> Any:
     return items[c.node.attributes["beg"] : c.node.attributes["end"]]
 
 
-def position_in(c: Call, index: Value, length: Value) -> Value:
+def position_in(c: Call, index: Value, length: Value, what: str = "the index") -> Value:
     """Return a Python index counted from the front, once it is checked."""
     position = from_front(c, index, length)
     inside = c("and", c("greater_equal", position, 0), c("less", position, length))
-    c.require(inside, "list index out of range")
+    c.require(inside, f"{what} is out of range")
     return position
 
 
@@ -196,8 +196,16 @@ def _is_instance(item: Any, type_: Any) -> bool:
 @OPS.op("prim::isinstance", raw=True)
 def is_instance(c: Call, item: Any, /) -> bool:
     types = c.node.attributes.get("types")
-    if not types or isinstance(item, List | Dict | Object | tuple):
-        raise Unsupported("on a container")
+    if not types or isinstance(item, Object):
+        raise Unsupported("on an object")
+    if isinstance(item, List | Dict | tuple):  # Only its declared type tells what it may hold.
+        own = c.node.inputs[0].type
+        options = own.containedTypes() if own.kind() in ("OptionalType", "UnionType") else [own]
+        kind = "Tuple" if isinstance(item, tuple) else "List" if isinstance(item, List) else "Dict"
+        fitting = [option for option in options if option.kind() == f"{kind}Type"]
+        if len(fitting) != 1:
+            raise Unsupported("on a container whose type is not declared")
+        return any(map(fitting[0].isSubtypeOf, types))
     return any(t.kind() not in ("DictType", "ClassType") and _is_instance(item, t) for t in types)
 
 
@@ -327,3 +335,8 @@ def range_item(c: Call, index: Any, start: Any, step: Any, /) -> Any:
     if step.as_dim == -1:
         return number(c("sub", start, index))
     return number(c("add", start, c("mul", index, step)))
+
+
+@OPS.op("prim::EnumName prim::EnumValue", raw=True)
+def enum_part(c: Call, member: Any, /) -> Any:
+    return member[c.node.kind == "prim::EnumValue"]
