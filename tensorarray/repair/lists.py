@@ -64,8 +64,11 @@ class Rewrite:
             self.length = tf.maximum(self.length, size)
 
     def _reading(self) -> dict[str, Any]:
-        """A read declares no shape: LiteRT fails on one that says less than it has inferred."""
-        return {"element_shape": -1, "element_dtype": self._dtype}
+        dims = self._plan.known_shape()
+        shape = tf.constant(
+            -1 if dims is None else [-1 if d is None else d for d in dims], tf.int32
+        )
+        return {"element_shape": shape, "element_dtype": self._dtype}
 
     def _rows(self, array: Any) -> Any:
         return _raw.TensorListStack(input_handle=array, **self._reading())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 from ..frontends.tensorflow.frames import role
@@ -17,7 +17,7 @@ from ..graph.lineage import Lineage, lineages
 from ..graph.ops.arrays import array_type
 from ..graph.ops.rules import partial_shape
 from ..graph.types import dtype_name
-from ..shape import format_shape, static_shape
+from ..shape import format_shape, join, merge, static_shape, without_symbols
 from .bounds import HUGE, Bounds, Capacity
 from .flow import Flow
 from .probing import dim_sources
@@ -75,6 +75,12 @@ class Plan:
     capacities: dict[str, Capacity] = field(default_factory=dict)
     may_overflow: bool = False  # Nothing proves that the writes stay within the size.
     is_dense: bool = False  # It is handed from op to op as a plain tensor.
+
+    def known_shape(self) -> tuple[int | None, ...] | None:
+        """Return the dims that are numbers. LiteRT fails on a stack that declares fewer."""
+        made = [tuple(d if isinstance(d, int) else None for d in x) for x in self.shapes.values()]
+        own = self.lineage.type.shape
+        return without_symbols(merge(own, reduce(join, made)) if made else own)
 
     def having(self, *ops: str) -> list[Use]:
         return [use for use in self.uses if use.node.op in ops]
@@ -138,6 +144,8 @@ class Survey:
         unshaped = [use for use in plan.having(*_EMPTY_ONES) if _lacks_shape(use)]
         grows = any(use.resizes for use in plan.uses)
         plan.problems += [_shape_problem(use) for use in unshaped[:1]]
+        if not unshaped and any(map(_says_less_than_its_array, plan.having("TensorListStack"))):
+            plan.problems.append("its stack declares less of its shape than LiteRT needs")
         if grows:
             plan.problems.append("it grows: LiteRT refuses that, and XLA silently drops writes")
         lacking = {use.node.op for use in plan.having(*LACKING) if not self._is_plain(plan, use)}
@@ -244,6 +252,12 @@ def _lacks_shape(use: Use) -> bool:
     writes = [n for n in body.nodes.values() if n.op == "TensorListSetItem" and carried in n.inputs]
     items = [write.inputs[2] for write in writes if write.inputs[2].port >= 0]
     return all(static_shape(body.nodes[x.node].recorded_shape(x.port)) is None for x in items)
+
+
+def _says_less_than_its_array(use: Use) -> bool:
+    array, shape = use.visit.inputs
+    pairs = zip(array_type(array).declared or (), partial_shape(shape) or ())
+    return shape.constant is not None and any(isinstance(a, int) and b is None for a, b in pairs)
 
 
 def _shape_problem(use: Use) -> str:

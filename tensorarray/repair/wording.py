@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from ..shape import format_shape
 from .sizes import fold
 from .survey import LACKING, LITERT_DTYPES, Plan
 
@@ -36,6 +37,8 @@ def changes(plan: Plan) -> Iterator[str]:
         yield f"{line}; {_OVERFLOW}" if plan.may_overflow else line
     if plan.may_overflow and not plan.capacities:
         yield f"array {plan.name!r}: a scatter no longer grows it beyond its size; {_OVERFLOW}"
+    if plan.having("TensorListStack") and not plan.shapes:
+        yield f"array {plan.name!r}: its stack now declares {format_shape(plan.known_shape())}"
     if plan.is_dense:
         yield f"array {plan.name!r}: its loop now carries it as a plain tensor"
     if plan.lineage.type.dtype.name not in LITERT_DTYPES and plan.having("TensorListReserve"):

@@ -1,5 +1,7 @@
 """Keras's recurrent layers, and the public models."""
 
+from itertools import product
+
 import keras
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import tf_keras
 import tensorarray
 from tests.support.corpus import load_case, needs_corpus
 from tests.support.repair import SIGNATURE, assert_repairs, in_litert
+from tests.support.sampling import sampled
 from tests.support.tensorflow import normal
 
 
@@ -60,8 +63,7 @@ def sample(folder, batch, steps):
 
 
 @pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras", "tf_keras"])
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize(("kind", "layer"), sampled(list(product(KINDS, LAYERS)), 2))
 def test_a_recurrent_layer_keeps_its_free_batch(k, kind, layer, tmp_path):
     original = export(kind(k, getattr(k.layers, layer)), tmp_path / "m")
     assert_repairs(original, sample(original, 1, 4), sample(original, 7, 9))

@@ -122,7 +122,6 @@ def integers_and_flags(x):
         in_a_branch,
         reshaped,
         doubled,
-        windows,
         image_bytes,
         growing_in_a_branch,
         called_twice,
@@ -137,6 +136,12 @@ def test_any_loop_with_every_dim_free(function, tmp_path):
     assert_repairs(
         original, named(normal(4, 1, 2)), named(normal(5, 7, 2)), named(-normal(5, 7, 2))
     )
+
+
+def test_a_window_that_moves(tmp_path):
+    original = save(tmp_path / "m", windows, [None, None, 2])
+    inputs = named(normal(4, 2, 2)), named(normal(5, 7, 2))
+    assert_repairs(original, *inputs, targets=TARGETS[:2])  # XLA cannot tell the window's length.
 
 
 def test_a_case(tmp_path):

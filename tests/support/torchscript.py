@@ -13,7 +13,7 @@ from tensorarray import TensorArray
 from .compare import BOTH, PLAIN, assert_same
 
 # Compiling takes seconds a model, so most are compiled only when this variable is set.
-SOME = BOTH if os.environ.get("TENSORARRAY_TEST_ALL_JIT") else PLAIN
+SOME = BOTH if os.environ.get("TEST_EVERYTHING") else PLAIN
 
 
 def script(source):
