@@ -29,7 +29,9 @@ def joining(kind, count, shape, axis=0, with_out=False):
     return expected, {
         OURS: partial(stack if stacking else concat, arrays, axis, out),
         "np.stack": partial(np.stack, arrays, axis, out),
-        "np.array": lambda: np.array(arrays) if stacking else np.array(arrays).ravel(),
+        "np.array": lambda: (
+            np.array(arrays) if stacking else np.array(arrays).reshape(expected.shape)
+        ),
         "np.concatenate": lambda: np.concatenate(arrays, 0, flat_out).reshape(expected.shape),
         "torch": partial(torch.stack if stacking else torch.cat, tensors, axis, out=torch_out),
         "tf.stack": partial(tf.stack if stacking else tf.concat, constants, axis),

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
@@ -18,6 +18,9 @@ from .threads import IS_X86
 PARALLEL_BYTES = 384 * 1024  # From here a second thread pays for waking it.
 PART_BYTES = 128 * 1024
 STREAM_BYTES = 16 * 1024 * 1024  # From here the result would only push the source out of cache.
+_PAGE = 4096
+# Intel's prefetcher follows one stream in each page, so reading four at once is a third faster.
+_PAGES = 4 if IS_X86 and not binding.get_host_cpu_name().startswith("znver") else 1
 _INLINE_BYTES = 512
 _HUGE_BYTES = 4 * 1024 * 1024
 _HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0) if sys.platform == "linux" else 0
@@ -97,10 +100,15 @@ def finish_streaming(builder: Any) -> None:
 def stream(target: int, source: int, count: int) -> None:
     """Copy at least 64 bytes around the cache. Call `finish_streaming` before anyone reads them."""
     head = -target & 63
-    lines = (count - head) >> 6
-    tail = head + 64 * lines
+    tail = head + ((count - head) & -64)
     memcpy(target, source, head)
-    _stream_lines(target + head, source + head, lines)
+    done = head
+    while _PAGES > 1 and tail - done >= _PAGES * _PAGE:
+        for start in range(done, done + _PAGE, 128):
+            for page in range(_PAGES):
+                _stream_lines(target + start + page * _PAGE, source + start + page * _PAGE, 2)
+        done += _PAGES * _PAGE
+    _stream_lines(target + done, source + done, (tail - done) >> 6)
     memcpy(target + tail, source + tail, count - tail)
 
 

@@ -8,15 +8,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numba import types
 from numba.extending import overload, overload_method
 
 from ..errors import DTypeError, OutOfRangeError
 from ..kernels.binding import view_of
-from ..kernels.pieces import copy_bytes
-from ..storage import cutting, layout, writing
+from ..storage import cutting, writing
 from ..storage.failure import Failure
-from ..storage.rules import is_writable
 from .arguments import (
     INLINE,
     Impl,
@@ -31,44 +28,16 @@ from .arguments import (
     tensor_type,
 )
 from .datatype import TensorArrayType
+from .handover import finish_write, try_write
 from .primitives import (
     adopt,
-    data_address,
     keep_alive,
     outcome,
-    sibling,
+    take,
 )
 
 
-def _write_row(array: Any, index: Any, value: Any) -> bool:
-    raise TypeError("_write_row is for compiled code only")
-
-
-@overload(_write_row, strict=False, jit_options=INLINE)
-def _write_row_impl(array: Any, index: Any, value: Any) -> Impl:
-    """The kernel's own first case, the next row in order, without the call."""
-    is_array = isinstance(value, types.Array)
-    if is_array and value.layout != "C":
-        return lambda array, index, value: False
-    rank, itemsize = tensor_type(value)[1], tensor_type(value)[0].itemsize
-
-    def impl(array: Any, index: Any, value: Any) -> bool:
-        store, count = array._store, itemsize
-        fits = is_writable(store.rules, array._length, index)
-        if rank:
-            for axis in range(rank):
-                fits &= store.rules.seen.dims[axis] == value.shape[axis]
-                count *= value.shape[axis]
-        if not (fits and layout.claim_row(store, array._version, array._length, index)):
-            return False
-        copy_bytes(store.data + index * count, data_address(value), count)
-        keep_alive(value)
-        return True
-
-    return impl
-
-
-def _putting(operation: str, kernel: Any) -> Impl:
+def _putting(operation: str) -> Impl:
     def method(array: Any, index: Any, value: Any, name: Any = None) -> Impl:
         require_integer(index, f"{operation}: index")
         result, own, checked, message = storing(operation, array, value)
@@ -80,22 +49,22 @@ def _putting(operation: str, kernel: Any) -> Impl:
                 if number:
                     raise DTypeError(message, number)
             item, slot = as_stored(dtype, value), np.int64(index)
-            version, size = array._version + 1, max(array._length, slot + 1)
-            if is_write and _write_row(array, slot, item):
-                return sibling(result, array, version, size)
-            status = kernel(array, slot, view_of(item))
+            if is_write:
+                taken = take(array)
+                return finish_write(result, taken, try_write(result, taken, slot, item))
+            status = writing.insert(array, slot, view_of(item))
             keep_alive(item)
             if status < 0:
                 raise Failure(operation, status)
-            return outcome(result, array, status, version, size)
+            return outcome(result, array, status, array._version + 1, array._length + 1)
 
         return named(operation, impl)
 
     return method
 
 
-overload_method(TensorArrayType, "write", jit_options=INLINE)(_putting("write", writing.write))
-overload_method(TensorArrayType, "insert")(_putting("insert", writing.insert))
+overload_method(TensorArrayType, "write", jit_options=INLINE)(_putting("write"))
+overload_method(TensorArrayType, "insert")(_putting("insert"))
 
 
 @overload_method(TensorArrayType, "append", jit_options=INLINE)

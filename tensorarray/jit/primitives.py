@@ -7,10 +7,12 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.np.arrayobj import populate_array
 
 from ..kernels.binding import View
-from ..kernels.native import WORD, as_word, declare, pointer
+from ..kernels.native import WORD, PointerType, as_word, declare, pointer
+from ..storage.layout import Store
 from .datatype import emit_handle, store_field
 
 
@@ -38,13 +40,26 @@ def adopt(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     return emit_handle(context, builder, sig.return_type, store, version, size)
 
 
+@_typed(lambda _: types.Tuple([PointerType(Store), types.int64, types.int64]))
+def take(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    """(array or its bound method): its store, version and size, with a reference to hand on."""
+    type_ = getattr(sig.args[0], "this", sig.args[0])
+    context.nrt.incref(builder, type_, args[0])
+    return context.make_tuple(
+        builder, sig.return_type, type_.kernel_words(context, builder, args[0])
+    )
+
+
 @_typed(_named_type)
-def sibling(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    """(type, array, version, size): another handle on the same store."""
-    array = cgutils.create_struct_proxy(sig.return_type)(context, builder, args[1])
-    array.version, array.length = _words(context, builder, sig, args, 2)
-    context.nrt.incref(builder, sig.args[1], args[1])
-    return array._getvalue()
+def owning(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    """(type, store, version, size): a handle that takes over a reference."""
+    return emit_handle(context, builder, sig.return_type, *_words(context, builder, sig, args, 1))
+
+
+@_typed(_named_type)
+def no_handle(context: Any, _builder: Any, sig: Any, _args: Any) -> Any:
+    """(type): a value that holds no reference, for a variable that is not read again."""
+    return context.get_constant_null(sig.return_type)
 
 
 @_typed(_named_type)
@@ -116,8 +131,7 @@ def known_dims(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 def cast(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     """(type, value)"""
     value = context.cast(builder, args[1], sig.args[1], sig.return_type)
-    context.nrt.incref(builder, sig.return_type, value)
-    return value
+    return impl_ret_borrowed(context, builder, sig.return_type, value)
 
 
 @_typed(lambda _: types.int64)

@@ -59,6 +59,46 @@ def test_errors_can_be_caught_in_compiled_code():
     assert [read_or_zero(unstack([5, 6]), index) for index in (1, 2)] == [6, 0]
 
 
+def test_a_failed_write_leaves_its_variable_as_it_was():
+    @njit
+    def fill(indices):
+        array = TensorArray(size=3, element_shape=())
+        for index in indices:
+            try:  # noqa: SIM105
+                array = array.write(index, index + 1)
+            except Exception:
+                pass
+        return array.stack()
+
+    assert fill(np.array([0, 7, 2, -1])).tolist() == [1, 0, 3]
+
+
+def test_a_write_loop_counts_no_references_and_keeps_old_handles():
+    @njit
+    def fill(rows):
+        array = TensorArray()
+        for row in rows:
+            array = array.append(row)
+        return array.stack()
+
+    @njit
+    def history(rows):
+        array = TensorArray().append(rows[0])
+        kept = [array]
+        for row in rows:
+            old = array
+            array = array.append(row)
+            kept.append(old.write(0, row[::-1]))
+        return [handle.stack() for handle in kept]
+
+    assert_array_equal(fill(ROWS), ROWS)
+    assert_array_equal(fill(ROWS.T), ROWS.T)
+    code = fill.inspect_llvm(fill.signatures[0]).split("define ")[1]
+    assert code.count("@NRT_incref") <= 1  # For the argument.
+    for step, stacked in enumerate(history(ROWS)[1:]):
+        assert_array_equal(stacked, [ROWS[step, ::-1], *ROWS[:step]])
+
+
 def live_allocations():
     gc.collect()
     stats = rtsys.get_allocation_stats()
