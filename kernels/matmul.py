@@ -17,7 +17,7 @@ from numba.core import cgutils
 from .binding import Kernel, family
 from .moves import move
 from .native import WORD, Pointer, address, call_address, inlined, local, memset, pointer, primitive
-from .threads import run_parts, thread_count
+from .threads import core_cache_bytes, run_parts, thread_count
 from .vectors import Math, llvm_type
 
 LINE = 64
@@ -27,7 +27,8 @@ _WIDE = binding.get_host_cpu_features().get("avx512f", False)
 _PANELS = (4, 4, 4, 4, 4, 4) if _WIDE else (4, 3, 2, 1, 1, 1)
 _SPILL_WORDS = _ROWS * max(_PANELS) * LINE // 8
 _BLOCK_ROWS = 16 * _ROWS
-_SHARED_BYTES = 192 * 1024  # From here two cores' caches beat one's, even for a single row.
+# From here two cores' caches beat one's, even for a single row.
+_SHARED_BYTES = core_cache_bytes() // 2
 _SHARED_PRODUCTS = 2**19
 
 

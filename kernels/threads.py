@@ -6,6 +6,7 @@ and takes whatever no worker has started, so a busy, sleeping or missing pool on
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import platform
@@ -36,9 +37,19 @@ from .native import (
 MAX_THREADS = 8  # Memory is saturated well before this.
 _SPINS = 8192  # About 0.2 ms of waiting for the next job, before a worker sleeps.
 _CPU_SET_WORDS = 16
+_LEVEL_2_SIZE = 191  # glibc's _SC_LEVEL2_CACHE_SIZE, which Python has no name for.
 _HAS_THREADS = os.name == "posix"
 _HAS_AFFINITY = bool(c_address("sched_getaffinity")) and sys.platform == "linux"
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+
+def core_cache_bytes() -> int:
+    """Return the size of a core's own level 2 cache, or a usual one."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError, ValueError):
+            if (size := os.sysconf(_LEVEL_2_SIZE)) > 0:
+                return size
+    return 512 * 1024
 
 
 class Pool(Pointer):

@@ -3,8 +3,9 @@
 Converted folders rely on these names, so each keeps its behaviour in every later release.
 """
 
-from ml_dtypes import bfloat16
+from typing import Any
 
+from ..dtypes import as_dtype
 from .arithmetic import (
     arange,
     bitcast,
@@ -135,3 +136,9 @@ __all__ = [
     "within",
     "zero_array",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "bfloat16":  # On use, since its package is slow to import.
+        return as_dtype(name).type
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,13 +11,14 @@ from __future__ import annotations
 import json
 import zipfile
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from ..dtypes import as_dtype
 from ..errors import ModelError
 
 FORMAT = "tensorarray-model"
@@ -50,9 +51,9 @@ class Port:
     example_shape: tuple[int | None, ...] | None = None  # What the model is likely to accept,
     example_number: int | None = None  # for checking it.
 
-    @property
+    @cached_property
     def numpy_dtype(self) -> np.dtype:
-        return _dtype(self.dtype)
+        return as_dtype(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,6 @@ class Program:
     outputs: tuple[Port, ...]
     state: tuple[np.ndarray, ...]
     notes: tuple[str, ...] = ()  # Which parts are compiled, and which are not.
-
-
-def _dtype(name: str) -> np.dtype:
-    return np.dtype({"string": object, "bfloat16": ml_dtypes.bfloat16}.get(name, name))
 
 
 def _encode(data: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
@@ -85,7 +82,7 @@ def _decode(data: np.ndarray, notes: dict[str, Any]) -> np.ndarray:
     if not notes:
         return data
     if notes["encoding"] == "bfloat16":
-        return data.view(ml_dtypes.bfloat16)
+        return data.view(as_dtype("bfloat16"))
     raw, stops = data.tobytes(), np.cumsum([0, *notes["lengths"]])
     items = [raw[start:stop] for start, stop in pairwise(stops)]
     texts = [item.decode() for item in items] if notes["encoding"] == "str" else items

@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 FORMATS = ROOT / "tests" / "formats"
 ALONE = """
 import sys, numpy as np
-sys.modules.update(dict.fromkeys(["tensorflow", "keras", "torch", "onnx", "scipy"]))
+sys.modules.update(dict.fromkeys(["tensorflow", "keras", "torch", "onnx", "scipy", "ml_dtypes"]))
 from converted_v1_{kind} import model
 data = np.load("converted_v1.npz")
 np.testing.assert_allclose(model(data["tokens"]), data["expected"], 1e-5)
