@@ -43,7 +43,7 @@ def _try_write(result: Any, taken: Any, index: Any, value: Any) -> Impl:
 
     def impl(result: Any, taken: Any, index: Any, value: Any) -> tuple[int, int]:
         (store, version, size), item, count = taken, as_stored(dtype, value), itemsize
-        slot = size if appends else np.int64(index)
+        slot: Any = size if appends else np.int64(index)
         fits = is_writable(store.rules, size, slot)
         if rank:
             for axis in range(rank - 1, -1, -1):

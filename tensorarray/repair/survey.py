@@ -17,7 +17,7 @@ from ..graph.lineage import Lineage, lineages
 from ..graph.ops.arrays import array_type
 from ..graph.ops.rules import partial_shape
 from ..graph.types import dtype_name
-from ..shape import format_shape, join, merge, static_shape, without_symbols
+from ..shape import Shape, format_shape, join, merge, static_shape, without_symbols
 from .bounds import HUGE, Bounds, Capacity
 from .flow import Flow
 from .probing import dim_sources
@@ -78,7 +78,9 @@ class Plan:
 
     def known_shape(self) -> tuple[int | None, ...] | None:
         """Return the dims that are numbers. LiteRT fails on a stack that declares fewer."""
-        made = [tuple(d if isinstance(d, int) else None for d in x) for x in self.shapes.values()]
+        made: list[Shape] = [
+            tuple(d if isinstance(d, int) else None for d in x) for x in self.shapes.values()
+        ]
         own = self.lineage.type.shape
         return without_symbols(merge(own, reduce(join, made)) if made else own)
 
