@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...errors import ModelError, ShapeError
+from ...errors import ModelError
 from ...graph.builder import Builder
 from ...graph.ir import Value
 from ...graph.types import FLOAT32, INT64
 from ...shape import normal_axis
+from ..composing import Composer
 from .nodes import Attribute, SourceGraph, SourceNode
 from .optionals import Item
 from .protos import Unsupported, decode_dtype
@@ -45,17 +46,9 @@ class OpTable(dict[str, Entry]):
     unsupported, unless it has its default value or is among those that the entry `ignores`.
     """
 
-    def __call__(self, names: str, ignores: str = "", optionals: bool = False) -> Callable[[T], T]:
-        def enter(translation: T) -> T:
-            entry = Entry(translation, frozenset([*ignores.split(), "consumed_inputs"]), optionals)
-            self.update(dict.fromkeys(names.split(), entry))
-            return translation
-
-        return enter
-
 
 @dataclass
-class Call:
+class Call(Composer):
     """One node being translated. `c("add", x, y)` adds an op, and `c["axis"]` is an attribute."""
 
     b: Builder
@@ -102,48 +95,20 @@ class Call:
     def integer(self, value: Value, what: str = "an axis") -> int:
         return self.integers(self.scalar(value), what)[0]
 
+    def unsupported(self, reason: str) -> Exception:
+        return Unsupported(reason)
+
     def rank(self, x: Value) -> int:
         if x.rank is None:
             raise UnknownRank(x)
         return x.rank
 
-    def axis(self, x: Value, axis: int) -> int:
-        return axis if axis >= 0 and x.rank is None else normal_axis(axis, self.rank(x))
-
-    def ranked(self, x: Value, rank: int) -> Value:
-        """Return `x`, which the op requires to have `rank` dimensions."""
-        return x if x.rank == rank else self("ensure_shape", x, [-1] * rank)
-
-    def scalar(self, x: Value) -> Value:
-        return x if x.rank == 0 else self("reshape", x, ())
-
-    def items(self, vector: Value, count: int | None = None) -> list[Value]:
-        """Return the scalars of a short vector, whose length may follow from another operand."""
-        if count is not None:
-            vector = self("ensure_shape", vector, [count])
-        if vector.rank not in (1, None):
-            raise ShapeError(f"expected a vector, but got {vector.type}")
-        found = self.b.scalars(vector)
-        if found is None:
-            raise Unsupported("a vector of unknown length; pin the input shapes")
-        return found
-
-    def dims(self, x: Value) -> list[Value]:
-        return [self.b.dim(x, axis) for axis in range(self.rank(x))]
-
     def product(self, factors: Sequence[Any]) -> Value:
         return reduce(partial(self.b, "mul"), factors, self.b.constant(1))
-
-    def cast(self, x: Value, dtype: np.dtype = INT64) -> Value:
-        return self("cast", x, dtype=dtype)
 
     def full_precision(self, x: Value) -> Value:
         """Return `x` with 16-bit floats widened, since sums of them overflow or stall."""
         return self.cast(x, FLOAT32) if x.dtype.name.endswith("float16") else x
-
-    def like(self, x: Value, number: Any) -> Value:
-        """Return a scalar constant of `x`'s dtype."""
-        return self.b.constant(b"" if x.dtype.hasobject else number, x.dtype)
 
     def clamp(self, x: Value, low: Any, high: Any) -> Value:
         return self("minimum", self("maximum", x, low), high)
@@ -163,13 +128,6 @@ class Call:
         if axis < 0 and x.rank is None:
             return self.b.index(x, ..., part, *[slice(None)] * (-axis - 1))
         return self.b.index(x, *[slice(None)] * self.axis(x, axis), part)
-
-    def move_axis(self, x: Value, source: int, target: int) -> Value:
-        if source == target:
-            return x
-        axes = list(range(self.rank(x)))
-        axes.insert(self.axis(x, target), axes.pop(self.axis(x, source)))
-        return self("transpose", x, axes=tuple(axes))
 
     def from_front(self, index: Value, length: Value) -> Value:
         """Return indices that count from the end where negative, as ones that never do."""

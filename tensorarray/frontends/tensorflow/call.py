@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import ShapeError
 from ...graph.ir import Value
 from ...graph.types import INT64
-from ...shape import normal_axis
+from ..composing import Composer
 from .nodes import SourceNode
 from .protos import Unsupported
 
@@ -28,15 +28,8 @@ class OpTable(dict[str, Translation]):
     returns the outputs: one value, a flat sequence, or None.
     """
 
-    def __call__(self, names: str) -> Callable[[T], T]:
-        def enter(translation: T) -> T:
-            self.update(dict.fromkeys(names.split(), translation))
-            return translation
 
-        return enter
-
-
-class Call:
+class Call(Composer):
     """One node being translated. `c("add", x, y)` adds an op, and `c["axis"]` is an attribute."""
 
     def __init__(self, translator: Translator, node: SourceNode) -> None:
@@ -67,41 +60,13 @@ class Call:
     def integers(self, value: Value, what: str = "axes") -> tuple[int, ...]:
         return tuple(map(int, self.known(value, what).flat))
 
+    def unsupported(self, reason: str) -> Exception:
+        return Unsupported(reason)
+
     def rank(self, x: Value) -> int:
         if x.rank is None:
             raise Unsupported("an operand of unknown rank; pin the input shapes")
         return x.rank
-
-    def axis(self, x: Value, axis: int) -> int:
-        return axis if axis >= 0 and x.rank is None else normal_axis(axis, self.rank(x))
-
-    def ranked(self, x: Value, rank: int) -> Value:
-        """Return `x`, which the op requires to have `rank` dimensions."""
-        return x if x.rank == rank else self("ensure_shape", x, [-1] * rank)
-
-    def scalar(self, x: Value) -> Value:
-        return x if x.rank == 0 else self("reshape", x, ())
-
-    def items(self, vector: Value, count: int | None = None) -> list[Value]:
-        """Return the scalars of a short vector, whose length may follow from another operand."""
-        if count is not None:
-            vector = self("ensure_shape", vector, [count])
-        if vector.rank not in (1, None):
-            raise ShapeError(f"expected a vector, but got {vector.type}")
-        found = self.b.scalars(vector)
-        if found is None:
-            raise Unsupported("a vector of unknown length; pin the input shapes")
-        return found
-
-    def dims(self, x: Value) -> list[Value]:
-        return [self.b.dim(x, axis) for axis in range(self.rank(x))]
-
-    def cast(self, x: Value, dtype: np.dtype = INT64) -> Value:
-        return self("cast", x, dtype=dtype)
-
-    def like(self, x: Value, number: Any) -> Value:
-        """Return a scalar constant of `x`'s dtype."""
-        return self.b.constant(b"" if x.dtype.hasobject else number, x.dtype)
 
     def full_like(self, x: Value, number: Any) -> Value:
         return self("fill", self("shape", x), self.like(x, number))
@@ -123,11 +88,6 @@ class Call:
         for axis in axes:
             x = self("expand_dims", x, axis=axis)
         return x
-
-    def move_axis(self, x: Value, source: int, target: int) -> Value:
-        axes = list(range(self.rank(x)))
-        axes.insert(self.axis(x, target), axes.pop(self.axis(x, source)))
-        return self("transpose", x, axes=tuple(axes))
 
     def split_evenly(self, x: Value, count: int, axis: int) -> tuple[Value, ...]:
         if count < 1:
