@@ -46,6 +46,14 @@ class OpTable(dict[str, Entry]):
     unsupported, unless it has its default value or is among those that the entry `ignores`.
     """
 
+    def __call__(self, names: str, ignores: str = "", optionals: bool = False) -> Callable[[T], T]:
+        def enter(translation: T) -> T:
+            entry = Entry(translation, frozenset([*ignores.split(), "consumed_inputs"]), optionals)
+            self.update(dict.fromkeys(names.split(), entry))
+            return translation
+
+        return enter
+
 
 @dataclass
 class Call(Composer):
@@ -57,9 +65,6 @@ class Call(Composer):
     attributes: dict[str, Attribute]  # Defaults included.
     run: Callable[[SourceGraph, Sequence[Item]], list[Item]]  # Translates one of its graphs.
     read: set[str] = field(default_factory=set)
-
-    def __call__(self, op: str, /, *operands: Any, **attributes: Any) -> Any:
-        return self.b(op, *operands, **attributes)
 
     def __getitem__(self, name: str) -> Any:
         return self.get(name, None)

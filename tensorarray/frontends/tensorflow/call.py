@@ -28,6 +28,13 @@ class OpTable(dict[str, Translation]):
     returns the outputs: one value, a flat sequence, or None.
     """
 
+    def __call__(self, names: str) -> Callable[[T], T]:
+        def enter(translation: T) -> T:
+            self.update(dict.fromkeys(names.split(), translation))
+            return translation
+
+        return enter
+
 
 class Call(Composer):
     """One node being translated. `c("add", x, y)` adds an op, and `c["axis"]` is an attribute."""
@@ -36,9 +43,6 @@ class Call(Composer):
         self.translator = translator
         self.node = node
         self.b = translator.b
-
-    def __call__(self, op: str, /, *operands: Any, **attributes: Any) -> Any:
-        return self.b(op, *operands, **attributes)
 
     def __getitem__(self, name: str) -> Any:
         return self.node[name]
