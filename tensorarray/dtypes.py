@@ -18,7 +18,7 @@ _KIND_NAMES = ("bool", "integer", "float", "complex")
 def _named(name: str) -> np.dtype:
     if name == "string":
         return OBJECT
-    if name.startswith(("bfloat", "float8", "float4", "float6")):
+    if name.startswith(("bfloat", "float8_", "float6_", "float4_")):
         import ml_dtypes  # Slow to import, and seldom needed.
 
         return np.dtype(getattr(ml_dtypes, name))

@@ -292,3 +292,8 @@ def test_relay():
         relay.tensor_take(ROWS, 1, 5)
     with pytest.raises(ShapeError):
         relay.tensor_array_write(array, 0, ROWS.T)
+
+
+@pytest.mark.parametrize("name", ["float16", "float64", "bfloat16", "float8_e5m2", "complex64"])
+def test_a_dtype_by_name(name):
+    assert TensorArray(name).dtype.name == name
