@@ -33,7 +33,7 @@ class Scope:
     call: Visit | None = None  # None for a branch that is never taken.
     visits: dict[str, Visit] = field(default_factory=dict)  # By node, in the order they run.
     children: dict[str, list[Scope]] = field(default_factory=dict)  # By calling node.
-    waits: list[tuple[str, str]] = field(default_factory=list)  # Edges that a repair will add.
+    waits: dict[str, set[str]] = field(default_factory=dict)  # Edges that a repair will add.
 
     def walk(self) -> Iterator[Scope]:
         yield self
@@ -53,6 +53,14 @@ class Scope:
         return found
 
     @cached_property
+    def users(self) -> dict[Tensor, list[SourceNode]]:
+        found = defaultdict(list)
+        for node, _ in self.nodes():
+            for tensor in dict.fromkeys(node.inputs):
+                found[tensor].append(node)
+        return dict(found)
+
+    @cached_property
     def guarded(self) -> set[str]:
         """The nodes inside a v1 loop or branch, where no node can be added."""
         nodes = self.function.nodes
@@ -66,8 +74,7 @@ class Scope:
         """The tensors that hold a value, and the tensors and axes that have a free size."""
         function = self.function
         found: dict[Value | Symbol, list[tuple[Tensor, int | None]]] = defaultdict(list)
-        used = {t for node in function.nodes.values() for t in node.inputs}
-        used.update(function.parameters, function.results)
+        used = {*self.users, *function.parameters, *function.results}
         for tensor, value in self.values.items():
             is_plain = isinstance(value, Value) and not value.is_array
             if is_plain and tensor in used and (tensor.port < 0 or tensor.node not in self.guarded):
@@ -88,7 +95,7 @@ class Scope:
                 seen.add(name)
                 pending += [tensor.node for tensor in nodes[name].inputs if tensor.port >= 0]
                 pending += nodes[name].controls
-                pending += [source for user, source in self.waits if user == name]
+                pending += self.waits.get(name, ())
         return False
 
 

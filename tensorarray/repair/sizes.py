@@ -124,7 +124,8 @@ class Place:
             for tensor, axis in scope.holders.get(key, ()):
                 is_parameter = tensor in scope.function.parameters
                 if is_parameter or not scope.waits_for(tensor.node, user.name):
-                    scope.waits += [] if is_parameter else [(user.name, tensor.node)]
+                    if not is_parameter:
+                        scope.waits.setdefault(user.name, set()).add(tensor.node)
                     name = key.name if isinstance(key, Value) else ""
                     return Measure(scope, tensor, axis, label or name or tensor.node)
             user, scope = scope.caller, scope.parent

@@ -246,7 +246,7 @@ def _lacks_shape(use: Use) -> bool:
     if not _declares_too_little(use):
         return False
     made, scope = Tensor(use.node.name), use.scope
-    users = [node for node, _ in scope.nodes() if made in node.inputs]
+    users = scope.users.get(made, [])
     if use.visit.inputs[0].rank or len(users) != 1 or users[0].op not in LOOPS:
         return True
     body = scope.children[users[0].name][0].function
