@@ -41,16 +41,18 @@ def _uncast(value: Value) -> Value:
 
 
 def _conditions(condition: Value) -> Iterator[Value]:
-    """Yield tests that hold when `condition` does. A `break` is a branch that gives False."""
+    """Yield tests that hold when `condition` does. AutoGraph writes `and` as a branch."""
     if node := condition.made_by("and"):
         for operand in node.inputs:
             yield from _conditions(operand)
     elif choices := list(sides(condition)):
-        possible = [x for x in choices if x.constant is None or x.constant.any()]
-        if len(possible) == 1:
-            yield from _conditions(possible[0])
-            if possible[0] is choices[0] and condition.node:
-                yield from _conditions(condition.node.inputs[0])
+        test = condition.node.inputs[0] if condition.node else None
+        can_hold = [x.constant is None or bool(x.constant.any()) for x in choices]
+        can_hold[1] &= choices[1] is not test
+        if test and can_hold == [True, False]:
+            yield from _conditions(test)
+        if can_hold.count(True) == 1:
+            yield from _conditions(choices[can_hold.index(True)])
     else:
         yield condition
 

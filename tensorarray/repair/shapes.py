@@ -146,6 +146,8 @@ class Shapes:
                 )
         if node.op.name == "index":
             return self._sliced(node, axis)
+        if node.op.name in ("conv", "pool") and 0 < axis < len(value.shape) - 1:
+            return self._windowed(node, axis)
         if node.op.name == "unsupported":
             return self._probe(node, node.outputs.index(value), axis)
         return self._by_inference(node, value, axis)
@@ -178,6 +180,17 @@ class Shapes:
 
         stop = whole if part.stop is None else clipped(part.stop)
         return _positive(combine("sub", stop, clipped(part.start))) if part.start else stop
+
+    def _windowed(self, node: Node, axis: int) -> Size:
+        settings = node.attributes
+        window = (settings.get("window") or node.inputs[1].shape or ())[axis - 1 : axis]
+        stride, padding = settings["strides"][axis - 1], settings["padding"]
+        if not window or not isinstance(window[0], int):
+            raise Unknown
+        span = (window[0] - 1) * settings["dilations"][axis - 1] + 1
+        added = span - 1 if isinstance(padding, str) else sum(padding[axis - 1])
+        room = combine("add", self._largest([(node.inputs[0], axis)]), added - span + stride)
+        return combine("floor_div", room, stride)
 
     def _from_array(self, node: Node, axis: int) -> Size | list[Source]:
         if axis < 0 and node.op.name == "gather":

@@ -81,6 +81,14 @@ def with_a_break(x):
     return array.concat()
 
 
+def until_done(x):
+    array, i, is_done = growing(), 0, False
+    while i < 3 and not is_done:
+        array, is_done = array.write(i, x[i]), tf.reduce_sum(x[i]) > 1
+        i += 1
+    return array.stack()
+
+
 def in_two_loops(x):
     array = growing()
     for i in tf.range(tf.shape(x)[0]):
@@ -128,6 +136,7 @@ def resized_by_hand(x):
         appended,
         filtered,
         with_a_break,
+        until_done,
         in_two_loops,
         backward,
         after_unstack,

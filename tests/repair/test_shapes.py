@@ -70,6 +70,14 @@ def windows(x):
     return tf.map_fn(lambda i: tf.pad(x[i : i + 2, 1:], [[0, 0], [1, 2], [0, 0]]), rows, tf.float32)
 
 
+def filtered(x):
+    def one(row):
+        y = tf.nn.conv1d(tf.tile(row, [5, 1])[None], tf.ones([3, 2, 2]), 2, "VALID")
+        return tf.nn.max_pool1d(y, 2, 3, "SAME")[0]
+
+    return tf.map_fn(one, x)
+
+
 def image_bytes(x):
     return tf.map_fn(lambda row: tf.cast(row > 0, tf.uint8), x, fn_output_signature=tf.uint8)
 
@@ -122,6 +130,7 @@ def integers_and_flags(x):
         in_a_branch,
         reshaped,
         doubled,
+        filtered,
         image_bytes,
         growing_in_a_branch,
         called_twice,

@@ -134,7 +134,7 @@ def test_sharded_variables(tmp_path):
 
 
 def test_trace_tells_what_each_node_became(saved):
-    _, visits = trace(saved, Request(signature="sums"))
+    visits = trace(saved, Request(signature="sums")).visits
     ((site, visit),) = [item for item in visits.items() if item[0].node.endswith("SetItem")]
     assert "while_body" in site.function and site.path.endswith("/while/")
     array, index, item = visit.inputs
