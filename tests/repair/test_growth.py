@@ -82,7 +82,7 @@ def with_a_break(x):
 
 
 def until_done(x):
-    array, i, is_done = growing(), 0, False
+    array, i, is_done = growing(), tf.constant(0), tf.constant(False)
     while i < 3 and not is_done:
         array, is_done = array.write(i, x[i]), tf.reduce_sum(x[i]) > 1
         i += 1
