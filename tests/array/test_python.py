@@ -178,7 +178,8 @@ def test_habits():
     assert np.shares_memory(np.asarray(rows), get_data(rows)) and np.array(rows).flags.writeable
     assert np.asarray(rows, np.int8).dtype == np.int8
     assert not np.shares_memory(np.from_dlpack(rows), rows.stack())
-    assert np.shares_memory(np.from_dlpack(rows, copy=False), rows.stack())
+    if np.lib.NumpyVersion(np.__version__) >= "2.1.0":  # Which added `copy=`.
+        assert np.shares_memory(np.from_dlpack(rows, copy=False), rows.stack())
     with pytest.raises(ValueError, match="WRITEABLE"):
         rows.stack().flags.writeable = True
 
