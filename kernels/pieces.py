@@ -139,7 +139,8 @@ def _short_tiles(variant: int) -> Callable[..., None]:
 @family(2 * 4 * _COUNTS)
 def _interleaved(variant: int) -> Callable[..., None]:
     count, item = 2 + variant % _COUNTS, 1 << variant // _COUNTS % 4
-    shuffle, lanes = shuffler(count, item, variant >= 4 * _COUNTS), lanes_for(item)
+    joining = variant >= 4 * _COUNTS
+    shuffle, lanes = shuffler(count, item, joining), lanes_for(item, joining)
 
     def task(job: Pieces, part: int, parts: int) -> None:
         steps = job.rows // lanes

@@ -14,9 +14,12 @@ from .native import WORD, pointer, primitive
 MAX_PIECES = 8
 
 
-def lanes_for(item: int) -> int:
-    """Narrow items shuffle well only within 16 bytes. Also compiles under numba."""
-    return (32 if item >= 4 else 16) // item
+def lanes_for(item: int, joining: bool) -> int:
+    """Narrow items shuffle well only within 16 bytes.
+
+    Cutting writes whole cache lines, as pieces a power of two apart evict each other's.
+    """
+    return (16 if item < 4 else 32 if joining else 64) // item
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
@@ -35,7 +38,7 @@ def _joined(builder: Any, vectors: list[Any]) -> Any:
 
 def shuffler(count: int, item: int, joining: bool) -> Callable[[int, Any, int], None]:
     """Return a primitive `(whole, piece addresses, steps)` that moves `lanes_for` rows a step."""
-    lanes = lanes_for(item)
+    lanes = lanes_for(item, joining)
     scalar = {4: ir.FloatType(), 8: ir.DoubleType()}.get(item, ir.IntType(8 * item))
     vector, width = ir.VectorType(scalar, lanes), lanes * item
     # Item k of the interleaved run is row k // count of piece k % count.
