@@ -89,6 +89,15 @@ def _stream_lines(builder: Any, target: Any, source: Any, lines: Any) -> None:
 
 
 @primitive(types.none)
+def _prefetch(builder: Any, location: Any) -> None:
+    """Ask for a line in the level 2 cache. Any address is harmless."""
+    line, number = pointer(builder, location, BYTE), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [line.type, number, number, number])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [line, number(0), number(2), number(1)])
+
+
+@primitive(types.none)
 def finish_streaming(builder: Any) -> None:
     if IS_X86:
         instruction(builder, "llvm.x86.sse.sfence")
@@ -106,7 +115,10 @@ def stream(target: int, source: int, count: int) -> None:
     while _PAGES > 1 and tail - done >= _PAGES * _PAGE:
         for start in range(done, done + _PAGE, 128):
             for page in range(_PAGES):
-                _stream_lines(target + start + page * _PAGE, source + start + page * _PAGE, 2)
+                at = start + page * _PAGE
+                _prefetch(source + at + _PAGES * _PAGE)
+                _prefetch(source + at + _PAGES * _PAGE + 64)
+                _stream_lines(target + at, source + at, 2)
         done += _PAGES * _PAGE
     _stream_lines(target + done, source + done, (tail - done) >> 6)
     memcpy(target + tail, source + tail, count - tail)

@@ -23,6 +23,7 @@ from .strided import (
     count_of,
     is_packed,
     item_mover,
+    run_mover,
     width_family,
     width_variant,
 )
@@ -114,7 +115,7 @@ def _short_row(variant: int) -> Callable[..., None]:
 
 @width_family
 def _short_tiles(variant: int) -> Callable[..., None]:
-    move_item = item_mover(variant)
+    move_run = run_mover(variant)
 
     def task(job: Pieces, part: int, parts: int) -> None:
         chunk, rows = job.chunk, job.rows
@@ -128,10 +129,7 @@ def _short_tiles(variant: int) -> Callable[..., None]:
                 whole = job.whole + top * pitch + number * chunk
                 piece = _piece(job, number) + top * chunk
                 to, at = (whole, piece) if job.joining else (piece, whole)
-                for _ in range(min(_TILE_ROWS, rows - top)):
-                    move_item(to, at, chunk)
-                    to += to_step
-                    at += at_step
+                move_run(to, to_step, at, at_step, min(_TILE_ROWS, rows - top), chunk)
 
     return task
 

@@ -71,13 +71,29 @@ def item_mover(variant: int) -> Callable[[int, int, int], None]:
     return inlined(move_item)
 
 
+def run_mover(variant: int) -> Callable[[int, int, int, int, int, int], None]:
+    """Return a function that moves `count` items, each side advancing by its own step."""
+    move_item = item_mover(variant)
+
+    def move_run(to: int, to_step: int, at: int, at_step: int, count: int, item: int) -> None:
+        while variant and count >= 4:  # LLVM does not unroll this for itself.
+            for k in range(4):
+                move_item(to + k * to_step, at + k * at_step, item)
+            to, at, count = to + 4 * to_step, at + 4 * at_step, count - 4
+        for k in range(count):
+            move_item(to + k * to_step, at + k * at_step, item)
+
+    move_run.__qualname__ = f"move_run_{variant}"
+    return inlined(move_run)
+
+
 def width_family(make: Callable[[int], Callable[..., None]]) -> Callable[[int], int]:
     return family(len(_WIDTHS))(make).address
 
 
 @width_family
 def _tiles(variant: int) -> Callable[..., None]:
-    move_item = item_mover(variant)
+    move_run = run_mover(variant)
 
     def task(walk: Walk, part: int, parts: int) -> None:
         last = walk.rank - 1
@@ -98,10 +114,7 @@ def _tiles(variant: int) -> Callable[..., None]:
                 source += index * walk.source_strides[axis]
             for row in range(top, min(top + _TILE, rows)):
                 to, at = target + row * target_row, source + row * source_row
-                for _ in range(min(width, columns - left)):
-                    move_item(to, at, item)
-                    to += target_column
-                    at += source_column
+                move_run(to, target_column, at, source_column, min(width, columns - left), item)
 
     return task
 
