@@ -2,6 +2,8 @@
 
 import json
 import shlex
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,6 +74,13 @@ def test_force_replaces_only_an_earlier_repair(original, tmp_path):
         with pytest.raises(ModelError, match="choose another folder"):
             tensorarray.fix(original, target, force=True)
         assert contents(tmp_path) == before
+
+
+def test_force_knows_a_repair_from_the_first_release(original, tmp_path):
+    sample = Path(__file__).parents[1] / "formats" / "repaired_v1"
+    earlier = shutil.copytree(sample, tmp_path / "earlier")
+    assert tensorarray.fix(original, earlier, force=True).changes
+    assert contents(earlier) != contents(sample)
 
 
 def ragged(x):
