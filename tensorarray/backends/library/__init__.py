@@ -22,7 +22,8 @@ from ...deploy.program import MANIFEST, Port, Program
 from ...kernels.targets import TARGETS, Target
 from . import package
 from .description import Description, has_arrays
-from .header import example, header
+from .example import example
+from .header import header
 from .linking import link, uses_system_tools
 from .objects import runtime_object, weights_object
 
