@@ -75,6 +75,9 @@ class Records(Products):
         self.store(word, first + amount)
         return first
 
+    def set_random_counter(self, count: Size) -> None:
+        self.store(e.load(HEADER, Frame.offsets["random"], INT64), count)
+
     def describe(self, record: Tensor, x: Tensor | Rankless) -> set[Buffer]:
         """Fill a `Packed` record, and return the buffers that it points to."""
         items = self.contiguous(self.elements(x))

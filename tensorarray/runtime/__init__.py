@@ -59,7 +59,7 @@ from .reductions import (
     softmax,
     top_k,
 )
-from .sampling import random, random_integers
+from .sampling import random, random_integers, seed
 from .searching import broadcast_axes, lookup, search_sorted, trace_beams, unique
 from .strings import join_strings, map_strings, split_strings
 from .windows import byte_conv, conv, conv_transpose, patches, pool
@@ -122,6 +122,7 @@ __all__ = [
     "scatter_into",
     "scatter_nd",
     "search_sorted",
+    "seed",
     "set_index",
     "sigmoid",
     "softmax",

@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import ModelError
+from ..base.generator import next_generator, reseed
+
+
+def seed(number: Any) -> None:
+    """Make the draws that follow depend on `number` alone."""
+    reseed(int(number))
 
 
 def random(shape: Any, distribution: str, dtype: Any) -> Any:
     """`distribution` is uniform, on [0, 1), normal, or truncated_normal, within 2 deviations."""
-    generator, shape = np.random.default_rng(), tuple(shape)
+    generator, shape = next_generator(), tuple(shape)
     if distribution == "uniform":
         values = generator.random(shape).astype(dtype)
         return np.where(values < 1, values, np.zeros((), dtype))[()]  # Rounding may reach 1.
@@ -24,4 +30,4 @@ def random(shape: Any, distribution: str, dtype: Any) -> Any:
 def random_integers(shape: Any, low: Any, high: Any, dtype: Any) -> Any:
     if low >= high:
         raise ModelError(f"there is no integer from {low} up to {high} to draw")
-    return np.random.default_rng().integers(low, high, tuple(shape), dtype)[()]
+    return next_generator().integers(low, high, tuple(shape), dtype)[()]

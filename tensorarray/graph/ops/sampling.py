@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ...base.generator import hashed
 from ..ir import Value
 from ..types import FLOAT32, FLOAT64, TensorType
-from .rules import Loops, Tensor, common_dtype, full_shape, runtime_op
+from .rules import Loops, Tensor, common_dtype, full_shape, require_index, runtime_op
 
 
 def _random_type(shape: Value, *, distribution: str, dtype: np.dtype) -> TensorType:
@@ -24,14 +25,18 @@ def _draws(n: Loops, dims: list[Any]) -> Tensor:
     """Return uint64s, each the hash of a counter, as in SplitMix64."""
     count = n.size(n.count_of(dims))
     first = n.random_counters(count)
+    draws = n.tensor([count], lambda k: hashed(n.cast(first + k, np.uint64)))
+    return n.reshape(n.copy(draws), dims)
 
-    def hashed(k: Any) -> Any:
-        bits = n.cast(first + k, np.uint64) * 0x9E3779B97F4A7C15
-        bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
-        bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
-        return bits ^ (bits >> 31)
 
-    return n.reshape(n.copy(n.tensor([count], hashed)), dims)
+def _seed_type(number: Value) -> tuple[()]:
+    require_index(number)
+    return ()
+
+
+def _seed_loops(n: Loops, number: Tensor) -> tuple[()]:
+    n.set_random_counter(n.cast(hashed(n.cast(n.integer(number), np.uint64)), np.int64))
+    return ()
 
 
 def _uniform(n: Loops, dims: list[Any], dtype: np.dtype) -> Tensor:
@@ -71,6 +76,7 @@ _TRIES = 6  # All fall outside two deviations once in 10^8.
 _OPTIONS: dict[str, Any] = {"shape_operands": [0], "pure": False}
 
 OPS = [
+    runtime_op("seed", "number", "", _seed_type, loops=_seed_loops, effect=True, pure=False),
     runtime_op(
         "random", "shape", "distribution dtype", _random_type, loops=_random_loops, **_OPTIONS
     ),

@@ -156,7 +156,8 @@ def _bring_together(block: Block, first: Node, second: Node) -> bool:
         else:
             after.append(node)
             later.update(node.outputs)
-    if not later.isdisjoint(second.uses()):
+    moves_a_draw = any(not inner.op.pure for node in after for inner in node.walk())
+    if moves_a_draw or not later.isdisjoint(second.uses()):  # A draw keeps its place after a seed.
         return False
     block.nodes[start : stop + 1] = [*before, first, second, *after]
     return True

@@ -72,6 +72,11 @@ def randint(c: Call, first: Any, /, size: Any, high: Any = None, dtype: Any = No
     return c.value(c("random_integers", c.as_ints(size), *bounds), dtype_of(dtype))
 
 
+@op("manual_seed")
+def manual_seed(c: Call, seed: Any, /) -> None:
+    c("seed", c.as_int(seed))
+
+
 @op("bernoulli")
 def bernoulli(c: Call, x: Value, /, p: Any = None) -> Value:
     draws = _filled(c, c("shape", x), "uniform", FLOAT64)

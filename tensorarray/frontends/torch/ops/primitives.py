@@ -32,7 +32,7 @@ from . import dicts
 op, on_constants = OpTable(), OpTable()
 _CONTEXTS = ("no_grad", "enable_grad", "set_grad_enabled", "record_function")
 _ANSWERS = {
-    "prim::Print prim::AddStatValue warn set_grad_enabled manual_seed "
+    "prim::Print prim::AddStatValue warn set_grad_enabled "
     "_assert_tensor_metadata sym_constrain_range sym_constrain_range_for_size": None,
     "prim::device device prim::type": "cpu",
     "prim::layout": 0,

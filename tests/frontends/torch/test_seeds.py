@@ -1,0 +1,36 @@
+"""A model that seeds its own draws."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import tensorarray
+from tests.support.compare import assert_native
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
+
+
+class Seeded(nn.Module):
+    def forward(self, x, seed: int):
+        torch.manual_seed(seed)
+        first, second = torch.rand_like(x), torch.rand_like(x)
+        for _ in range(x.size(0)):
+            torch.manual_seed(-3)
+            x = x + torch.randn(1)
+        torch.manual_seed(seed)
+        return first, second, torch.rand_like(x), x
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("kind", [Seeded])
+def test_one_seed_gives_one_sample(kind, jit):
+    model, x = tensorarray.load(kind(), {"x": (4,), "seed": ()}, jit=jit), np.zeros(4, np.float32)
+    if jit:
+        assert_native(model)
+    first, second, again, fixed = model(x, 7)
+    other = model(x, 8)
+    np.testing.assert_array_equal(model(x, 7), (first, second, first, fixed))
+    np.testing.assert_array_equal(again, first)
+    np.testing.assert_array_equal(other[3], fixed)
+    assert len({*first, *second, *other[0], *other[1]}) == 16
