@@ -21,10 +21,10 @@ from . import expressions as e
 from .fusion import Fusion
 from .host import is_opaque
 from .ownership import Progress
+from .regions import Regions
 from .statements import Call, Statement
 from .tensors import Item, Opaque, Rankless, Tensor, packed, same
 from .terms import Buffer, Variable, as_term, constant
-from .winograd import Winograd
 from .writer import NeverPasses
 
 _RANKLESS = "an unknown rank"
@@ -48,7 +48,7 @@ def lower(graph: Graph, target: Target) -> Lowered:
     return _Lowering(graph, target).run()
 
 
-class _Lowering(Winograd):
+class _Lowering(Regions):
     """An op's loop form gets this as `n`."""
 
     node: Node

@@ -81,10 +81,8 @@ class Tiles(Nests):
         batch: int,
         depth: int,
         *,
-        is_tall: bool = False,
         without_vnni: str = "pairs",
     ) -> None:
-        """If it `is_tall`, no code is spent on the case of a few rows."""
         columns = b.dims[-1]
         width = narrowed(self.width(a.term), columns)
         most = 4 if self.target.registers > 16 else 2
@@ -118,10 +116,10 @@ class Tiles(Nests):
             for group in (loops[:batch], loops[batch:first], loops[first:]):
                 terms, group = merged(terms, group)
                 groups.append(group)
-            self._by_tiles(_Plan(*terms, *groups, columns, width, vectors, step, way), is_tall)  # type: ignore[call-arg]
+            self._by_tiles(_Plan(*terms, *groups, columns, width, vectors, step, way))  # type: ignore[call-arg]
 
         def by(way: str) -> None:
-            key = ("tiles", batch, first, way, is_tall)
+            key = ("tiles", batch, first, way)
             self.once(partial(write, way), key, [*terms, columns, self.step, *a.dims])
 
         if a.dtype != INT32:
@@ -135,7 +133,7 @@ class Tiles(Nests):
                 return by(without_vnni)
         return by(without_vnni)
 
-    def _by_tiles(self, plan: _Plan, is_tall: bool) -> None:
+    def _by_tiles(self, plan: _Plan) -> None:
         rows = math.prod(length for _, length in plan.rows)
         spare = self.target.registers - plan.vectors - 1
         spare -= (plan.vectors + 3) * (plan.way in ("pairs", "bytes"))  # The operands' halves.
@@ -143,8 +141,6 @@ class Tiles(Nests):
         tall = min(spare // plan.vectors, _MOST_ROWS)
         if isinstance(rows, int):
             return self._tiles(plan, rows, ceil(rows, ceil(rows, tall)))
-        if is_tall:
-            return self._tiles(plan, rows, tall)
         short = tall * 2 // 3
         with self.when(e.equal(rows, 1)):
             self._tiles(plan, 1, 1)

@@ -115,21 +115,10 @@ def _by_group(n: Loops, x: Tensor, groups: Any, each: Any) -> Tensor:
     return n.tensor((groups, *x.dims[:-1], each), lambda g, *i: x[(*i[:-1], g * each + i[-1])])
 
 
-def _by_winograd(n: Loops, x: Tensor, kernel: Tensor, slides: list[Slide]) -> Tensor:
-    even = [(slide.before, n.size(slide.after + slide.places % 2)) for slide in slides]
-    x = _channels_last(n, padded(n, x, [(0, 0), *even, (0, 0)], 0))
-    return n.first(n.first(n.winograd(x, kernel), slides[0].places, 1), slides[1].places, 2)
-
-
 def _conv_loops(n: Loops, x: Tensor, kernel: Tensor, fill: Any = None, **settings: Any) -> Tensor:
     count = len(settings["strides"])
     x, kernel = n.ranked(x, count + 2), n.stored(n.ranked(kernel, count + 2))
     (*window, inputs, outputs), (groups, each) = kernel.dims, _groups(n, x.dims[-1], kernel)
-    is_dense = n.same(groups, 1) and {*settings["strides"], *settings["dilations"]} == {1}
-    if is_dense and window == [3, 3]:
-        slides = _slides(n, x.dims, window, **settings)
-        if n.suits_winograd(kernel, [x.dims[0], *(slide.places for slide in slides)]):
-            return n.astype(_by_winograd(n, n.widened(x), n.widened(kernel), slides), x.dtype)
     patches = _windows(n, n.widened(x), window, n.let(fill[()]) if fill else 0, True, **settings)
     dtype, wide = (INT32, INT32) if fill else (x.dtype, patches.dtype)
     if n.same(inputs, 1) and n.same(each, 1):  # Depthwise: too thin for a matrix product.

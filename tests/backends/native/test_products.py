@@ -15,7 +15,6 @@ from tensorarray.deploy.model import Model
 from tensorarray.frontends.request import make_request
 from tensorarray.kernels import frames
 from tensorarray.kernels.targets import supported_targets
-from tensorarray.loops.winograd import Winograd
 from tests.support.compare import assert_same
 from tests.support.guards import fence
 
@@ -34,12 +33,9 @@ def assert_agrees(module, pinned, shapes):
             assert_same(model(x), module(x).detach().numpy(), 2e-5)
 
 
-@pytest.fixture
-def by_winograd(monkeypatch):
-    calls, real = [], Winograd.winograd
-    monkeypatch.setattr(Winograd, "winograd", lambda *args: calls.append(1) or real(*args))
+@pytest.fixture(autouse=True)
+def seeded():
     torch.manual_seed(0)
-    return calls
 
 
 @pytest.mark.parametrize(
@@ -50,18 +46,27 @@ def by_winograd(monkeypatch):
         (96, 130, (2, 0), (2, 96, 17, 23), [(2, 96, 17, 23)]),
     ],
 )
-def test_three_by_three(by_winograd, inputs, outputs, padding, pinned, shapes):
+def test_three_by_three(inputs, outputs, padding, pinned, shapes):
     assert_agrees(nn.Conv2d(inputs, outputs, 3, padding=padding), pinned, shapes)
-    assert by_winograd
 
 
-def test_a_nan_reaches_only_the_windows_that_hold_it(by_winograd):
+def test_a_nan_reaches_only_the_windows_that_hold_it():
     module, x = torch.jit.script(nn.Conv2d(32, 32, 3, padding=1)), torch.randn(1, 32, 12, 12)
     x[0, 5, 3, 4] = x[0, 9, 8, 11] = np.nan
     expected = np.zeros((1, 32, 12, 12), bool)
     expected[:, :, 2:5, 3:6] = expected[:, :, 7:10, 10:] = True
     assert_same(np.isnan(tensorarray.load(module, {"input": tuple(x.shape)})(x)), expected)
-    assert by_winograd
+
+
+@pytest.mark.parametrize("fill", [-1e9, np.finfo("f4").min, np.inf])
+def test_a_huge_input_leaves_alone_the_outputs_that_do_not_weigh_it(fill):
+    module, x = nn.Conv2d(32, 32, 3, padding=1), torch.randn(1, 32, 16, 16)
+    module.weight.data[:, :, 2] = 0
+    x[:, :, 9:] = fill
+    got = tensorarray.load(module, {"input": tuple(x.shape)})(x)
+    rows = 8 if fill == np.inf else 9  # Zero times infinity is NaN in PyTorch too.
+    assert_same(got[:, :, :rows], module(x).detach().numpy()[:, :, :rows], 2e-5)
+    assert not np.isnan(got[:, :, :rows]).any()
 
 
 class Recurrent(nn.Module):
@@ -76,9 +81,8 @@ class Recurrent(nn.Module):
         return h
 
 
-def test_a_convolution_in_a_loop(by_winograd):
+def test_a_convolution_in_a_loop():
     assert_agrees(Recurrent(), (None, None, 32, 11, 30), [(3, 1, 32, 11, 30), (4, 5, 32, 11, 30)])
-    assert by_winograd
 
 
 @pytest.mark.parametrize(
@@ -90,7 +94,6 @@ def test_a_convolution_in_a_loop(by_winograd):
     ],
 )
 def test_a_deep_product_is_summed_in_stages(make, shape):
-    torch.manual_seed(0)
     assert_agrees(make(), (None, *shape), [(rows, *shape) for rows in (1, 2, 13, 50)])
 
 
@@ -111,7 +114,7 @@ def as_in_c(model, x):
 
 
 @pytest.mark.parametrize("largest", [(20, 20), (40, 41), (300, 9)])
-def test_a_smaller_input_needs_no_more_memory(by_winograd, largest):
+def test_a_smaller_input_needs_no_more_memory(largest):
     model = tensorarray.load(Listening(), {"x": (1, 32, None, None)}, threads=1)
     as_in_c(model, np.ones((1, 32, *largest), np.float32))
     frame, kind, asked = model._lend().frame, ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5), []
@@ -120,5 +123,4 @@ def test_a_smaller_input_needs_no_more_memory(by_winograd, largest):
     frame.set(grow=ctypes.cast(counted, ctypes.c_void_p).value)
     for sizes in np.random.default_rng(0).integers(np.array(largest) // 2, largest, (40, 2)):
         as_in_c(model, np.ones((1, 32, *sizes), np.float32))
-    assert by_winograd
     assert not asked
