@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from .writer import Scope
 
 Loop: TypeAlias = tuple[Any, Size]  # One of AXES, and its length.
 Position: TypeAlias = dict[Any, Size]  # A value for some of AXES.
-_SHORT_SUM = 1024  # Up to here float32 is exact enough for a total.
+SHORT_SUM = 1024  # A float32 running sum this long is off by at most about 1e-5 of its value.
 _SHORT_VECTOR = 16  # Items that are worth keeping in registers.
 
 
@@ -51,6 +51,18 @@ def merged(terms: Sequence[Scalar], loops: Sequence[Loop]) -> tuple[list[Scalar]
                 continue
         kept.append((axis, length))
     return terms, kept
+
+
+def ceil(a: Size, b: Size) -> Size:
+    return (a + b - 1) // b
+
+
+class Cut(NamedTuple):
+    """A loop in `count` blocks. Each is `part` long, but the last may be shorter."""
+
+    length: Size
+    count: Size
+    part: Size
 
 
 class Nests(Templates):
@@ -297,6 +309,34 @@ class Nests(Templates):
         with ExitStack() as stack:
             yield [stack.enter_context(self.range(length)) for length in lengths]
 
+    def cut(self, lengths: Sequence[Size], most: Size | None) -> list[Cut]:
+        """Cut nested loops into blocks of at most this many steps, equal ones if there are such."""
+        cuts = []
+        for length in reversed(lengths):
+            if most is None or same(length, 0):
+                cuts.append(Cut(length, 1, length))
+                continue
+            if isinstance(length, int) and isinstance(most, int):
+                least = ceil(length, most)
+                count = next((k for k in range(least, 2 * least) if length % k == 0), least)
+                cuts.append(Cut(length, count, ceil(length, count)))
+            else:
+                count = self.size(self.maximum(e.divide(length + most - 1, most)[0], 1))
+                cuts.append(Cut(length, count, most))
+            most = self.size(self.maximum(e.divide(most, length)[0], 1))
+        return cuts[::-1]
+
+    @contextmanager
+    def blocks(self, cuts: Sequence[Cut]) -> Iterator[tuple[list[Size], list[Size]]]:
+        """Loop over the blocks, and yield where one starts in each loop, and its lengths."""
+        with self.grid([cut.count for cut in cuts]) as numbers:
+            starts = [self.size(k * cut.part) for k, cut in zip(numbers, cuts)]
+            lengths = [
+                part if same(count * part, length) else self.size(self.minimum(part, length - at))
+                for (length, count, part), at in zip(cuts, starts)
+            ]
+            yield starts, lengths
+
     def each(
         self, loops: Sequence[Loop], work: Size, width: int, body: Callable[[Position, Any], None]
     ) -> None:
@@ -341,17 +381,18 @@ class Nests(Templates):
 
         self.each(loops, work, width, body)
 
-    def fold(self, op: str, x: Tensor, axes: Sequence[int], *, drifts: bool = False) -> Tensor:
+    def fold(self, op: str, x: Tensor, axes: Sequence[int], *, in_blocks: bool = False) -> Tensor:
         """Combine along `axes` by add, mul, minimum or maximum, and drop those axes.
 
-        A long float32 sum is taken in float64, unless it may drift as a matrix product's does.
+        A long float32 sum is taken in float64. One that is `in_blocks` is taken as a matrix
+        product's is, which is faster: in float32, a block at a time.
         """
         kept = [axis for axis in range(x.rank) if axis not in axes]
         order = [axis for axis in x.order if not same(x.dims[axis], 1)]
         layout = [kept.index(axis) for axis in x.order if axis in kept]
         result = self.new(x.dtype, [x.dims[axis] for axis in kept], layout)
         x, length = self.widened(x), math.prod(x.dims[axis] for axis in axes)
-        if op == "add" and not drifts and not (isinstance(length, int) and length <= _SHORT_SUM):
+        if op == "add" and not in_blocks and not (isinstance(length, int) and length <= SHORT_SUM):
             x = self.astype(
                 x, np.result_type(x.dtype, FLOAT64) if x.dtype.kind in "fc" else x.dtype
             )
@@ -380,12 +421,28 @@ class Nests(Templates):
                 return self.set(total, e.apply("fma", *item.args, total))
             return self.set(total, e.apply(op, total, item))
 
+        def running(position: Position, lanes: Any, starts: list[Size], lengths: list[Size]) -> Any:
+            total = self.variable(start, lanes)
+            with self.grid(lengths[:-1]) as index:
+                position = position | {x: k + at for (x, _), k, at in zip(inner, starts, index)}
+                first, last = (starts[-1], lengths[-1]) if inner else (0, 1)
+                self.in_vectors(
+                    last, inner_width, lambda at, own: step(total, position, first + at, own)
+                )
+            return total
+
         def body(position: Position, lanes: Any) -> None:
-            total = self.variable(start, e.lanes(inner_width) if inner_width > 1 else lanes)
-            with self.grid([length for _, length in inner[:-1]]) as index:
-                position = position | {axis: at for (axis, _), at in zip(inner, index)}
-                last = inner[-1][1] if inner else 1
-                self.in_vectors(last, inner_width, partial(step, total, position))
+            lanes = e.lanes(inner_width) if inner_width > 1 else lanes
+            drifts = op == "add" and x.dtype in (FLOAT32, np.complex64)
+            cuts = self.cut([n for _, n in inner], SHORT_SUM * inner_width if drifts else None)
+            is_whole = all(same(cut.count, 1) for cut in cuts)
+            total = None if is_whole else self.variable(start, lanes)
+            with self.blocks(cuts) as block:
+                part = running(position, lanes, *block)
+                if total is None:
+                    total = part
+                else:
+                    self.set(total, total + part)
             total = e.across(op, total) if inner_width > 1 else total
             self.store(e.substitute(place, position), e.cast(total, result.dtype))
 

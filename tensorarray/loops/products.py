@@ -9,9 +9,10 @@ import numpy as np
 
 from ..graph.types import INT32
 from . import expressions as e
+from .nests import ceil
 from .tensors import AXES, Tensor, packed, same
 from .terms import Size, exact_quotient, slope
-from .tiles import Tiles, ceil
+from .tiles import Tiles
 
 _CHUNK_BYTES = 2**17  # Well within the second cache,
 _CHUNK_ROWS = 48  # unless that has too few rows to pay for reading the matrix.
@@ -95,7 +96,7 @@ class Products(Tiles):
             rest = tuple(range(inner.start))
             last = (*inner, a.rank) if fastest == b.rank - 1 else (a.rank, *inner)
             terms.order = rest + last
-        return self.fold("add", terms, inner, drifts=True)
+        return self.fold("add", terms, inner, in_blocks=True)
 
     def row_product(self, whole: Tensor, position: Size, matrix: Tensor) -> Tensor:
         """Return `whole[position] @ matrix`, for a loop that counts through the rows.

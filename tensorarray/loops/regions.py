@@ -13,10 +13,10 @@ from ..graph.passes.independence import independent_rows, products_of, weight_co
 from ..graph.types import INT64
 from . import expressions as e
 from .control import Control
+from .nests import ceil
 from .statements import Call, If, Region, Statement, walk
 from .tensors import Item, Tensor
 from .terms import Size, Variable, as_term
-from .tiles import ceil
 from .writer import NeverPasses
 
 _TILE_ROWS = 24  # A multiple of every tile's height.

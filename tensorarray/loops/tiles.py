@@ -13,10 +13,10 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from ..graph.types import BOOL, INT32, INT64
+from ..graph.types import BOOL, FLOAT32, INT32, INT64
 from ..kernels.frames import Frame
 from . import expressions as e
-from .nests import Loop, Nests, merged, narrowed
+from .nests import SHORT_SUM, Cut, Loop, Nests, ceil, merged, narrowed
 from .statements import Prefetch
 from .tensors import AXES, Tensor, flat_index, own_index, same
 from .terms import Buffer, Size, constant, estimate
@@ -27,10 +27,6 @@ _SUMS_IN_A_ROW = 8  # Enough to hide the latency of a multiply-add.
 _MOST_ROWS = 8  # Each takes a register for its address.
 _FIRST_CACHE = 2**15
 _STAGE_BYTES = 2**17  # Of a panel. This stage and the next stay in the second cache.
-
-
-def ceil(a: Size, b: Size) -> Size:
-    return (a + b - 1) // b
 
 
 @dataclass
@@ -56,15 +52,6 @@ class _Plan:
     @property
     def vector_bytes(self) -> int:
         return self.width * self.out.dtype.itemsize
-
-    def stages(self) -> list[int]:
-        """Return the equal parts to cut each loop of the depth in, so that one stays cached."""
-        room, counts = _STAGE_BYTES // (self.vectors * self.vector_bytes), []
-        for _, length in reversed(self.depth):
-            least = ceil(length, max(room, 1))
-            counts.append(next((n for n in range(least, 2 * least) if length % n == 0), 1))
-            room = room // length if counts[-1] == 1 else 0
-        return counts[::-1]
 
 
 _PANEL, _COLUMN = AXES[-2:]
@@ -157,19 +144,25 @@ class Tiles(Nests):
         panels, wide = self.size(ceil(plan.columns, plan.span)), 1
         if isinstance(panels, int):
             wide = max(1, _SUMS_IN_A_ROW // (tall * plan.vectors))
-            depth = math.prod(n for _, n in plan.depth)
-            if estimate(depth) * plan.span * panels * 4 > _FIRST_CACHE and plan.vectors > 3:
+            if estimate(math.prod(n for _, n in plan.depth)) * plan.span * panels * 4 > _FIRST_CACHE and plan.vectors > 3:
                 wide = 1  # It waits for the cache anyway, and a narrow group stays there longer.
             wide = ceil(panels, ceil(panels, wide))
-        block = tall * _TILES_IN_A_TASK
-        lengths = [*(n for _, n in plan.batch), ceil(rows, block), ceil(panels, wide)]
-        lengths = [self.size(length) for length in lengths]
+        depth = [length for _, length in plan.depth]
+        most = SHORT_SUM if plan.out.dtype == FLOAT32 else None
         # Two multiply-adds a cycle, and the panels come from the second cache.
         steps = math.prod(n for _, n in (*plan.batch, *plan.depth)) * panels * plan.vectors
         work = steps * (rows + 3) // 2
         is_large = isinstance(steps, int) and steps * plan.vector_bytes > _STAGE_BYTES
         is_streamed = is_large and wide == 1 and not same(rows, tall)
-        stages = plan.stages() if is_streamed else [1] * len(plan.depth)
+        if is_streamed:
+            cached = _STAGE_BYTES // (plan.vectors * plan.vector_bytes)
+            most = min(most or cached, cached)
+        stages = self.cut(depth, most)
+        while wide > 1 and panels % wide and not all(same(x.count, 1) for x in stages):
+            wide -= 1  # Two tasks that shared a panel would each add their stages to it.
+        block = tall * _TILES_IN_A_TASK
+        lengths = [*(n for _, n in plan.batch), ceil(rows, block), ceil(panels, wide)]
+        lengths = [self.size(length) for length in lengths]
         # Odd steps read the panels backwards, to meet the cache's newest lines.
         is_odd = same(rows, 1) and e.not_(e.equal(plan.step & 1, 0))
         with self.nest(work, math.prod(lengths), is_odd) as task:
@@ -178,7 +171,7 @@ class Tiles(Nests):
             position = {axis: at for (axis, _), at in zip(plan.batch, batch)}
             top = 0 if same(lengths[-2], 1) else top * block
             stop = self.size(self.minimum(top + block, rows))
-            with self.grid(stages) as stage, self.range(stop, top, tall) as row:
+            with self.blocks(stages) as stage, self.range(stop, top, tall) as row:
                 numbers = [row + k for k in range(tall)]
                 if not same(rows % tall, 0):
                     numbers[1:] = [self.size(self.minimum(at, rows - 1)) for at in numbers[1:]]
@@ -194,11 +187,14 @@ class Tiles(Nests):
         plan: _Plan,
         rows: list[dict[Any, Size]],
         panels: list[Size],
-        stage: list[Size],
-        stages: list[int],
+        stage: tuple[list[Size], list[Size]],
+        stages: list[Cut],
         turn: tuple[Size, Size] | None,
     ) -> None:
-        """Add one stage of the depth. The tiles of a stage take turns to prefetch the next."""
+        """Add one stage of the depth. The tiles of a stage take turns to prefetch the next.
+
+        Each stage sums from zero, since the error of a running sum grows with its length.
+        """
         width, span = plan.width, plan.span
         lanes: Size = e.lanes(width)
         columns = [(panel, k * width) for panel in panels for k in range(plan.vectors)]
@@ -209,16 +205,12 @@ class Tiles(Nests):
         zero = constant(0, plan.out.dtype)
         sums = [[self.variable(zero, lanes) for _ in rows] for _ in columns]
         kept = list(zip(chain(*places), chain(*sums)))
-        if max(stages, default=1) > 1:
-            with self.when(sum(stage) > 0):
-                for place, total in kept:
-                    self.set(total, place)
-        lengths = [length // count for (_, length), count in zip(plan.depth, stages)]
-        starts = {axis: k * length for (axis, _), k, length in zip(plan.depth, stage, lengths)}
+        starts, lengths = dict(zip((axis for axis, _ in plan.depth), stage[0])), stage[1]
         if turn:
             pace = self.size(self.minimum(e.divide(span - 1, turn[1])[0] + 1, width))
             own = e.substitute(plan.right, rows[0] | starts | {_PANEL: panels[0], _COLUMN: 0})
-            ahead = self.size(math.prod(lengths) * (span + self.size(turn[0]) * pace))
+            steps = math.prod(x.part for x in stages)
+            ahead = self.size(steps * (span + self.size(turn[0]) * pace))
         with self.grid(lengths) as index:
             at = {axis: start + k for (axis, start), k in zip(starts.items(), index)}
             right = e.substitute(plan.right, rows[0] | at)
@@ -236,6 +228,10 @@ class Tiles(Nests):
                         self.set(total, e.dot(plan.way, total, factor, weight))
                     else:
                         self.set(total, e.apply("fma", factor, weight, total))
+        if not all(same(x.count, 1) for x in stages):
+            with self.when(sum(stage[0]) > 0):
+                for place, total in kept:
+                    self.set(total, total + place)
         for place, total in kept:
             self.store(place, total)
 

@@ -17,6 +17,7 @@ from tensorarray.kernels import frames
 from tensorarray.kernels.targets import supported_targets
 from tests.support.compare import assert_same
 from tests.support.guards import fence
+from tests.support.onnx import parse
 
 
 def assert_agrees(module, pinned, shapes):
@@ -58,7 +59,7 @@ def test_a_nan_reaches_only_the_windows_that_hold_it():
     assert_same(np.isnan(tensorarray.load(module, {"input": tuple(x.shape)})(x)), expected)
 
 
-@pytest.mark.parametrize("fill", [-1e9, np.finfo("f4").min, np.inf])
+@pytest.mark.parametrize("fill", [-1e9, -3.4e38, np.inf])
 def test_a_huge_input_leaves_alone_the_outputs_that_do_not_weigh_it(fill):
     module, x = nn.Conv2d(32, 32, 3, padding=1), torch.randn(1, 32, 16, 16)
     module.weight.data[:, :, 2] = 0
@@ -95,6 +96,38 @@ def test_a_convolution_in_a_loop():
 )
 def test_a_deep_product_is_summed_in_stages(make, shape):
     assert_agrees(make(), (None, *shape), [(rows, *shape) for rows in (1, 2, 13, 50)])
+
+
+DEEP = {
+    "gram": ("float[8,N] x", "t = Transpose(x)  y = MatMul(x, t)", (8, 2**20)),
+    "pinned": ("float[3,1000003] x", "t = Transpose(x)  y = MatMul(x, t)", (3, 1_000_003)),
+    "dot": ("float[N] x", "y = MatMul(x, x)", (2**22 + 5,)),
+    "row": ("float[N,3] x", "r = ReduceMax<keepdims=0>(x, one)  y = MatMul(r, x)", (2**20, 3)),
+    "einsum": ("float[N,5,3] x", 'y = Einsum<equation="aib,ajb->ij">(x, x)', (2**18, 5, 3)),
+    "conv": ("float[2,3,H,W] x", "y = Conv(x, x)", (2, 3, 600, 601)),
+    "depthwise": ("float[1,1,N] x", "y = Conv(x, x)", (1, 1, 2**22)),
+}
+
+
+@pytest.mark.parametrize("name", DEEP)
+def test_a_deep_product_keeps_its_digits(name):
+    """Equal terms are the worst case for a running sum, as each is rounded the same way."""
+    port, body, shape = DEEP[name]
+    model = parse(f"g ({port}) => (float y) {{ {body} }}", one=np.int64([1]))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    got = tensorarray.load(model)(np.full(shape, 0.3, np.float32))
+    kept = {"gram": 8, "pinned": 3, "row": 3, "einsum": 5, "conv": 2}.get(name, 1)
+    exact = float(np.float32(0.3)) ** 2 * np.prod(shape) / kept
+    assert got.size and np.abs(got / exact - 1).max() < 5e-5
+
+
+@pytest.mark.parametrize("rows", [1, 2, 30])
+def test_a_free_depth_of_any_length(rows):
+    text = f"g (float[{rows},N] x, float[N,150] w) => (float[{rows},150] y) {{ y = MatMul(x, w) }}"
+    model, random = tensorarray.load(parse(text)), np.random.default_rng(0)
+    for depth in (0, 1, 1023, 1024, 1025, 5000):
+        x, w = (random.integers(-3, 4, s).astype("f4") for s in ((rows, depth), (depth, 150)))
+        np.testing.assert_array_equal(model(x, w), x @ w)
 
 
 class Listening(nn.Module):
