@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import numbers
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import Any, NamedTuple, TypeAlias
 
 from . import frontends
 from .array.storage.rules import MAX_SIZE
@@ -18,14 +16,22 @@ from .deploy.model import Model, open_model
 from .deploy.ports import own_name
 from .deploy.program import Program, holds_only_a_program, write_program
 from .deploy.staging import check_target, staged_folder
-from .frontends.comparison import allowed_error, first_accepted
+from .frontends.arrays import by_position, read_arrays
+from .frontends.checking import Verdict
 from .frontends.report import Repair, Report
 from .frontends.request import Request, make_request
 from .graph.passes import simplify
 from .kernels.internals import converting
 from .kernels.targets import TARGETS, own_targets, supported_targets
+from .translation import translate
 
 Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
+Example: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | None
+
+
+class Written(NamedTuple):
+    program: Program
+    verdict: Verdict | None  # Of the check, if one was asked for.
 
 
 def load(
@@ -37,18 +43,22 @@ def load(
     trust: bool = False,
     *,
     threads: int | None = None,
+    example: Example = None,
 ) -> Model:
     """Convert a model in memory, or open a converted folder, and return it ready to call.
 
     `inputs` names the tensors to feed, and as a dict also gives their shapes, in which None stays
     free. A file that can run code, such as a converted folder, needs `trust=True`. `threads` is the
-    most that one call uses.
+    most that one call uses. `example` is a call's inputs, or a `.npz` of them: it gives the types
+    that `inputs` does not. A live object is compared with its conversion, on the example if there
+    is one, and a mismatch is a `ModelError`.
     """
     check_threads(threads)
-    request = make_request(inputs, outputs, signature, trust)
     kind, source = frontends.detect(path)
     if kind != "converted":
-        return Model(translate(source, request, jit=jit), threads=threads)
+        request = request_for(source, inputs, outputs, signature, trust, example)
+        return translate(source, request, jit=jit, threads=threads).model
+    request = make_request(inputs, outputs, signature, trust)
     if not trust:
         raise ModelError(
             f"{str(source)!r} is a converted model, which is a program: opening it runs its code. "
@@ -75,13 +85,14 @@ def convert(
     *,
     force: bool = False,
     targets: str | Sequence[str] | None = None,
+    example: Example = None,
 ) -> None:
     """Write a model as a Python package that runs without its framework.
 
     It holds machine code for `targets`, by default those of this machine's architecture. The folder
     appears whole or not at all. `force=True` replaces an earlier conversion.
     """
-    request = make_request(inputs, outputs, signature, trust)
+    request = request_for(source, inputs, outputs, signature, trust, example)
     write_package(source, Path(directory), request, jit=jit, force=force, targets=targets)
 
 
@@ -96,6 +107,7 @@ def export(
     *,
     force: bool = False,
     targets: str | Sequence[str] | None = None,
+    example: Example = None,
 ) -> None:
     """Write a model as a C library, and as a Python package that needs NumPy alone.
 
@@ -103,7 +115,7 @@ def export(
     """
     if not jit:
         raise ModelError("a library is machine code, so export cannot take jit=False; use convert")
-    request = make_request(inputs, outputs, signature, trust)
+    request = request_for(source, inputs, outputs, signature, trust, example)
     write_export(source, Path(directory), request, force=force, targets=targets)
 
 
@@ -166,9 +178,22 @@ def check_threads(threads: Any) -> None:
         raise ModelError(f"threads must be None or a whole number from 1 on, but it is {threads!r}")
 
 
-def translate(source: Any, request: Request, *, jit: bool, **options: Any) -> Program:
-    with converting, frontends.collector_paused():
-        return generate(frontends.read(source, request), jit=jit, fold=request.fold, **options)
+def request_for(
+    source: Any,
+    inputs: Inputs,
+    outputs: Sequence[str] | None,
+    signature: str | None,
+    trust: bool,
+    example: Example,
+) -> Request:
+    """Arrays that were saved with no names take those that the model's file gives its inputs."""
+    if isinstance(example, str | os.PathLike) and inputs is None:
+        example = read_arrays(Path(example))
+        is_nameless = by_position(example, ["x"]).keys() != example.keys()
+        if is_nameless and frontends.detect(source)[0] in ("onnx", "tensorflow", "keras"):
+            graph = frontends.read(source, make_request(None, outputs, signature, trust))
+            example = by_position(example, graph.inputs)
+    return make_request(inputs, outputs, signature, trust, example)
 
 
 def _target_names(targets: str | Sequence[str] | None) -> list[str]:
@@ -188,17 +213,16 @@ def write_package(
     jit: bool,
     force: bool,
     targets: str | Sequence[str] | None = None,
-    check: Callable[[Any, Program], None] | None = None,
-) -> Program:
-    """Convert into `directory`, which appears only once `check` has accepted the model."""
+    check: bool = False,
+) -> Written:
+    """Convert into `directory`, which appears only once any check has passed."""
     names, (_, source) = _target_names(targets), frontends.detect(source)
     check_target(directory, source, force, holds_only_a_program)
-    program = translate(source, request, jit=jit, targets=names)
+    translation = translate(source, request, jit=jit, targets=names)
     with staged_folder(directory) as staging:
-        write_program(program, staging)
-        if check:
-            check(open_model(staging), program)
-    return program
+        write_program(translation.program, staging)
+        verdict = translation.check(open_model(staging)) if check else None
+    return Written(translation.program, verdict)
 
 
 def write_export(
@@ -208,9 +232,9 @@ def write_export(
     *,
     force: bool,
     targets: str | Sequence[str] | None = None,
-    check: Callable[[Any, Program], None] | None = None,
-) -> Program:
-    """As `write_package`. What `check` gets is the library itself."""
+    check: bool = False,
+) -> Written:
+    """As `write_package`. What is checked is the library itself."""
     from .backends import library
 
     names, name = _target_names(targets), directory.resolve().name
@@ -219,22 +243,13 @@ def write_export(
         raise ModelError(f"this CPU cannot run a library for {names}; check it there, by example.c")
     _, source = frontends.detect(source)
     check_target(directory, source, force, library.holds_only_a_library)
+    translation = translate(source, request, jit=True)
+    library.check_program(translation.program)
     with converting, frontends.collector_paused():
-        graph = frontends.read(source, request)
-        model = Model(own := generate(graph, jit=True, fold=request.fold))
-        library.check_program(own)
+        graph = translation.capture.graph
         program = generate(graph, jit=True, fold=request.fold, targets=names, library=name)
-    ((given, results),) = first_accepted(lambda x: model.clone().run(x), own.inputs, (2, 3, 1), 1)
-    again = model.clone().run(given)
-    # Another target rounds otherwise, and what is random can only be checked for its shape.
-    errors = [
-        10 * allowed_error(x) if np.array_equal(x, again[key], x.dtype.kind in "fc") else np.inf
-        for key, x in results.items()
-    ]
+    sample = translation.sample()
     with staged_folder(directory) as staging:
-        library.write_library(
-            name, program, staging, [*given.values()], [*results.values()], errors
-        )
-        if check:
-            check(library.package.Model(str(staging)), program)
-    return program
+        library.write_library(name, program, staging, sample)
+        verdict = translation.check(library.package.Model(str(staging))) if check else None
+    return Written(program, verdict)

@@ -17,14 +17,21 @@ from typing import Any
 import numpy as np
 
 from . import frontends, timing
-from .api import check_threads, fix, inspect, load, write_export, write_package
+from .api import (
+    Written,
+    check_threads,
+    fix,
+    inspect,
+    load,
+    request_for,
+    write_export,
+    write_package,
+)
 from .array.tensor_array import TensorArray
 from .base.errors import ModelError, TensorArrayError
 from .base.version import __version__
-from .deploy.model import Model
-from .deploy.program import Program
 from .deploy.staging import staged_file
-from .frontends.comparison import first_accepted, largest_difference
+from .frontends.arrays import by_position, read_arrays
 from .frontends.request import make_request
 from .kernels.targets import TARGETS
 
@@ -125,6 +132,12 @@ def _parser() -> argparse.ArgumentParser:
             metavar="CPU",
             help=f"one of {', '.join(TARGETS)} (repeatable; by default all of this architecture)",
         )
+        sub.add_argument(
+            "--data",
+            type=Path,
+            metavar="IN.npz",
+            help="an example of the inputs: it gives their types, and checks run on it",
+        )
         sub.add_argument("--check", action="store_true", help="compare with the source framework")
         sub.add_argument("--force", action="store_true", help="replace what this wrote before")
         if function is _convert:
@@ -202,31 +215,22 @@ def _export(options: argparse.Namespace) -> None:
     _write(write_export, options)
 
 
-def _write(write: Callable[..., Program], options: argparse.Namespace) -> None:
-    request = make_request(**_choices(options))
-
-    def check(model: Any, program: Program) -> None:
-        original = frontends.reference(options.model, request)
-        samples = first_accepted(original, program.inputs, (2, 3, 1), 3)
-        difference = max(
-            largest_difference(expected, model.run(x), program) for x, expected in samples
-        )
-        print(f"check passed: the largest difference is {difference:.3g}")
-
+def _write(write: Callable[..., Written], options: argparse.Namespace) -> None:
+    request = request_for(options.model, **_choices(options), example=options.data)
     targets = options.targets and [name for text in options.targets for name in text.split(",")]
-    settings = {"force": options.force, "targets": targets, "check": options.check and check}
-    program = write(options.model, options.target, request, **settings)
+    settings = {"force": options.force, "targets": targets, "check": options.check}
+    program, verdict = write(options.model, options.target, request, **settings)
+    if verdict:
+        print(f"check passed: {verdict}")
     print(f"wrote {options.target}", *program.notes, sep="\n")
 
 
 @_framework_logs_hidden()
 def _bench(options: argparse.Namespace) -> None:
-    def bind(model: Model) -> dict[str, Any] | None:
-        return options.data and _named(_read_data(options.data), model)
-
     check_threads(options.threads)
     request = make_request(**_choices(options))
-    for line in timing.report(options.model, request, bind, options.threads, options.top):
+    data = options.data and read_arrays(options.data)
+    for line in timing.report(options.model, request, data, options.threads, options.top):
         print(line, flush=True)
 
 
@@ -246,29 +250,9 @@ def _run(options: argparse.Namespace) -> None:
             if any(path.exists() and options.target.samefile(path) for path in kept):
                 shown = repr(str(options.target))
                 raise ModelError(f"{shown} is part of the model or its data; choose another file")
-        data = _read_data(options.data) if options.data else {}
+        data = read_arrays(options.data) if options.data else {}
         model = load(options.model, jit=not options.no_jit, **_choices(options))
-    _write_data(options.target, model.run(_named(data, model)))
-
-
-def _named(data: dict[str, Any], model: Model) -> dict[str, Any]:
-    """Arrays that were saved with no names, or as in_0, in_1 and so on, go by position."""
-    for stem in ("arr", "in"):
-        names = [f"{stem}_{i}" for i in range(len(data))]
-        if set(names) == set(data) and not set(names) & set(model.inputs):
-            return dict(zip([*model.inputs, *names[len(model.inputs) :]], map(data.get, names)))
-    return data
-
-
-def _read_data(path: Path) -> dict[str, Any]:
-    try:
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"arr_0": loaded}
-        with loaded:
-            return dict(loaded)
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise ModelError(f"{str(path)!r} is not a .npz or .npy file of plain arrays") from error
+    _write_data(options.target, model.run(by_position(data, model.inputs)))
 
 
 def _write_data(path: Path, outputs: dict[str, Any]) -> None:

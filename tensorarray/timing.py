@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import os
 import timeit
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from . import frontends
-from .api import translate
+from .backends import generate
 from .deploy.model import Model
-from .deploy.ports import own_name
-from .frontends.comparison import first_accepted, largest_difference
+from .frontends.arrays import by_position
+from .frontends.checking import THOROUGH, as_inputs
+from .frontends.original import Named, Timing
 from .frontends.request import Request
+from .kernels.internals import converting
+from .translation import translate
 
-_SIZES = (16, 2, 1)
+_SIZE = 16
+_THREAD_VARIABLES = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "PJRT_NPROC", "NPROC")
 _SECONDS = 0.1  # Of each of five rounds.
 
 
@@ -29,27 +34,52 @@ def _shown(seconds: float) -> str:
     return f"{seconds * 1e3:,.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
 
 
+@contextmanager
+def _frameworks_limited(threads: int | None) -> Iterator[None]:
+    """TensorFlow and XLA size their pools once, as they start, so this comes before all else."""
+    before = {name: os.environ.get(name) for name in _THREAD_VARIABLES if threads}
+    os.environ.update(dict.fromkeys(before, str(threads)))
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
 def report(
-    source: Any, request: Request, bind: Callable[[Model], Any], threads: int | None, most: int
+    source: Any, request: Request, data: Named | None, threads: int | None, most: int
 ) -> Iterator[str]:
-    """Yield each line as it is known. `bind(model)` gives the user's inputs, or None."""
-    program = translate(source, request, jit=True)
-    model, original = Model(program, threads=threads), frontends.reference(source, request)
-    if (inputs := bind(model)) is None:
-        ((inputs, expected),) = first_accepted(original, program.inputs, _SIZES, 1)
+    """Yield each line as it is known. With no `data` the inputs are made up."""
+    with _frameworks_limited(threads):
+        yield from _report(source, request, data, threads, most)
+
+
+def _report(
+    source: Any, request: Request, data: Named | None, threads: int | None, most: int
+) -> Iterator[str]:
+    translation = translate(source, request, jit=True, threads=threads)
+    capture, program, model = translation.capture, translation.program, translation.model
+    if data is None:
+        inputs = translation.inputs_near(_SIZE)
     else:
-        expected = original(inputs)
+        inputs = as_inputs(program.inputs, by_position(data, model.inputs))
     shapes = (f"{name} {list(np.shape(x))}" for name, x in inputs.items() if hasattr(x, "shape"))
     yield f"inputs: {', '.join(shapes) or 'none'}"
-    difference = largest_difference(expected, model.run(inputs), program)
-    yield f"the results agree: the largest difference is {difference:.3g}"
-    given = {own_name(name, model.inputs): value for name, value in inputs.items()}
-    values = [given.get(port.name, port.default) for port in program.inputs]
-    ours, theirs = _seconds(lambda: model(*values)), _seconds(lambda: original(inputs))
+    judge = translation.judge(model, capture.original(None), THOROUGH)
+    yield f"the results agree: {judge.compare(inputs, once=True)}"
+    values, peer = list(inputs.values()), capture.original(Timing(threads))
+    try:
+        ours, theirs = _seconds(lambda: model(*values)), _seconds(lambda: peer.run(inputs))
+    finally:
+        peer.restore()
     yield f"tensorarray: {_shown(ours)}, {theirs / ours:.2f} times as fast"
     yield f"the source framework: {_shown(theirs)}"
     yield from program.notes[1:]
-    timed = Model(translate(source, request, jit=True, timed=True), threads=1)
+    with converting:
+        timed = Model(generate(capture.graph, jit=True, fold=request.fold, timed=True), threads=1)
     _seconds(lambda: timed(*values))
     ticks = timed._native.ticks() if timed._native else {}
     yield "the costliest nodes, on one thread (each with the cheap ones that were fused into it):"

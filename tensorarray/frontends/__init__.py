@@ -1,19 +1,20 @@
 """A file in, a graph out. Each front end alone imports its framework, and only when it is used.
 
-A front end is a package with two functions:
+A front end is a package with one function:
 
-    read(source, request) -> Graph
-    reference(source, request) -> function from a dict of inputs to a dict of outputs
+    captures(source, request) -> Iterator[Capture]
 
-`reference` runs the source framework itself, for `--check`.
+It yields each way in which it can read the source, the best first. `checking` compares a capture's
+graph with its original.
 """
 
 from __future__ import annotations
 
 import gc
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -22,6 +23,7 @@ from ..base.errors import ModelError
 from ..graph.ir import Graph
 from ..graph.passes import simplify
 from .detect import detect
+from .original import Capture
 from .request import Request
 from .scripts import open_object, script_file
 
@@ -41,16 +43,18 @@ def find_frontend(source: Any) -> tuple[ModuleType, Any]:
         ) from error
 
 
-def _opened(source: Any, request: Request) -> Any:
+def captures(source: Any, request: Request) -> Iterator[Capture]:
+    """Yield each reading of a model, with its graph simplified and every shape inferred."""
     kind, source = detect(source)
-    return open_object(source, request) if kind == "script" else source
+    frontend, source = find_frontend(open_object(source, request) if kind == "script" else source)
+    for capture in frontend.captures(source, request):
+        yield replace(capture, graph=simplify(capture.graph, fold=request.fold))
 
 
 def read(source: Any, request: Request) -> Graph:
-    """Return the simplified graph of a model, with every shape inferred."""
-    frontend, source = find_frontend(_opened(source, request))
+    """Return the graph of the best reading, which is not compared with its source."""
     with collector_paused():
-        return simplify(frontend.read(source, request), fold=request.fold)
+        return next(captures(source, request)).graph
 
 
 def files_of(path: str) -> set[Path]:
@@ -76,8 +80,3 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_running:
             gc.enable()
-
-
-def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    frontend, source = find_frontend(_opened(source, request))
-    return frontend.reference(source, request)

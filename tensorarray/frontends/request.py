@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import operator
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..base.dtypes import as_dtype
 from ..base.errors import ModelError, ShapeError
-from ..base.shape import Shape, format_shape, merge
+from ..base.shape import Dim, Shape, format_shape, merge
+from ..deploy.ports import own_name
+from .arrays import by_position, read_arrays
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,16 @@ class Request:
     # For a source that declares no inputs: the same, nested as given, with a `Leaf` for a tensor.
     arguments: dict[str, Any] = field(default_factory=dict)
     opened: dict[Any, Any] = field(default_factory=dict, compare=False)  # Objects from scripts.
+    example: dict[str, Any] | None = field(default=None, compare=False)  # Inputs, by name.
 
 
-def make_request(inputs: Any, outputs: Any, signature: str | None, trust: bool) -> Request:
+def make_request(
+    inputs: Any, outputs: Any, signature: str | None, trust: bool, example: Any = None
+) -> Request:
     """Check and normalise the arguments of `load`, `convert` and `inspect`."""
+    if example is not None:
+        example = _example(example, inputs)
+        inputs = _with_example(inputs, example)
     leaves: list[Leaf] = []
     arguments = {
         name: _tree(inputs[name] if isinstance(inputs, Mapping) else None, name, name, (), leaves)
@@ -54,8 +64,87 @@ def make_request(inputs: Any, outputs: Any, signature: str | None, trust: bool) 
     dtypes = {leaf.name: leaf.dtype for leaf in leaves if leaf.dtype is not None}
     names = None if outputs is None else _names("outputs", outputs)
     return Request(
-        pins or None, names or None, signature, trust, dtypes=dtypes, arguments=arguments
+        pins or None,
+        names or None,
+        signature,
+        trust,
+        dtypes=dtypes,
+        arguments=arguments,
+        example=example,
     )
+
+
+@dataclass(frozen=True)
+class _Typed:
+    """What an example says of an input, with the free dims that `inputs` gives it."""
+
+    shape: tuple[Dim | str, ...]
+    dtype: np.dtype | None
+
+
+def _example(example: Any, inputs: Any) -> dict[str, Any]:
+    if isinstance(example, str | os.PathLike):
+        example = read_arrays(Path(example))
+        example = by_position(example, () if inputs is None else _names("inputs", inputs))
+    if not isinstance(example, Mapping):
+        raise ModelError(
+            "the example must be a dict from input name to array, or the path of a .npz file, "
+            f"but got {type(example).__name__}"
+        )
+    return dict(zip(_names("the example's keys", example), example.values()))
+
+
+def _with_example(inputs: Any, example: dict[str, Any]) -> dict[str, Any]:
+    """Return `inputs`, with all that it leaves open taken from the example."""
+    names = () if inputs is None else _names("inputs", inputs)
+    given = {name: inputs[name] if isinstance(inputs, Mapping) else None for name in names}
+    values = {own_name(name, names): value for name, value in example.items()}
+    used: set[str] = set()
+
+    def filled(name: str, asked: Any, value: Any) -> Any:
+        used.add(name)
+        value = values.get(name, value)  # A part may come under its own name, as `state.h`.
+        shaped = value if asked is None else asked
+        if isinstance(shaped, Mapping):
+            own = value if isinstance(value, Mapping) else {}
+            parts = asked or {}
+            return {k: filled(f"{name}.{k}", parts.get(k), own.get(k)) for k in shaped}
+        if isinstance(value, tuple) if asked is None else _is_group(asked):
+            labels = getattr(shaped, "_fields", None)
+            items = [
+                filled(f"{name}.{label}", *(_item(x, k) for x in (asked, value)))
+                for k, label in enumerate(labels or range(len(shaped)))
+            ]
+            return type(shaped)(*items) if labels else type(shaped)(items)
+        return asked if value is None or is_dataclass(asked) else _typed(name, asked, value)
+
+    result = {name: filled(name, asked, None) for name, asked in given.items()}
+    return result | {name: filled(name, None, None) for name in values if name not in used}
+
+
+def _item(items: Any, position: int) -> Any:
+    return items[position] if isinstance(items, tuple | list) and position < len(items) else None
+
+
+def _typed(name: str, asked: Any, value: Any) -> _Typed:
+    shape, dtype, labels = _described(name, asked)
+    is_list = isinstance(value, list) and any(hasattr(x, "ndim") and x.ndim for x in value)
+    try:
+        array = np.asarray(value[0] if is_list else value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ModelError(f"the example's {name!r} is not an array: {error}") from None
+    # Python's floats fit any model's, so they give no dtype.
+    has_dtype = array.dtype.kind in "biu" or (hasattr(value, "dtype") and array.dtype.kind in "fcV")
+    if dtype is None and has_dtype:
+        dtype = array.dtype
+    if shape is None:
+        return _Typed((None,) * array.ndim if is_list else array.shape, dtype)
+    if len(shape) != array.ndim or any(d not in (None, n) for d, n in zip(shape, array.shape)):
+        raise ModelError(
+            f"input {name!r} has the shape {format_shape(shape)}, "
+            f"but its example has {format_shape(array.shape)}"
+        )
+    return _Typed(tuple(labels.get(axis) or dim for axis, dim in enumerate(shape)), dtype)
 
 
 def pinned(name: str, own: Shape, asked: Shape) -> Shape:
@@ -92,12 +181,16 @@ def _tree(given: Any, name: str, argument: str, path: tuple[Any, ...], found: li
         own = (x for x in fields(given) if x.metadata.get("pytree_node", True))
         names = [x.name for x in own if not x.metadata.get("static")]
         return replace(given, **{key: part(key, getattr(given, key)) for key in names})
-    if isinstance(given, tuple | list) and not all(map(_is_dim, given)):
+    if _is_group(given):
         if labels := getattr(given, "_fields", None):
             return type(given)(*map(part, range(len(given)), given, labels))
         return type(given)(map(part, range(len(given)), given))
     found.append(Leaf(name, argument, path, *_described(name, given)))
     return found[-1]
+
+
+def _is_group(given: Any) -> bool:
+    return isinstance(given, tuple | list) and not all(map(_is_dim, given))
 
 
 def _is_dim(given: Any) -> bool:
@@ -123,6 +216,8 @@ def _described(name: str, given: Any) -> tuple[Shape, np.dtype | None, dict[int,
             dtype, dims = np.dtype(text[1]), [int(x) if x.isdigit() else x for x in words]
         elif isinstance(given, str | type | np.dtype):
             dtype, dims = np.dtype(given), None
+        elif isinstance(given, _Typed):
+            dtype, dims = given.dtype, given.shape
         elif _is_example(given):
             dtype, dims = as_dtype(given.dtype), given.shape
         if dtype is None or dtype.kind in "biufc" or dtype.name == "bfloat16":

@@ -14,6 +14,7 @@ LAYERS = """
     cli prebuild
     timing
     api
+    translation
     frontends backends
     loops
     graph

@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from tensorarray import frontends
+from tensorarray.frontends.jax.oracle import compiled
 from tensorarray.frontends.request import make_request
 
 from .compare import assert_converts
@@ -23,7 +23,7 @@ def sample(leaf, sizes):
 def check(function, inputs, sizes=({"b": 2, "t": 5}, {"b": 1, "t": 8}), **options):
     """Compare the converted function with JAX, natively and in NumPy, at each set of sizes."""
     request = make_request(inputs, None, None, False)
-    original, leaves = frontends.reference(function, request), jax.tree.leaves(request.arguments)
+    original, leaves = compiled(function, request).run, jax.tree.leaves(request.arguments)
     calls = []
     for each in sizes if any(leaf.labels for leaf in leaves) else [{}]:
         given = {leaf.name: sample(leaf, each) for leaf in leaves}

@@ -22,7 +22,7 @@ from ...deploy.program import MANIFEST, Port, Program
 from ...kernels.targets import TARGETS, Target
 from . import package
 from .description import Description, has_arrays
-from .example import example
+from .example import Sample, example
 from .header import header
 from .linking import link, uses_system_tools
 from .objects import runtime_object, weights_object
@@ -69,8 +69,8 @@ def _oldest(program: Program) -> Target:
     return next(target for target in TARGETS.values() if target.architecture == architecture)
 
 
-def write_library(name: str, program: Program, folder: Path, *sample: Any) -> None:
-    """`program` was generated for this name. `sample` is what `example` takes."""
+def write_library(name: str, program: Program, folder: Path, sample: Sample | None) -> None:
+    """`program` was generated for this name."""
     description, target = Description(name, program), _oldest(program)
     objects = {f"{code.target}.o": code.code for code in program.machine}
     objects["kernels.o"] = runtime_object(description, target, has_arrays(program))
@@ -89,7 +89,7 @@ def write_library(name: str, program: Program, folder: Path, *sample: Any) -> No
     }
     for filename, text in {
         f"{name}.h": header(name, program, FORMAT_VERSION),
-        "example.c": example(name, program, *sample),
+        "example.c": example(name, program, sample),
         "__init__.py": f"{inspect.getsource(package)}\n\nmodel = Model()\n",
         MANIFEST: json.dumps(manifest, indent=1) + "\n",
     }.items():

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...deploy.program import Program
 from .header import named
+
+
+class Sample(NamedTuple):
+    """A first call. An output's error is how far it may be off, or None if it is not compared."""
+
+    inputs: Sequence[np.ndarray]
+    outputs: Sequence[np.ndarray]
+    errors: Sequence[float | None]
 
 
 def _literal(item: Any) -> str:
@@ -29,7 +37,7 @@ def _array(kind: str, name: str, values: np.ndarray) -> str:
 
 
 _HALF = """
-static double from_half(uint16_t bits)
+static double widened(uint16_t bits)
 {
     const int power = bits >> 10 & 31, fraction = bits & 1023;
     double size = power ? ldexp(fraction + 1024, power - 25) : ldexp(fraction, -24);
@@ -39,34 +47,63 @@ static double from_half(uint16_t bits)
 """
 
 
-def example(
-    name: str, program: Program, given: Sequence[Any], expected: Sequence[Any], errors: list[float]
-) -> str:
-    """`errors` says how far each output may be off."""
+def _without_a_run(name: str) -> str:
+    return f"""\
+/* Makes an instance of {name}. No inputs were found that it takes, so it is not run: export it
+ * with example= (--data) for a program that checks its outputs.
+ *
+ *     cc example.c lib{name}.a -lm -pthread -o example && ./example
+ */
+#include <stdio.h>
+
+#include "{name}.h"
+
+int main(void)
+{{
+    {name}_model *model;
+
+    if ({name}_create(&model) != {name.upper()}_OK) {{
+        fprintf(stderr, "%s\\n", {name}_error(model));
+        return 2;
+    }}
+    puts("the model was made, and not run");
+    {name}_destroy(model);
+    return 0;
+}}
+"""
+
+
+def example(name: str, program: Program, sample: Sample | None) -> str:
+    """Its own names have no underscore, so none can be the header's, whatever that is called."""
+    if sample is None:
+        return _without_a_run(name)
+    given, expected, errors = sample
     data, arguments, checks = [], ["model"], []
-    for item, value in zip(named(program.inputs), map(np.asarray, given)):
-        data.append(_array(item.type, f"sample_{item.name}", value))
-        own = [f"sample_{item.name}", *(str(value.shape[axis]) for axis in item.free)]
+    for number, (item, value) in enumerate(zip(named(program.inputs), given)):
+        data.append(f"/* {item.name} */\n" + _array(item.type, f"input{number}", value))
+        own = [f"input{number}", *(str(value.shape[axis]) for axis in item.free)]
         if item.port.shape is None:
-            data.append(_array("int64_t", f"sample_{item.name}_shape", np.array(value.shape, int)))
-            own += [str(value.ndim), f"sample_{item.name}_shape"]
+            data.append(_array("int64_t", f"shape{number}", np.array(value.shape, int)))
+            own += [str(value.ndim), f"shape{number}"]
         arguments.append(", ".join(own))
-    for item, value, error in zip(named(program.outputs), expected, errors):
-        data.append(_array(item.type, f"expected_{item.name}", value))
+    for number, (item, value, error) in enumerate(zip(named(program.outputs), expected, errors)):
+        if error is None:
+            continue
+        data.append(f"/* {item.name} */\n" + _array(item.type, f"expected{number}", value))
         field, count = f"outputs.{item.name}", value.size * (1 + (value.dtype.kind == "c"))
         dims = [f"{field}_dim{axis} == {value.shape[axis]}" for axis in item.free]
         if item.port.shape is None:
             dims = [f"{field}_rank == {value.ndim}"]
             dims += [f"{field}_shape[{axis}] == {dim}" for axis, dim in enumerate(value.shape)]
         checks += [f"matches = matches && {' && '.join(dims)};"] * bool(dims)
-        pair = [f"{field}[i]", f"expected_{item.name}[i]"]
-        pair = [f"from_half({x})" for x in pair] if value.dtype == np.float16 else pair
+        pair = [f"{field}[i]", f"expected{number}[i]"]
+        pair = [f"widened({x})" for x in pair] if value.dtype == np.float16 else pair
         bound = "INFINITY" if error == np.inf else f"{error:.3g}"
-        test = f"is_near({', '.join(pair)}, {bound})" if error else " == ".join(pair)
+        test = f"agrees({', '.join(pair)}, {bound})" if error else " == ".join(pair)
         checks.append(
             f"for (int64_t i = 0; matches && i < {count}; i++)\n        matches = {test};"
         )
-    has_half = any(value.dtype == np.float16 for value in expected)
+    has_half = any(x.dtype == np.float16 and e is not None for x, e in zip(expected, errors))
     body, newline = "".join(f"    {line}\n" for line in checks), "\n"
     return f"""\
 /* Runs {name} on sample inputs, and exits with 0 if it gives the stored outputs.
@@ -79,8 +116,9 @@ def example(
 #include "{name}.h"
 
 {newline.join(data)}{_HALF * has_half}
-static inline bool is_near(double actual, double expected, double error)
+static inline bool agrees(double actual, double expected, double error)
 {{
+    if (isinf(error)) return true;
     if (isnan(expected)) return isnan(actual);
     return actual == expected || fabs(actual - expected) <= error;
 }}

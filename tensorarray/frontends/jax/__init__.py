@@ -4,6 +4,6 @@
 equations to the primitive's entry in `ops`.
 """
 
-from .importer import read, reference
+from .oracle import captures
 
-__all__ = ["read", "reference"]
+__all__ = ["captures"]

@@ -39,9 +39,14 @@ class Function:
             raise _no_shapes(f"input {shapeless[0]!r} has no shape")
 
     def __call__(self, variables: Variables, *tensors: Any) -> tuple[Any, Variables]:
+        positional, named = self.arguments(*tensors)
+        return self._pure(variables, *positional, **named)
+
+    def arguments(self, *tensors: Any) -> tuple[list[Any], dict[str, Any]]:
+        """Return what the user's function is passed by position, and by name."""
         given = {leaf.name: tensor for leaf, tensor in zip(self.inputs, tensors, strict=True)}
         named = jax.tree.map(lambda leaf: given[leaf.name], self._arguments)
-        return self._pure(variables, *[named.pop(name) for name in self._by_position], **named)
+        return [named.pop(name) for name in self._by_position], named
 
 
 def _no_shapes(problem: str) -> ModelError:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from ...base.errors import ModelError
@@ -15,7 +13,6 @@ from ...graph.builder import Builder
 from ...graph.ir import Graph, Value
 from ...graph.types import TensorType
 from ..request import Request
-from .call import is_key
 from .function import Function, outputs_of
 from .sizes import Sizes
 from .tracing import Trace, readable, trace
@@ -101,16 +98,3 @@ def _free_dims(b: Builder, traced: Trace, inputs: dict[str, Value]) -> Sizes:
         dims = [variables[v] if v else b.dim(x, i) for i, v in enumerate(own_names)]
         inputs[name] = b("ensure_shape", x, dims)
     return size
-
-
-def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    function = Function(source, request)
-    compiled, variables = jax.jit(function), dict(function.variables)
-
-    def run(given: dict[str, Any]) -> dict[str, Any]:
-        result, after = compiled(variables, *(given[leaf.name] for leaf in function.inputs))
-        variables.update(after)
-        arrays = (jax.random.key_data(x) if is_key(x) else x for x in jax.tree.leaves(result))
-        return {output.name: np.asarray(x) for output, x in zip(outputs_of(result), arrays)}
-
-    return run

@@ -5,7 +5,6 @@ entry in `ops`, or else inlines the function that defines it.
 """
 
 from .files import data_files
-from .importer import read
-from .oracle import reference
+from .oracle import captures
 
-__all__ = ["data_files", "read", "reference"]
+__all__ = ["captures", "data_files"]

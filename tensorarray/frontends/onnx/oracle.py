@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import onnx
 
 from ...base.errors import ModelError
+from ..original import Capture, Original, Timing
 from ..request import Request
 from .files import resolve_links
-from .importer import Importer
+from .importer import Importer, read
 from .protos import encode_type
 
 
-def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[str, Any]]:
+def captures(source: Any, request: Request) -> Iterator[Capture]:
+    yield Capture(read(source, request), partial(_original, source, request))
+
+
+def _original(source: Any, request: Request, timing: Timing | None) -> Original:
     try:
         import onnxruntime
     except ImportError:
@@ -29,8 +35,10 @@ def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[
     _cut(model.graph, importer, types, graph.outputs)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    # Without this, its int8 sums overflow on an x86 CPU that has no VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if timing is None:  # It is slower, but else int8 sums overflow on an x86 CPU with no VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    elif timing.threads:
+        options.intra_op_num_threads, options.inter_op_num_threads = timing.threads, 1
     if importer.path:
         key = "session.model_external_initializers_file_folder_path"
         options.add_session_config_entry(key, resolve_links(model, importer.path))
@@ -38,14 +46,19 @@ def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[
         session = onnxruntime.InferenceSession(
             model.SerializeToString(), options, ["CPUExecutionProvider"]
         )
+    running = onnxruntime.RunOptions()
+    running.log_severity_level = 4
 
     def run(given: dict[str, Any]) -> dict[str, Any]:
-        feeds = {name: _recoded(value, bytes, bytes.decode) for name, value in given.items()}
+        feeds = {
+            name: _recoded(x, bytes, bytes.decode) for name, x in given.items() if x is not None
+        }
         with _reported():
-            results = session.run(graph.outputs, feeds)
+            results = session.run(graph.outputs, feeds, running)
         return {name: _recoded(x, str, str.encode) for name, x in zip(graph.outputs, results)}
 
-    return run
+    stop = partial(setattr, running, "terminate")
+    return Original(run, restore=partial(stop, False), cancel=partial(stop, True))
 
 
 def _cut(proto: Any, importer: Importer, inputs: dict[str, Any], outputs: list[str]) -> None:
@@ -71,6 +84,8 @@ def _cut(proto: Any, importer: Importer, inputs: dict[str, Any], outputs: list[s
 
 def _recoded(value: Any, kind: type, recode: Callable[[Any], Any]) -> Any:
     """Strings are bytes here, and text in onnxruntime."""
+    if value is None:
+        return None
     if isinstance(value, list):
         return [_recoded(item, kind, recode) for item in value]
     value = np.asarray(value)

@@ -4,7 +4,7 @@ A source becomes a `Program`; `schedule` orders its nodes and finds its v1 loops
 `Translator` then hands each node to its entry in `ops`.
 """
 
-from .importer import read, trace
-from .oracle import reference
+from .importer import trace
+from .oracle import captures
 
-__all__ = ["read", "reference", "trace"]
+__all__ = ["captures", "trace"]

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import tempfile
 import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +15,16 @@ import h5py
 import keras
 
 from ...base.errors import ModelError
-from ...graph.ir import Graph
+from ..original import Capture
 from ..request import Request
-from . import importer, oracle
+from . import oracle
 from .objects import trace_keras
 
 
-def read(source: Path, request: Request) -> Graph:
-    graph = importer.read(_traced(source, request), request)
-    graph.name = source.stem
-    return graph
-
-
-def reference(source: Path, request: Request) -> oracle.Runner:
-    return oracle.reference(_traced(source, request), request)
+def captures(source: Path, request: Request) -> Iterator[Capture]:
+    for capture in oracle.captures(_traced(source, request), request):
+        capture.graph.name = source.stem
+        yield replace(capture, is_live=False)
 
 
 def _traced(path: Path, request: Request) -> Any:

@@ -7,6 +7,6 @@ no ranks or dtypes for its inputs, so `ranks` and `importer` find them by trial.
 """
 
 from .interpreter import supported_ops
-from .sources import read, reference
+from .sources import captures
 
-__all__ = ["read", "reference", "supported_ops"]
+__all__ = ["captures", "supported_ops"]

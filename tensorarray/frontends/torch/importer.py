@@ -14,12 +14,12 @@ from ...base.errors import ModelError
 from ...graph.builder import Builder
 from ...graph.ir import Graph, Value
 from ...graph.passes import prune
+from ..examples import examples
 from ..request import Request
 from ..unsupported import Unsupported
 from . import ops, outputs
 from .dispatch import choose
 from .dtypes import usual_dtype
-from .examples import examples
 from .files import open_method
 from .flow import Flow, Variables
 from .inputs import Signature
@@ -31,10 +31,6 @@ from .state import run_with_state
 from .values import WRONG_GUESS, DTypeNeeded, LengthNeeded, Place, Raises
 
 _LONGEST_GUESSED_LIST = 256
-
-
-def read(source: Any, request: Request) -> Graph:
-    return Importer(source, request).translate()
 
 
 class Importer:

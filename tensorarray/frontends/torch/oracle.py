@@ -2,45 +2,156 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
+from ..original import Mismatch, Named, Original, Timing
 from ..request import Request
+from ..undo import Saved, package_of, snapshot
+from . import exported
 from .dtypes import to_numpy, to_torch
-from .files import open_method
 from .importer import Importer
 from .inputs import Default, Leaf, leaves_of
 from .outputs import picked
 
+_MANY = (tuple, list, dict)
 
-def reference(
-    source: Any, request: Request, plain: Any = None
-) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """If `source` was scripted from a `plain` module, that is the one to run."""
-    importer = Importer(source, request)
-    importer.translate()
-    signature, result_type = importer.signature, importer.body.results[0].type
-    arrays = [value.is_array for value in importer.own_outputs.values()]
-    is_module = isinstance(source, torch.jit.ScriptModule)  # Whose state is the caller's.
-    method = open_method(copy.deepcopy(source), request) if is_module else importer.method
-    function = method.function
-    if plain is not None:
-        name, plain = request.signature or "forward", copy.deepcopy(plain)
-        function = plain if name == "forward" else getattr(plain, name)
 
-    def run(given: dict[str, Any]) -> dict[str, Any]:
+def of_script(importer: Importer, source: Any, timing: Timing | None) -> Original:
+    """`source` is what the user gave: the one that `importer` has read, or its plain form."""
+    signature, function = importer.signature, importer.method.function
+    schema = signature.schema
+    if isinstance(source, torch.nn.Module):  # Its own call, which runs its hooks.
+        name = function.name.partition("__0")[0]
+        is_overloaded = isinstance(source, torch.jit.ScriptModule) and name != function.name
+        if not is_overloaded:
+            function = source if name == "forward" else getattr(source, name)
+
+    def run(given: Named) -> Named:
         values = iter([given[leaf.name] for leaf in signature.leaves])
-        with torch.no_grad():
-            result = function(*(_argument(tree, values) for tree in signature.arguments))
-        results: list[Any] = []
-        _flattened(result, result_type, arrays, results)
-        return picked(dict(zip(importer.own_outputs, results)), request)
+        items = [(own, x, _argument(x, values)) for own, x in zip(schema, signature.arguments)]
+        while items and isinstance(items[-1][1], Default):
+            items.pop()
+        named = {own.name: x for own, _, x in items if own.kwarg_only}
+        result = function(*(x for own, _, x in items if not own.kwarg_only), **named)
+        return picked(_results(importer, result), importer.request)
 
-    return run
+    kinds = (node.kind for node in importer.body.walk())
+    return _original(run, [source, importer.method.owner], kinds, timing)
+
+
+def of_program(source: Any, request: Request, timing: Timing | None) -> Original:
+    run, module = exported.runner(source, request)
+    program = source.programs[0] if isinstance(source, exported.Captured) else source
+    parts = (x for x in program.graph_module.modules() if isinstance(x, torch.fx.GraphModule))
+    kinds = (str(node.target) for part in parts for node in part.graph.nodes)
+    return _original(run, module, kinds, timing)
+
+
+def _original(
+    call: Callable[[Named], Named], root: Any, kinds: Iterator[str], timing: Timing | None
+) -> Original:
+    undo, threads = snapshot(root, _save), torch.get_num_threads()
+    allocates = any("empty" in kind for kind in kinds)
+    if timing and timing.threads:
+        torch.set_num_threads(timing.threads)
+
+    def restore() -> None:
+        undo()
+        if timing:
+            torch.set_num_threads(threads)
+
+    def run(given: Named) -> Named:
+        with torch.no_grad(), ExitStack() as modes:
+            if timing is None:  # The optimising executor would profile, and then compile.
+                modes.enter_context(torch.jit.optimized_execution(False))
+            if timing is None and allocates:
+                modes.enter_context(_Zeroed())
+            return call(given)
+
+    return Original(run, restore)
+
+
+class _Zeroed(TorchDispatchMode):
+    """Fills uninitialised memory with zeros, as a converted model does."""
+
+    supports_higher_order_operators = True
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **(kwargs or {}))
+        if "empty" in str(op) and torch.is_tensor(result) and not result.is_quantized:
+            result.zero_()
+        return result
+
+
+def _save(item: Any) -> Saved | None:
+    kind = type(item)
+    if issubclass(kind, torch.Tensor):
+        return _save_tensor(item)
+    if kind is torch.Generator:
+        return Saved(partial(item.set_state, item.get_state()))
+    if kind is torch._C.ScriptModule:
+        return _save_scripted(item)
+    is_ours = package_of(item) == "torch" and not issubclass(kind, torch.nn.Module | dict | list)
+    return Saved() if is_ours else None
+
+
+def _save_tensor(tensor: Any) -> Saved:
+    if torch.nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_meta:
+        return Saved()
+    data = tensor.data  # It keeps its place in memory, if the tensor is given another.
+    contents = data.clone()
+
+    def place(x: Any) -> tuple[Any, ...]:
+        return x.data_ptr(), x.shape, x.stride(), x.dtype
+
+    def restore() -> None:
+        if place(tensor) != place(data):
+            tensor.data = data
+        if not torch.equal(data, contents):
+            with torch.inference_mode(data.is_inference()):
+                data.copy_(contents)
+
+    return Saved(restore)
+
+
+def _save_scripted(module: Any) -> Saved:
+    """Its attributes live in C++, and reading a list or a dict gives a copy."""
+    attributes = {}
+    with suppress(RuntimeError):  # A class of its own that Python cannot see.
+        attributes = dict(torch._C._jit_debug_module_iterators(module)["named_attributes"])
+
+    def restore() -> None:
+        for name, value in attributes.items():
+            with suppress(RuntimeError, AttributeError):
+                module.setattr(name, value)
+
+    children = [child for _, child in torch._C.ModuleDict(module).items()]
+    return Saved(restore, [*attributes.values(), *children])
+
+
+def _results(importer: Importer, result: Any) -> Named:
+    """Code may return its tensors in another structure when it is not scripted."""
+    arrays = [value.is_array for value in importer.own_outputs.values()]
+    found: list[Any] = []
+    try:
+        _flattened(result, importer.body.results[0].type, arrays, found)
+    except (TypeError, ValueError, AttributeError):
+        found = [_plain(x) for x in pytree.tree_leaves(result) if x is not None]
+    if len(found) != len(arrays):
+        raise Mismatch(f"the source gives {len(found)} output(s), not {len(arrays)}")
+    return dict(zip(importer.own_outputs, found))
+
+
+def _plain(item: Any) -> Any:
+    return to_numpy(item) if isinstance(item, torch.Tensor) else item
 
 
 def _argument(tree: Any, values: Iterator[Any]) -> Any:
@@ -62,6 +173,9 @@ def _flattened(item: Any, type_: Any, arrays: list[bool], found: list[Any]) -> N
     kind, is_array = type_.kind(), arrays[len(found) :][:1] == [True]
     is_sequence = kind in ("ListType", "OptionalType")
     inner = type_.getElementType() if is_sequence else None
+    is_many = kind in ("TupleType", "ListType", "DictType")
+    if kind != "OptionalType" and item is not None and is_many != isinstance(item, _MANY):
+        raise TypeError(kind)
     if is_sequence and is_array and "List[" not in inner.annotation_str:  # type: ignore[union-attr]
         rows: list[list[Any]] = []
         for element in item if kind == "ListType" else [item] * (item is not None):
@@ -72,13 +186,14 @@ def _flattened(item: Any, type_: Any, arrays: list[bool], found: list[Any]) -> N
         return
     elif kind == "OptionalType":
         _flattened(item, inner, arrays, found)
-    elif kind in ("TupleType", "ListType", "DictType"):
+    elif is_many:
         parts = list(item.values() if kind == "DictType" else item)
         inner = type_.getValueType() if kind == "DictType" else inner
-        for pair in zip(parts, type_.elements() if inner is None else [inner] * len(parts)):
+        types = type_.elements() if inner is None else [inner] * len(parts)
+        for pair in zip(parts, types, strict=True):
             _flattened(*pair, arrays, found)
     else:
-        found.append(to_numpy(item) if isinstance(item, torch.Tensor) else np.asarray(item))
+        found.append(_plain(item))
 
 
 def _width(type_: Any) -> int:

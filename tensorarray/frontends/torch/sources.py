@@ -2,60 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ...base.errors import ModelError
-from ...graph.ir import Graph
+from ..original import Capture
 from ..request import Request
-from . import exported, importer, oracle
+from . import exported, oracle
 from .files import load, scripted
+from .importer import Importer
 
 
-def read(source: Any, request: Request) -> Graph:
-    source = load(source, request.trust) if isinstance(source, Path) else source
-    if _is_plain(source):
-        return _converted(source, request)[1]
-    is_exported = isinstance(source, torch.export.ExportedProgram)
-    return (exported.read if is_exported else importer.read)(source, request)
+def captures(source: Any, request: Request) -> Iterator[Capture]:
+    if isinstance(source, Path):
+        yield replace(_as_it_is(load(source, request.trust), request), is_live=False)
+    elif _is_plain(source):
+        yield from _converted(source, request)
+    else:
+        yield _as_it_is(source, request)
 
 
-def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    source = load(source, request.trust) if isinstance(source, Path) else source
-    plain = source if _is_plain(source) else None
-    source = source if plain is None else _converted(plain, request)[0]
-    if isinstance(source, torch.export.ExportedProgram | exported.Captured):
-        return exported.reference(source, request)
-    return oracle.reference(source, request, plain)
+def _as_it_is(source: Any, request: Request) -> Capture:
+    if isinstance(source, torch.export.ExportedProgram):
+        return _of_program(source, request)
+    return _of_script(source, source, request)
+
+
+def _of_script(script: Any, source: Any, request: Request) -> Capture:
+    importer = Importer(script, request)
+    return Capture(importer.translate(), partial(oracle.of_script, importer, source), is_live=True)
+
+
+def _of_program(program: Any, request: Request) -> Capture:
+    graph = exported.read(program, request)
+    return Capture(graph, partial(oracle.of_program, program, request), is_live=True)
 
 
 def _is_plain(source: Any) -> bool:
     return isinstance(source, torch.nn.Module) and not isinstance(source, torch.jit.ScriptModule)
 
 
-def _converted(module: Any, request: Request) -> tuple[Any, Graph]:
-    """Return a plain module in a form that can be read, and its graph.
+def _converted(module: Any, request: Request) -> Iterator[Capture]:
+    """Yield each complete reading of a plain module, or else the one that lacks the fewest ops.
 
     Scripting comes first, since it keeps Python's own loops and branches, and assumes no sizes.
     """
-    ways = (
-        ("torch.jit.script", lambda: scripted(module), importer.read),
-        ("torch.export", lambda: exported.capture(module, request), exported.read),
-    )
-    partial, failures = [], []
-    for name, make, translate in ways:
+    ways = {
+        "torch.jit.script": lambda: _of_script(scripted(module), module, request),
+        "torch.export": lambda: _of_program(exported.capture(module, request), request),
+    }
+    incomplete, failures = [], []
+    for name, read in ways.items():
         try:
-            source = make()
-            graph = translate(source, request)
+            capture = read()
         except ModelError as error:
             failures.append(f"\n  By {name}: {error}")
             continue
-        if not graph.unsupported():
-            return source, graph
-        partial.append((source, graph))
-    if partial:
-        return min(partial, key=lambda pair: len(pair[1].unsupported()))
-    raise ModelError(f"cannot read the module {type(module).__name__}.{''.join(failures[::-1])}")
+        if capture.graph.unsupported():
+            incomplete.append(capture)
+        else:
+            yield capture
+    if incomplete:
+        yield min(incomplete, key=lambda capture: len(capture.graph.unsupported()))
+    if failures:
+        raise ModelError(
+            f"cannot read the module {type(module).__name__}.{''.join(failures[::-1])}"
+        )

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import tensorarray
 from tensorarray.frontends.request import Request
-from tensorarray.frontends.tensorflow import reference, trace
+from tensorarray.frontends.tensorflow import captures, trace
 from tests.support.compare import assert_converts
 from tests.support.graphs import running_sum
 from tests.support.tensorflow import normal, v1_graph
@@ -150,7 +150,8 @@ def test_wildcards_in_the_path(saved, tmp_path, name):
     model = tensorarray.load(folder, signature="affine", jit=False)
     inputs = {"z": np.float32([1, 2]), "a": np.float32([0, 0])}
     assert model.run(inputs)["sum"].tolist() == [7, 9]
-    assert reference(folder, Request(signature="affine"))(inputs)["sum"].tolist() == [7, 9]
+    original = next(captures(folder, Request(signature="affine"))).original(None)
+    assert original.run(inputs)["sum"].tolist() == [7, 9]
     shutil.rmtree(folder / "variables")
     with pytest.raises(tensorarray.ModelError, match="/1/variables' are missing"):
         tensorarray.load(folder, signature="affine")

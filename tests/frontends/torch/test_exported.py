@@ -156,8 +156,11 @@ class Counting(nn.Module):
 def test_a_module_keeps_its_own_loops_and_attributes():
     module = Counting()
     assert_agrees(module, module, SEQUENCES)
-    original = frontends.reference(module, make_request(None, None, None, False))
-    assert_same(original({"x": np.ones((2, 1), np.float32)})["output_0"], np.float32([3]))
+    original = next(frontends.captures(module, make_request(None, None, None, False))).original(
+        None
+    )
+    assert_same(original.run({"x": np.ones((2, 1), np.float32)})["output_0"], np.float32([3]))
+    original.restore()
     assert module.seen == 0
 
 

@@ -14,7 +14,8 @@ import tensorflow as tf
 from ....base.errors import ModelError
 from ....deploy.program import Port
 from ....graph.types import dtype_name
-from ...comparison import largest_difference, seeded_inputs
+from ...checking.samples import Values, made_up
+from ...comparison import largest_difference
 
 _SIZES = (1, 7)  # For each free dim.
 _LARGER_SIZES = (16, 64)  # For a model that refuses those, as a strided convolution may.
@@ -54,7 +55,8 @@ def _samples(
     failure = ""
     for size in (*_SIZES, *_LARGER_SIZES):
         if len(samples) < len(_SIZES):
-            inputs = seeded_inputs(ports, size)
+            shapes = {x.name: tuple(size if d is None else d for d in x.shape or ()) for x in ports}
+            inputs = made_up(ports, shapes, Values.POSITIVE, size)
             try:
                 samples[size] = inputs, original(inputs)
             except (tf.errors.OpError, ValueError) as error:

@@ -6,6 +6,6 @@ PyTorch assumed of its sizes.
 """
 
 from .capture import Captured, capture
-from .program import read, reference
+from .program import read, runner
 
-__all__ = ["Captured", "capture", "read", "reference"]
+__all__ = ["Captured", "capture", "read", "runner"]

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
@@ -19,6 +17,7 @@ from ....graph.builder import Builder
 from ....graph.ir import Graph, Value
 from ....graph.passes import prune
 from ....graph.types import TensorType
+from ...original import Mismatch, Named
 from ...request import Request
 from ...unsupported import Unsupported
 from .. import ops, outputs
@@ -159,22 +158,27 @@ def _narrowed(b: Builder, x: Value, shape: Dims) -> Value:
     return narrowed
 
 
-def reference(source: Any, request: Request) -> Callable[[dict[str, Any]], dict[str, Any]]:
+def runner(source: Any, request: Request) -> tuple[Callable[[Named], Named], Any]:
+    """Return a function that calls the source in PyTorch, and the module that it calls."""
     program, _, inputs = _opened(source, request)[0]
-    with quietly():  # A copy, since its state is the caller's.
-        module = copy.deepcopy(source.module if isinstance(source, Captured) else program.module())
+    with quietly():
+        module = source.module if isinstance(source, Captured) else program.module()
+    specs = [x for x in program.graph_signature.output_specs if x.kind.name == "USER_OUTPUT"]
+    pairs = zip(output_keys(program), specs)
+    names = outputs.output_names(
+        [key for key, x in pairs if getattr(x.arg, "value", 0) is not None]
+    )
 
-    def run(given: dict[str, Any]) -> dict[str, Any]:
+    def run(given: Named) -> Named:
         flat = user_arguments(program)
         for x in inputs:
             tensor = to_torch(given[x.name])
             flat[x.position] = tensor if torch.is_tensor(x.example) else tensor.item()
         args, kwargs = pytree.tree_unflatten(flat, program.call_spec.in_spec)
-        with torch.no_grad(), quietly():
-            results = pytree.tree_leaves(module(*args, **kwargs))
-        pairs = [(key, x) for key, x in zip(output_keys(program), results) if x is not None]
-        arrays = (to_numpy(x) if torch.is_tensor(x) else np.asarray(x) for _, x in pairs)
-        names = outputs.output_names([key for key, _ in pairs])
+        results = [x for x in pytree.tree_leaves(module(*args, **kwargs)) if x is not None]
+        if len(results) != len(names):
+            raise Mismatch(f"the source gives {len(results)} output(s), not {len(names)}")
+        arrays = (to_numpy(x) if torch.is_tensor(x) else x for x in results)
         return outputs.picked(dict(zip(names, arrays)), request)
 
-    return run
+    return run, module

@@ -1,27 +1,23 @@
-"""Works out inputs that a model is likely to accept, for `convert --check`."""
+"""Works out from a graph which inputs it is likely to accept."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
 
-from ...base.shape import Dim, Dims, Symbol
-from ...graph.ir import Graph, Node, Value
+from ..base.shape import Dim, Dims, Symbol
+from ..graph.ir import Graph, Node, Value
 
 
 def examples(graph: Graph) -> dict[str, dict[str, Any]]:
     """Return the port options that describe them: the dims and numbers that the ops call for."""
     inputs = dict(zip(graph.body.parameters, graph.inputs))
-    starts: dict[Value, Value] = {}
     dims: dict[Dim, int] = {}
     options: dict[str, dict[str, Any]] = {name: {} for name in graph.inputs}
+    for free, size in equal_dims(graph):
+        if isinstance(size, int) and size > 1:
+            dims.setdefault(free, size)
     for node in graph.body.walk():
-        if node.op.name == "loop":
-            starts.update(zip(node.blocks[0].parameters[1:], node.inputs[2:]))
-        for pair in _equal_dims(node, [starts.get(x, x).shape or () for x in node.inputs]):
-            for free, size in (pair, pair[::-1]):
-                if isinstance(free, Symbol) and isinstance(size, int) and size > 1:
-                    dims.setdefault(free, size)
         if node.op.name in ("equal", "not_equal") and node.inputs[0] in inputs:
             x, y = node.inputs
             if x.rank == 0 and x.dtype.kind == "i" and isinstance(y.as_dim, int):
@@ -31,6 +27,18 @@ def examples(graph: Graph) -> dict[str, dict[str, Any]]:
             shape = (dim if isinstance(dim, int) else dims.get(dim) for dim in value.shape)
             options[name]["example_shape"] = tuple(shape)
     return options
+
+
+def equal_dims(graph: Graph) -> Iterator[tuple[Symbol, Dim]]:
+    """Yield each free dim with a dim that some op needs it to equal, or to broadcast with."""
+    starts: dict[Value, Value] = {}
+    for node in graph.body.walk():
+        if node.op.name == "loop":
+            starts.update(zip(node.blocks[0].parameters[1:], node.inputs[2:]))
+        for pair in _equal_dims(node, [starts.get(x, x).shape or () for x in node.inputs]):
+            for free, other in (pair, pair[::-1]):
+                if isinstance(free, Symbol):
+                    yield free, other
 
 
 def _equal_dims(node: Node, shapes: list[Dims]) -> Iterator[tuple[Dim, Dim]]:

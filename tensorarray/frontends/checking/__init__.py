@@ -1,0 +1,12 @@
+"""Compares a converted model with its source, and finds inputs to do that on.
+
+`sizes` searches for shapes that the model takes, and `samples` fills them. `judge` makes each call
+on both sides. Where they differ, it asks the `trial` interpreter whether rounding, a tie or a
+random draw explains that. `dependence` tells what such a thing can reach, and which loops may
+never end.
+"""
+
+from .judge import BRIEF, THOROUGH, Converted, Effort, Judge, Verdict
+from .samples import as_inputs
+
+__all__ = ["BRIEF", "THOROUGH", "Converted", "Effort", "Judge", "Verdict", "as_inputs"]

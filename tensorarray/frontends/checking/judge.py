@@ -1,0 +1,377 @@
+"""Makes the same calls on a converted model and on its source, and judges the results."""
+
+from __future__ import annotations
+
+import itertools
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from ...base.errors import ModelError
+from ...deploy.ports import bind
+from ...deploy.program import Port
+from ...graph.ir import Graph
+from ..comparison import Difference, allowed_errors, difference, is_inexact, widened
+from ..original import Mismatch, Named, Original
+from .deadline import within
+from .dependence import draws, open_loops, outputs_after
+from .samples import Shapes, Values, made_up, resized, shown
+from .sizes import FreeDims, Sizes, for_each_rank
+from .trial import Endless, Interpreter, Shaken, Trial, Watched
+
+_MARGIN = 4  # By which a difference may exceed the largest that other roundings gave.
+_FEWEST_ROUNDINGS, _MOST_ROUNDINGS = 4, 24
+_DRAWS = 16  # Two sets of this many from one distribution lie apart once in 3 * 10^8.
+_STILL_TELLS = 1000  # In tolerances. Rounding that moves a result further hides any error in it.
+_MOST_ENDLESS = 3
+_SOURCE_SECONDS = 10  # Its first call may compile.
+
+
+class Converted(Protocol):
+    """A loaded model or an exported library."""
+
+    def run(self, inputs: Mapping[str, Any]) -> Named: ...
+    def reset(self) -> None: ...
+
+
+class Effort(NamedTuple):
+    """Seconds of processor time, so that a busy machine checks as much as an idle one."""
+
+    usual: float  # After this, only the calls that every comparison needs are made.
+    most: float  # After this, none is.
+    # Whether the model itself runs on inputs that a loop with no bound has been seen to end on.
+    runs_open_loops: bool
+
+
+BRIEF, THOROUGH = Effort(1, 4, runs_open_loops=False), Effort(5, 30, runs_open_loops=True)
+
+
+class Call(NamedTuple):
+    inputs: Named
+    outputs: Named
+
+
+@dataclass
+class Verdict:
+    calls: int = 0
+    largest: float = 0.0  # The largest absolute difference.
+    unchecked: frozenset[str] = frozenset()  # Outputs whose values no call could judge.
+    refusal: str = ""  # Why the first inputs that were skipped could not be used.
+
+    def __str__(self) -> str:
+        text = f"the largest difference in {self.calls} call(s) is {self.largest:.3g}"
+        if self.unchecked:
+            text += (
+                f". The values of {sorted(self.unchecked)!a} could not be compared one by one: "
+                "they are random, or rounding decides them"
+            )
+        return text
+
+
+class Judge:
+    """With no `original` it only finds inputs that the model takes."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        ports: Sequence[Port],
+        model: Converted,
+        original: Original | None,
+        effort: Effort,
+    ) -> None:
+        self._graph, self._ports, self._model = graph, ports, model
+        self._original, self._effort = original, effort
+        self._interpreter = Interpreter(graph)
+        self._has_open_loops = bool(open_loops(graph))
+        self._scout: Trial | None = None
+        self._example: Named | None = None
+        self._values = list(Values)[1:]
+        self._seeds, self._start, self._endless = itertools.count(), 0.0, 0
+        self.history: list[Call] = []  # Since both sides were last in their first state.
+        self.verdict = Verdict(unchecked=frozenset(graph.outputs))
+
+    def compare(self, example: Named | None, *, once: bool = False) -> Verdict:
+        """Raise `Mismatch` unless the model agrees with its source, which is left as it was."""
+        with self._session():
+            if (found := self._first_call(example)) and not once:
+                self._go_on(*found)
+        return self.verdict
+
+    def find_call(self, example: Named | None, size: int) -> Call | None:
+        """Return a first call that works: on the example, or with free dims near `size`."""
+        with self._session():
+            return self.history[-1] if self._first_call(example, size) else None
+
+    def leeway(self, call: Call) -> dict[str, float | None]:
+        """Return how far each output of a first call may be off where it is rounded otherwise.
+
+        An infinity means that only its shape is certain, and None that not even that is.
+        """
+        errors: dict[str, float | None] = {
+            name: 10 * float(allowed_errors(x).max(initial=0)) for name, x in call.outputs.items()
+        }
+        arguments = bind(self._ports, (), call.inputs)
+        self._start = time.process_time()
+        for number in range(_FEWEST_ROUNDINGS):
+            if self._is_past(self._effort.usual):
+                break
+            try:
+                shaken = Shaken(self._interpreter, self._effort.usual, number).run(arguments)
+            except Exception:  # It is too slow, or a check of the model's own has failed.
+                break
+            for name, error in errors.items():
+                moved = difference(call.outputs[name], shaken[name])
+                is_open = moved.is_of_form or error is None
+                errors[name] = None if is_open else max(error or 0, _MARGIN * moved.absolute)
+        for name in outputs_after(self._graph, draws(self._graph)):
+            errors[name] = np.inf if self._has_one_form(name) else None
+        return errors
+
+    def _has_one_form(self, name: str) -> bool:
+        """Whether the inputs' shapes settle an output's."""
+        value = self._graph.body.results[self._graph.outputs.index(name)]
+        return not value.is_array and value.shape is not None and None not in value.shape
+
+    @contextmanager
+    def _session(self) -> Iterator[None]:
+        self._start = time.process_time()
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                yield
+            finally:
+                self._restart()
+
+    # Which calls to make.
+
+    def _first_call(self, example: Named | None, size: int = 3) -> tuple[FreeDims, Sizes] | None:
+        """Call with the example, or else with free dims near `size`, and return the sizes taken."""
+        if example is not None:
+            self._example = inputs = example
+            if not self._call(inputs):
+                raise ModelError(f"the model fails on the example: {self.verdict.refusal}")
+            shapes = {name: x.shape for name, x in inputs.items() if isinstance(x, np.ndarray)}
+            dims = FreeDims(self._graph, self._ports, example=shapes)
+            return dims, dims.sizes_in(shapes)
+        ranks = for_each_rank(self._graph, self._ports)
+        likely = ((dims, sizes) for dims in ranks for sizes in dict.fromkeys(dims.likely(size)))
+        rows = itertools.zip_longest(*(zip(itertools.repeat(x), x.unlikely()) for x in ranks))
+        for dims, sizes in itertools.chain(
+            likely, filter(None, itertools.chain.from_iterable(rows))
+        ):
+            for values in self._values:
+                if self._is_past(self._effort.most):
+                    return None
+                if self._takes(dims.shapes(sizes), values):
+                    self._values = self._values[self._values.index(values) :]
+                    return dims, sizes
+        return None
+
+    def _go_on(self, dims: FreeDims, base: Sizes) -> None:
+        """Call again at the same sizes, which shows lost state, and then at others."""
+        shapes, (usual, *tamer), tried = dims.shapes(base), self._values, {base: True}
+
+        def takes(sizes: Sizes) -> bool:
+            if sizes not in tried:
+                kinds = [usual] if self._example else [usual, *tamer[-1:]]
+                tried[sizes] = any(self._takes(dims.shapes(sizes), kind) for kind in kinds)
+            return tried[sizes]
+
+        def steps() -> Iterator[None]:
+            varied = dims.vary(base, takes)
+            yield from itertools.islice(varied, 2 if base else 0)
+            for values in (*tamer[:1], usual, Values.WIDE):
+                self._takes(shapes, values)
+                yield
+            yield from varied
+            for _ in range(4):
+                self._takes(shapes, usual)
+                yield
+
+        self._takes(shapes, usual)
+        remaining, needed = steps(), 2 if base else 0
+        for step in itertools.count():
+            limit = self._effort.most if step < needed else self._effort.usual
+            if self._is_past(limit) or next(remaining, "done"):
+                break
+        if draws(self._graph) and not self._graph.state and self.history:
+            self._compare_draws(self.history[-1].inputs)
+
+    def _is_past(self, seconds: float) -> bool:
+        return self._endless >= _MOST_ENDLESS or time.process_time() - self._start > seconds
+
+    def _takes(self, shapes: Shapes, values: Values) -> bool:
+        if self._example:
+            return self._call(resized(self._example, shapes), is_made_up=True)
+        return self._call(made_up(self._ports, shapes, values, next(self._seeds)), is_made_up=True)
+
+    # One call.
+
+    def _call(self, inputs: Named, *, is_made_up: bool = False) -> bool:
+        """Return whether both sides take the inputs.
+
+        The model goes first, so that the source gets no input on which a loop does not end. If the
+        model raises an error, that is no wrong value.
+        """
+        has_run = False
+        try:
+            actual = self._run(inputs, is_made_up)
+            has_run = True
+            if is_made_up and self._is_degenerate(inputs, actual):
+                raise ModelError("an axis is shorter than a window")
+            expected = self._run_source(inputs, is_made_up)
+        except Mismatch as error:
+            raise self._mismatch(str(error), inputs) from None
+        except Exception as error:  # Each framework has its own errors.
+            self.verdict.refusal = self.verdict.refusal or " ".join(str(error).split())[:300]
+            is_endless = isinstance(error, Endless)
+            self._endless += is_endless * (_MOST_ENDLESS if has_run else 1)
+            had_state = bool(self.history and self._graph.state)
+            if has_run or had_state:  # The state may have the last call's sizes.
+                self._restart()
+            return had_state and not is_endless and self._call(inputs, is_made_up=is_made_up)
+        self.history.append(Call(inputs, actual))
+        self.verdict.calls += 1
+        if expected is not None:
+            self._judge(expected, actual)
+        return True
+
+    def _run(self, inputs: Named, is_made_up: bool) -> Named:
+        if self._has_open_loops and is_made_up:
+            self._scout = self._scout or self._replayed(Trial(self._interpreter, self._effort.most))
+            outputs = self._scout.run(bind(self._ports, (), inputs))
+            if not self._effort.runs_open_loops:
+                return outputs
+        return self._model.run(inputs)
+
+    def _run_source(self, inputs: Named, is_made_up: bool) -> Named | None:
+        if self._original is None:
+            return None
+        work = partial(self._original.run, inputs)
+        if not is_made_up:
+            return work()
+        return within(max(_SOURCE_SECONDS, self._effort.most), work, self._original.cancel)
+
+    def _restart(self) -> None:
+        self.history, self._scout = [], None
+        self._model.reset()
+        if self._original:
+            self._original.restore()
+
+    def _replayed(self, trial: Trial, calls: Sequence[Call] | None = None) -> Trial:
+        """Bring a new trial to the state that these calls leave."""
+        for call in (self.history if calls is None else calls) if self._graph.state else ():
+            trial.run(bind(self._ports, (), call.inputs))
+        return trial
+
+    def _is_degenerate(self, inputs: Named, outputs: Named) -> bool:
+        if all(x.size for x in outputs.values() if isinstance(x, np.ndarray)):
+            return False
+        watched = Watched(self._interpreter, self._effort.most)
+        self._replayed(watched).run(bind(self._ports, (), inputs))
+        return watched.has_empty_window
+
+    # What a difference means.
+
+    def _judge(self, expected: Named, actual: Named) -> None:
+        found = {x: difference(expected[x], actual[x]) for x in actual if x in expected}
+        wrong = {name: own for name, own in found.items() if own.excess > 1}
+        if wrong and self._original and self._original.is_defined:
+            for name in self._unexplained(wrong):
+                raise self._mismatch(f"output {name!r} {wrong[name].text}")
+        right = [own.absolute for name, own in found.items() if name not in wrong]
+        self.verdict.largest = max([self.verdict.largest, *right])
+        self.verdict.unchecked -= found.keys() - wrong.keys()
+
+    def _unexplained(self, wrong: dict[str, Difference]) -> list[str]:
+        """Return the outputs that differ by more than a right model's may."""
+        *earlier, last = self.history
+        arguments, seconds = bind(self._ports, (), last.inputs), self._effort.most
+        watched = Watched(self._interpreter, seconds)
+        try:
+            plain = self._replayed(watched, earlier).run(arguments)
+        except Exception:  # It is too slow, or rounds otherwise and fails a check of its own.
+            return []
+        if watched.has_empty_window:
+            return []
+        doubted = outputs_after(self._interpreter.graph, watched.doubtful)
+        left = [
+            x for x in wrong if x not in doubted or (wrong[x].is_of_form and self._has_one_form(x))
+        ]
+        start = time.process_time()
+        for number in range(_MOST_ROUNDINGS):
+            is_late = time.process_time() - start > self._effort.usual
+            if not left or (number >= _FEWEST_ROUNDINGS and is_late):
+                break
+            try:
+                trial = self._replayed(Shaken(self._interpreter, 4 * seconds, number), earlier)
+                shaken = trial.run(arguments)
+            except Exception:  # Rounding decides whether the model ends, or passes its own checks.
+                return []
+            for name in list(left):
+                moved = difference(plain[name], shaken[name])
+                if moved.is_of_form >= wrong[name].is_of_form and _covers(moved, wrong[name]):
+                    left.remove(name)
+                    if np.isfinite(wrong[name].excess) and moved.excess < _STILL_TELLS:
+                        self.verdict.largest = max(self.verdict.largest, wrong[name].absolute)
+                        self.verdict.unchecked -= {name}
+        return left
+
+    def _compare_draws(self, inputs: Named) -> None:
+        """The draws themselves cannot agree, but the ranges of what follows from them must meet."""
+        if self._original is None or self._has_open_loops:
+            return
+        names = self.verdict.unchecked & outputs_after(self._graph, draws(self._graph))
+        sides: tuple[list[Named], list[Named]] = [], []
+        runs: tuple[Callable[[Named], Named], ...] = self._model.run, self._original.run
+        for count in range(1, _DRAWS + 1):
+            if not names or self._is_past(self._effort.most):
+                return
+            try:
+                for side, run in zip(sides, runs):
+                    side.append(run(inputs))
+                if count > 1:
+                    names = frozenset(x for x in names if _lie_apart(x, *sides))
+            except Exception:  # A draw may decide a shape, or whether a check passes.
+                return
+        for name in names:
+            raise self._mismatch(
+                f"random output {name!r} has another range than the source's", inputs
+            )
+
+    def _mismatch(self, problem: str, inputs: Named | None = None) -> Mismatch:
+        number = len(self.history) + (inputs is not None)
+        earlier = "\n  The calls before it agreed, so a call may change state that is not kept."
+        inputs = self.history[-1].inputs if inputs is None else inputs
+        first = self.history[0].inputs if self.history else {}
+        is_alike = all(np.shape(x) == np.shape(first.get(name, ())) for name, x in inputs.items())
+        return Mismatch(
+            f"check failed: the converted model does not match its source: {problem}.\n"
+            f"  That is in call {number}, on{shown(inputs) or ' no inputs'}"
+            + earlier
+            * (number == 2 and is_alike)
+        )
+
+
+def _covers(moved: Difference, wrong: Difference) -> bool:
+    """One flipped choice among many integers does not explain that most of them are wrong."""
+    is_too_few = wrong.unequal > 0.5 and moved.unequal < 0.02
+    return not is_too_few and wrong.excess <= 1 + _MARGIN * moved.excess
+
+
+def _lie_apart(name: str, ours: list[Named], theirs: list[Named]) -> bool:
+    """Whether a quarter of the elements vary on both sides, in ranges with a wide gap between."""
+    first, second = (np.stack([call[name] for call in side]) for side in (ours, theirs))
+    if not is_inexact(first.dtype) and first.dtype.kind not in "iu":
+        return False
+    rounding = allowed_errors(second[0])
+    first, second = widened(first).real, widened(second).real
+    gap = np.maximum(first.min(0) - second.max(0), second.min(0) - first.max(0))
+    widths = np.ptp(first, axis=0), np.ptp(second, axis=0)
+    is_apart = (gap > widths[0] + widths[1] + rounding) & (widths[0] > 0) & (widths[1] > 0)
+    return bool(is_apart.mean() >= 0.25)
