@@ -47,14 +47,17 @@ def allowed_errors(expected: np.ndarray) -> np.ndarray:
     return np.maximum(sizes, scale) * tolerance + float(least)
 
 
-def difference(expected: Any, actual: Any) -> Difference:
-    """Compare a tensor or an array of them. A Python number in `expected` has no dtype."""
+def difference(expected: Any, actual: Any, unit: Any = None) -> Difference:
+    """Compare a tensor or an array of them. A Python number in `expected` has no dtype.
+
+    Errors are weighed by the scale of `unit`, if that has the same form, or else of `expected`.
+    """
     if isinstance(actual, TensorArray | list):
-        is_many = isinstance(expected, TensorArray | list)
-        items = list(expected) if is_many else [] if expected is None else [expected]
+        items, units = _elements(expected), _elements(unit)
         if len(items) != len(actual):
             return _of_form(f"has {len(actual)} elements, but the source's has {len(items)}")
-        return max(map(difference, items, actual), default=Difference())
+        units = units if len(units) == len(items) else items
+        return max(map(difference, items, actual, units), default=Difference())
     is_typed = isinstance(expected, np.ndarray | np.generic)
     expected, actual = np.asarray(expected), np.asarray(actual)
     if expected.shape != actual.shape:
@@ -71,7 +74,8 @@ def difference(expected: Any, actual: Any) -> Difference:
             lost = ~np.isfinite(theirs) & ~np.isfinite(ours) & (np.isnan(theirs) | np.isnan(ours))
             errors = np.where((theirs == ours) | lost, 0, np.abs(theirs - ours))
             errors = np.where(np.isnan(errors), np.inf, errors)
-            excess = errors / allowed_errors(expected.astype(actual.dtype))
+            unit = expected if unit is None or np.shape(unit) != actual.shape else np.asarray(unit)
+            excess = errors / allowed_errors(unit.astype(actual.dtype))
         else:
             errors = excess = np.where(expected != actual, np.inf, 0)
     place = np.unravel_index(excess.argmax(), actual.shape)
@@ -79,6 +83,11 @@ def difference(expected: Any, actual: Any) -> Difference:
     text = f"is {actual[place]!s}{at}, but the source's is {expected[place]!s}"
     unequal = 0.0 if is_inexact(actual.dtype) else float(np.mean(errors > 0))
     return Difference(float(excess[place]), float(errors.max()), text, unequal=unequal)
+
+
+def _elements(x: Any) -> list[Any]:
+    """An optional value is an array of none or one."""
+    return list(x) if isinstance(x, TensorArray | list) else [] if x is None else [x]
 
 
 def _of_form(text: str) -> Difference:

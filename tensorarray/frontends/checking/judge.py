@@ -282,13 +282,13 @@ class Judge:
         found = {x: difference(expected[x], actual[x]) for x in actual if x in expected}
         wrong = {name: own for name, own in found.items() if own.excess > 1}
         if wrong and self._original and self._original.is_defined:
-            for name in self._unexplained(wrong):
+            for name in self._unexplained(wrong, expected):
                 raise self._mismatch(f"output {name!r} {wrong[name].text}")
         right = [own.absolute for name, own in found.items() if name not in wrong]
         self.verdict.largest = max([self.verdict.largest, *right])
         self.verdict.unchecked -= found.keys() - wrong.keys()
 
-    def _unexplained(self, wrong: dict[str, Difference]) -> list[str]:
+    def _unexplained(self, wrong: dict[str, Difference], expected: Named) -> list[str]:
         """Return the outputs that differ by more than a right model's may."""
         *earlier, last = self.history
         arguments, seconds = bind(self._ports, (), last.inputs), self._effort.most
@@ -314,7 +314,7 @@ class Judge:
             except Exception:  # Rounding decides whether the model ends, or passes its own checks.
                 return []
             for name in list(left):
-                moved = difference(plain[name], shaken[name])
+                moved = difference(plain[name], shaken[name], expected[name])
                 if moved.is_of_form >= wrong[name].is_of_form and _covers(moved, wrong[name]):
                     left.remove(name)
                     if np.isfinite(wrong[name].excess) and moved.excess < _STILL_TELLS:

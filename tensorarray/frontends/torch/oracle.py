@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -104,7 +105,8 @@ def _save(item: Any) -> Saved | None:
 
 
 def _save_tensor(tensor: Any) -> Saved:
-    if torch.nn.parameter.is_lazy(tensor) or tensor.layout != torch.strided or tensor.is_meta:
+    is_special = torch.nn.parameter.is_lazy(tensor) or is_fake(tensor) or tensor.is_nested
+    if is_special or tensor.layout != torch.strided or tensor.is_meta:
         return Saved()
     data = tensor.data  # It keeps its place in memory, if the tensor is given another.
     contents = data.clone()

@@ -163,6 +163,8 @@ def runner(source: Any, request: Request) -> tuple[Callable[[Named], Named], Any
     program, _, inputs = _opened(source, request)[0]
     with quietly():
         module = source.module if isinstance(source, Captured) else program.module()
+    # A global hook would run on the wrapper too.
+    call = module.forward if isinstance(source, Captured) else module
     specs = [x for x in program.graph_signature.output_specs if x.kind.name == "USER_OUTPUT"]
     pairs = zip(output_keys(program), specs)
     names = outputs.output_names(
@@ -175,7 +177,7 @@ def runner(source: Any, request: Request) -> tuple[Callable[[Named], Named], Any
             tensor = to_torch(given[x.name])
             flat[x.position] = tensor if torch.is_tensor(x.example) else tensor.item()
         args, kwargs = pytree.tree_unflatten(flat, program.call_spec.in_spec)
-        results = [x for x in pytree.tree_leaves(module(*args, **kwargs)) if x is not None]
+        results = [x for x in pytree.tree_leaves(call(*args, **kwargs)) if x is not None]
         if len(results) != len(names):
             raise Mismatch(f"the source gives {len(results)} output(s), not {len(names)}")
         arrays = (to_numpy(x) if torch.is_tensor(x) else x for x in results)
