@@ -21,6 +21,7 @@ from .frontends.checking import Verdict
 from .frontends.report import Repair, Report
 from .frontends.request import Request, make_request
 from .graph.passes import simplify
+from .graph.passes.copies import copy_for_each_rank
 from .kernels.internals import converting
 from .kernels.targets import TARGETS, own_targets, supported_targets
 from .translation import translate
@@ -244,9 +245,12 @@ def write_export(
     _, source = frontends.detect(source)
     check_target(directory, source, force, library.holds_only_a_library)
     translation = translate(source, request, jit=True)
-    library.check_program(translation.program)
+    graph, own = translation.capture.graph, translation.program
     with converting, frontends.collector_paused():
-        graph = translation.capture.graph
+        if own.notes[1:]:  # Some of it runs as NumPy, which a library cannot.
+            graph = copy_for_each_rank(graph, fold=request.fold)
+            own = generate(graph, jit=True, fold=request.fold)
+        library.check_program(own)
         program = generate(graph, jit=True, fold=request.fold, targets=names, library=name)
     sample = translation.sample()
     with staged_folder(directory) as staging:

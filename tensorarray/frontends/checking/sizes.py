@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ...base.shape import Axis, Symbol
 from ...deploy.program import Port
@@ -15,7 +15,7 @@ from ...graph.ir import Graph
 from ..examples import equal_dims
 from .samples import Shapes
 
-Sizes = tuple[int, ...]  # One for each group of equal dims.
+Sizes = tuple[int, ...]  # One for each free dim.
 _LADDER = (8, 16, 32, 64, 128, 256, 512, 2048, 16_000)
 _SWEPT = 300
 _MOST_ELEMENTS = 2**22  # By which the free dims may multiply an input.
@@ -23,79 +23,93 @@ _HIGHEST_RANK = 4
 
 
 class FreeDims:
-    """A model's free dims, in groups that take one size. An input of unknown rank has `rank`."""
+    """A model's free dims. An input of unknown rank has that of its example, or else `rank`."""
 
     def __init__(
         self, graph: Graph, ports: Sequence[Port], rank: int = 0, example: Shapes | None = None
     ) -> None:
-        self._graph, self._dims = graph, {port.name: _dims(port, rank) for port in ports}
-        for port in ports:
-            if example and port.name in example:
-                self._dims[port.name] = example[port.name] if port.shape is None else port.shape
-        axes = [
+        self._graph = graph
+        self._dims = {x.name: _dims(x, (example or {}).get(x.name), rank) for x in ports}
+        self._axes = [
             Axis(x, k) for x, dims in self._dims.items() for k, d in enumerate(dims) if d is None
         ]
-        groups = {axis: [axis] for axis in axes}
-        self._fixed: dict[Axis, int] = {}
-        for free, other in equal_dims(graph) if axes else ():
-            first, second = _axis(free), _axis(other)
-            if first in groups and second in groups and groups[first] is not groups[second]:
+        self._traced = {x.name: x.example_shape for x in ports if x.example_shape}
+        numbers = {axis: number for number, axis in enumerate(self._axes)}
+        groups = {number: [number] for number in numbers.values()}
+        wanted: dict[int, int] = {}
+        for free, other in equal_dims(graph) if numbers else ():
+            first, second = numbers.get(_axis(free)), numbers.get(_axis(other))
+            if first is not None and second is not None and second not in groups[first]:
                 joined = groups[first] + groups[second]
                 groups.update(dict.fromkeys(joined, joined))
-            elif first in groups and isinstance(other, int) and other > 1 and not example:
-                self._fixed.setdefault(first, other)
-        for axis, size in list(self._fixed.items()):
-            self._fixed = dict.fromkeys(groups[axis], size) | self._fixed
-        self.groups = list({id(x): x for a, x in groups.items() if a not in self._fixed}.values())
+            elif first is not None and isinstance(other, int) and other > 1:
+                wanted.setdefault(first, other)
+        # Dims that seem to need one size, and those that seem to need each other's.
+        self._wanted = {k: size for first, size in reversed(wanted.items()) for k in groups[first]}
+        self._groups = list({id(x): x for k, x in groups.items() if k not in self._wanted}.values())
 
     def shapes(self, sizes: Sizes) -> Shapes:
-        known = self._fixed | {x: size for group, size in zip(self.groups, sizes) for x in group}
+        known = dict(zip(self._axes, sizes))
         return {
             name: tuple(known[Axis(name, k)] if d is None else d for k, d in enumerate(dims))
             for name, dims in self._dims.items()
         }
 
-    def sizes_in(self, shapes: Shapes) -> Sizes:
-        return tuple(shapes.get(x.input, (1,) * 64)[x.position] for x, *_ in self.groups)
+    def sizes_in(self, shapes: Mapping[str, Sequence[int | None]]) -> Sizes:
+        return tuple((x.input in shapes and shapes[x.input][x.position]) or 2 for x in self._axes)
 
     def likely(self, size: int) -> Iterator[Sizes]:
-        """Yield sizes near `size`, if it is small first with no two alike, to show swapped axes."""
-        count = len(self.groups)
-        if size >= _LADDER[0]:  # One that was asked for.
-            yield (size,) * count
-        yield tuple(size + k for k in range(count))
-        yield tuple(size + group[0].position for group in self.groups)
-        yield from ((own,) * count for own in (size, size + 1, 2, 1))
+        """Yield sizes near `size`. A small one first has no two alike, to show swapped axes."""
+        if size >= _LADDER[0]:
+            yield self._grouped(itertools.repeat(size))
+        yield self._grouped(itertools.count(size))
+        yield self._grouped(size + self._position(group) for group in self._groups)
+        yield from (self._grouped(itertools.repeat(own)) for own in (size, size + 1))
+        yield self.sizes_in(self._traced)
+        yield from (self._grouped(itertools.repeat(own)) for own in (2, 1))
+        yield (size,) * len(self._axes)
 
     def unlikely(self) -> Iterator[Sizes]:
         """Yield the sizes that windows, strides and reshapes may call for."""
-        if not self.groups:
-            return
-        for size in dict.fromkeys([*_LADDER, *self._numbers(), *range(5, _SWEPT)]):
-            options = [tuple(size if x[0].position else 2 for x in self.groups)]
-            for rest, k in itertools.product((1, 2), reversed(range(len(self.groups)))):
-                options.append(_changed((rest,) * len(self.groups), [k], size))
-            yield from filter(self._is_small, [*options, (size,) * len(self.groups)])
+        groups = self._groups
+        for size in dict.fromkeys([*_LADDER, *self._numbers(), *range(5, _SWEPT)] * bool(groups)):
+            options = [self._grouped(size if self._position(x) else 2 for x in groups)]
+            for rest, group in itertools.product((1, 2), reversed(groups)):
+                options.append(_changed(self._grouped(itertools.repeat(rest)), group, size))
+            options.append(self._grouped(itertools.repeat(size)))
+            yield from filter(self._is_small, dict.fromkeys(options))
 
     def vary(self, base: Sizes, takes: Callable[[Sizes], bool]) -> Iterator[None]:
         """Try each dim at 1, odd, even and unlike the others. It pauses after each step."""
-        every = range(len(base))
-        takes((1,) * len(base))
+        groups, every = self._groups, range(len(base))
+        loose = [k for group in groups for k in group]
+        takes(_changed(base, loose, 1))
         yield
-        moved = takes(tuple(size + 1 for size in base))
+        moved = takes(tuple(size + (k in loose) for k, size in enumerate(base)))
         yield
-        if len(set(base)) < len(base) or not moved:
-            places = [[k for k in every if self.groups[k][0].position == p] for p in range(8)]
-            for chosen in [*([k] for k in every), *(x for x in places if len(x) > 1)]:
+        for group in groups:
+            takes(_changed(base, group, 1))
+            yield
+        if len({base[group[0]] for group in groups}) < len(groups) or not moved:
+            places = ([k for k in loose if self._axes[k].position == p] for p in range(8))
+            for chosen in [*groups, *filter(None, places)]:
                 own = base[chosen[0]]
                 any(takes(_changed(base, chosen, x)) for x in (own + 1, own + 2, 2 * own))
                 yield
-        others = [_changed(base, [k], 1) for k in every]
-        others += [(2,) * len(base), (max(base, default=1),) * len(base)]
-        others += [_changed(base, [k], x) for x in (16, 33) for k in every if x > base[k]]
+        others = [_changed(base, loose, x) for x in (2, max(base, default=1))]
+        others += [_changed(base, [k], x) for k in every for x in (1, base[k] + 1)]
+        others += [_changed(base, group, x) for x in (16, 33) for group in groups]
         for sizes in filter(self._is_small, others):
             takes(sizes)
             yield
+
+    def _grouped(self, sizes: Iterable[int]) -> Sizes:
+        """Return the sizes that give each group one of these."""
+        known = self._wanted | {k: size for group, size in zip(self._groups, sizes) for k in group}
+        return tuple(known[k] for k in range(len(self._axes)))
+
+    def _position(self, group: list[int]) -> int:
+        return self._axes[group[0]].position
 
     def _is_small(self, sizes: Sizes) -> bool:
         least = self.shapes((1,) * len(sizes))
@@ -118,8 +132,8 @@ def for_each_rank(graph: Graph, ports: Sequence[Port]) -> list[FreeDims]:
     return [FreeDims(graph, ports, rank) for rank in range(_HIGHEST_RANK * is_open + 1)]
 
 
-def _dims(port: Port, rank: int) -> tuple[int | None, ...]:
-    known = (x for x in (port.example_shape, port.shape) if x is not None)
+def _dims(port: Port, example: tuple[int, ...] | None, rank: int) -> tuple[int | None, ...]:
+    known = (x for x in (port.shape, example, port.example_shape) if x is not None)
     return next(known, (None,) * rank)
 
 
