@@ -29,6 +29,11 @@ from .objects import runtime_object, weights_object
 
 FORMAT = "tensorarray-library"
 FORMAT_VERSION = 1
+# The C library has a function such as `timer_create` or `sem_destroy` for each of these.
+_TAKEN = """aio argp cnd epoll gai malloc memfd mtx posix_spawn_file_actions posix_spawnattr
+    posix_trace pthread pthread_attr pthread_barrier pthread_barrierattr pthread_cond
+    pthread_condattr pthread_key pthread_mutex pthread_mutexattr pthread_rwlock pthread_rwlockattr
+    pthread_spin sem svc thrd timer timerfd tss"""
 
 
 def check_request(name: str, targets: Sequence[str]) -> None:
@@ -36,6 +41,11 @@ def check_request(name: str, targets: Sequence[str]) -> None:
         raise ModelError(
             f"the folder's name becomes the library's, so it must be letters, digits and "
             f"underscores, and start with a letter, but it is {name!r}"
+        )
+    if name in _TAKEN.split():
+        raise ModelError(
+            f"a library's functions start with its name, but the C library has its own that start "
+            f"with {name}_. Give the folder another name, such as {name}_net."
         )
     if len({TARGETS[target].architecture for target in targets}) != 1:
         raise ModelError(f"a library is for one architecture, but the targets are {list(targets)}")

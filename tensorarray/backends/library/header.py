@@ -61,9 +61,9 @@ def _quoted(text: str) -> str:
     return re.sub(r'[^ -~]|[*?\\"]', "_", text)
 
 
-def named(ports: Sequence[Port]) -> list[Named]:
+def named(ports: Sequence[Port], hidden: Sequence[str] = ()) -> list[Named]:
     """No name is a keyword, or starts another one with an underscore after it."""
-    result, taken = [], set(_RESERVED.split())
+    result, taken = [], {*_RESERVED.split(), *hidden}
     for port in ports:
         stem = re.sub(r"[^a-z0-9]+", "_", port.name.lower().removesuffix(":0")).strip("_")[:40]
         name = stem = stem if re.match("[a-z]", stem) and not stem.endswith("_t") else f"t{stem}x"
@@ -123,7 +123,8 @@ def _run(name: str, inputs: list[Named], outputs: list[Named]) -> str:
 
 
 def header(name: str, program: Program, version: int) -> str:
-    inputs, outputs, upper = named(program.inputs), named(program.outputs), name.upper()
+    used = [f"{name}_{own}" for own in ("tensor", "outputs", "run_tensors")]  # In `run`.
+    inputs, outputs, upper = named(program.inputs, used), named(program.outputs), name.upper()
     statuses = "".join(
         f"    {upper}_{status} = {number},{f' /* {meaning} */' * bool(meaning)}\n"
         for number, (status, meaning) in enumerate(zip(STATUSES, _MEANINGS))
