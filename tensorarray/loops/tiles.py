@@ -144,7 +144,11 @@ class Tiles(Nests):
         panels, wide = self.size(ceil(plan.columns, plan.span)), 1
         if isinstance(panels, int):
             wide = max(1, _SUMS_IN_A_ROW // (tall * plan.vectors))
-            if estimate(math.prod(n for _, n in plan.depth)) * plan.span * panels * 4 > _FIRST_CACHE and plan.vectors > 3:
+            if (
+                estimate(math.prod(n for _, n in plan.depth)) * plan.span * panels * 4
+                > _FIRST_CACHE
+                and plan.vectors > 3
+            ):
                 wide = 1  # It waits for the cache anyway, and a narrow group stays there longer.
             wide = ceil(panels, ceil(panels, wide))
         depth = [length for _, length in plan.depth]

@@ -24,6 +24,7 @@ _DEFAULT_METHODS = ("forward", "forward__0")  # The second is the first of its o
 class Method:
     function: Any
     owner: Any  # The module, or None for a plain function.
+    has_hooks: bool = False  # Whether it stands for a call of the module, which runs them.
 
 
 def open_method(source: Any, request: Request) -> Method:
@@ -42,7 +43,7 @@ def open_method(source: Any, request: Request) -> Method:
     name = default if request.signature in (None, "forward") else request.signature
     if name not in names:
         raise unknown_name("method", name, names)
-    return Method(module._get_method(name), module)
+    return Method(module._get_method(name), module, has_hooks=name == default)
 
 
 @contextmanager
@@ -55,15 +56,6 @@ def quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
-
-
-def scripted(module: Any) -> Any:
-    try:
-        with quietly():
-            return torch.jit.script(module)
-    except Exception as error:  # Its compiler has no one class of errors.
-        first = next((line for line in str(error).splitlines() if line.strip()), "")
-        raise ModelError(f"{type(error).__name__}: {first.strip()[:300]}") from error
 
 
 def load(path: Path, trust: bool) -> Any:

@@ -22,21 +22,29 @@ from .dispatch import choose
 from .dtypes import usual_dtype
 from .files import open_method
 from .flow import Flow, Variables
+from .hooks import with_hooks
 from .inputs import Signature
 from .interpreter import Interpreter
+from .layouts import mark_layouts
 from .nodes import read_graph
 from .objects import Objects
 from .ranks import Ranks, Search, sources
-from .state import run_with_state
+from .state import require_inputs_kept, run_with_state
 from .values import WRONG_GUESS, DTypeNeeded, LengthNeeded, Place, Raises
 
 _LONGEST_GUESSED_LIST = 256
 
 
 class Importer:
-    def __init__(self, source: Any, request: Request) -> None:
+    def __init__(self, source: Any, request: Request, *, is_python: bool = False) -> None:
+        """If `source` was scripted only to be read, Python's rules for numbers hold."""
         self.request, self.method = request, open_method(source, request)
         self.body = read_graph(self.method.function.graph)
+        if self.method.has_hooks:
+            self.body = with_hooks(self.body, self.method.owner)
+        for node in self.body.walk():
+            node.attributes["is_python"] = is_python
+        mark_layouts(self.body, _weights(self.method.owner))
         skipped = int(self.method.owner is not None)
         types = [variable.type for variable in self.body.parameters[skipped:]]
         self.signature = Signature(self.method.function.schema.arguments[skipped:], types, request)
@@ -104,11 +112,12 @@ class Importer:
         b = Builder(self.method.function.name, fold=self.request.fold)
         shared = dict(reduce(lambda x, y: x & y, (set(ranks.items()) for ranks in guesses)))
         inputs = {}
-        for leaf in self.signature.leaves:
+        for leaf in self.signature.as_given:
             dtype = (
                 self._dtypes.get(leaf.name, self._usual_dtype) if leaf.dtype is None else leaf.dtype
             )
             inputs[leaf.name] = b.input(leaf.name, leaf.type(dtype, shared.get(leaf.name)))
+        inputs = {leaf.name: inputs[leaf.name] for leaf in self.signature.leaves}
         flow = Flow(b)
         is_open = partial(self._is_open, guesses[0])
         run = Interpreter(flow, Objects(flow, self._arrays), list(inputs), is_open)
@@ -143,6 +152,7 @@ class Importer:
         items = self.signature.items(run.flow, run.objects, values)
         with run.copy(copy):
             (result,) = run.block(self.body, [*owner, *items], {})
+        require_inputs_kept(run.flow, dict(zip(self.signature.parameters, items)), result)
         with run.b.at(f"result {copy}" if copy else "result"):
             return outputs.flatten(run.flow, result, self.body.results[0].type)
 

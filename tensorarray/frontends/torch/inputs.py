@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ...deploy.program import EACH
 from ...graph.ir import Value
 from ...graph.types import ArrayType, TensorType, Type
 from ..request import Request, pinned
+from .binding import by_name
 from .dtypes import to_numpy
 from .flow import Flow
 from .objects import Objects
@@ -71,7 +73,10 @@ class Signature:
 
     def __post_init__(self) -> None:
         self.arguments = [self._argument(*pair) for pair in zip(self.schema, self.types)]
-        self.leaves = self._named()
+        self.parameters = [argument.name for argument in self.schema]
+        named = self._named()
+        self.leaves = [leaf for leaf, _ in named]  # In the parameters' order.
+        self.as_given = [leaf for leaf, _ in sorted(named, key=lambda pair: pair[1])]
         names = [leaf.name for leaf in self.leaves]
         if len(set(names)) < len(names):
             raise ModelError(f"the inputs must have different names, but they are {names}")
@@ -114,33 +119,61 @@ class Signature:
         places = (replace(at, name=f"{at.name}.{i}", path=(*at.path, i)) for i in range(len(types)))
         return tuple(map(self._tree, types, places))
 
-    def _named(self) -> list[Leaf]:
-        """The user names either every argument or every leaf, and may leave out the defaults."""
-        given = [
-            (i, tree) for i, tree in enumerate(self.arguments) if not isinstance(tree, Default)
-        ]
+    def _named(self) -> list[tuple[Leaf, int]]:
+        """Return each leaf that is an input, and its place among the user's names."""
         if self.request.inputs is None:
-            return [leaf for _, tree in given for leaf in leaves_of(tree)]
-        names = list(self.request.inputs)
-        least = max((n + 1 for n, (i, _) in enumerate(given) if self._is_required(i)), default=0)
-        for count in range(len(given), least - 1, -1):
-            groups = [list(leaves_of(tree)) for _, tree in given[:count]]
-            flat = [leaf for group in groups for leaf in group]
-            if len(names) not in (len(flat), count):
-                continue
-            for position, _ in given[count:]:
+            return [(leaf, 0) for tree in self.arguments for leaf in leaves_of(tree)]
+        names, found = list(self.request.inputs), []
+        bound = self._bound(names)
+        for position, tree in enumerate(self.arguments):
+            own, leaves = bound.get(position, []), list(leaves_of(tree))
+            if not own:
                 self.arguments[position] = Default(self.schema[position].default_value)
-            if len(names) != count:
-                return [
-                    self._pinned(replace(leaf, name=name), name) for leaf, name in zip(flat, names)
-                ]
-            return [
-                self._pinned(replace(x, name=name + x.name[len(x.argument) :], argument=name), name)
-                for group, name in zip(groups, names)
-                for x in group
-            ]
-        own = [self.schema[position].name for position, _ in given]
-        raise ModelError(f"the model takes {len(own)} input(s), {own}, but {len(names)} were named")
+            elif len(own) == 1 and not (len(leaves) == 1 and own[0] == leaves[0].name):
+                for x in leaves:
+                    x = replace(x, name=own[0] + x.name[len(x.argument) :], argument=own[0])
+                    found.append((self._pinned(x, own[0]), names.index(own[0])))
+            else:
+                parts = by_name(own, [leaf.name for leaf in leaves])
+                given = {part: name for name, part in parts.items()}
+                for leaf in leaves:
+                    name = given[leaf.name]
+                    found.append((self._pinned(replace(leaf, name=name), name), names.index(name)))
+        return found
+
+    def _bound(self, names: list[str]) -> dict[int, list[str]]:
+        """Return each argument's names. A parameter's own name, as in `state.0`, means that one."""
+        heads = {name: name.partition(".")[0] for name in names}
+        own = {x: self.parameters.index(heads[x]) for x in names if heads[x] in self.parameters}
+        usable = [i for i, tree in enumerate(self.arguments) if not isinstance(tree, Default)]
+        bound = self._in_order(names, usable)
+        if bound is not None and all(name in bound.get(i, ()) for name, i in own.items()):
+            return bound
+        rest = [i for i in usable if i not in own.values()]
+        bound = self._in_order([name for name in names if name not in own], rest)
+        named = {i: [name for name in own if own[name] == i] for i in own.values()}
+        if bound is not None and all(
+            i in usable and len(named[i]) in (1, self._width(i)) for i in named
+        ):
+            return bound | named
+        wanted = [self.parameters[i] for i in usable]
+        raise ModelError(
+            f"the model takes {len(wanted)} input(s), {wanted}, but {len(names)} were named, "
+            f"{names}. Name each one that has no default."
+        )
+
+    def _in_order(self, names: list[str], positions: list[int]) -> dict[int, list[str]] | None:
+        """The user names either every argument or every leaf, and may leave out the defaults."""
+        least = max((n + 1 for n, i in enumerate(positions) if self._is_required(i)), default=0)
+        for count in range(len(positions), least - 1, -1):
+            for widths in ([1] * count, [self._width(i) for i in positions[:count]]):
+                if sum(widths) == len(names):
+                    rest = iter(names)
+                    return {i: list(islice(rest, n)) for i, n in zip(positions, widths)}
+        return None
+
+    def _width(self, position: int) -> int:
+        return len(list(leaves_of(self.arguments[position])))
 
     def _is_required(self, position: int) -> bool:
         return not self.schema[position].has_default_value()

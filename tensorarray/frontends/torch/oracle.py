@@ -50,8 +50,9 @@ def of_script(importer: Importer, source: Any, timing: Timing | None) -> Origina
 
 def of_program(source: Any, request: Request, timing: Timing | None) -> Original:
     run, module = exported.runner(source, request)
-    program = source.programs[0] if isinstance(source, exported.Captured) else source
-    parts = (x for x in program.graph_module.modules() if isinstance(x, torch.fx.GraphModule))
+    programs = source.programs if isinstance(source, exported.Captured) else [source]
+    modules = (x for program in programs for x in program.graph_module.modules())
+    parts = (x for x in modules if isinstance(x, torch.fx.GraphModule))
     kinds = (str(node.target) for part in parts for node in part.graph.nodes)
     return _original(run, module, kinds, timing)
 

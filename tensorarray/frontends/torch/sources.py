@@ -14,8 +14,9 @@ from ...base.errors import ModelError
 from ..original import Capture
 from ..request import Request
 from . import exported, oracle
-from .files import load, scripted
+from .files import load
 from .importer import Importer
+from .scripting import python_around, scripted
 
 
 def captures(source: Any, request: Request) -> Iterator[Capture]:
@@ -34,7 +35,7 @@ def _as_it_is(source: Any, request: Request) -> Capture:
 
 
 def _of_script(script: Any, source: Any, request: Request) -> Capture:
-    importer = Importer(script, request)
+    importer = Importer(script, request, is_python=script is not source)
     return Capture(importer.translate(), partial(oracle.of_script, importer, source), is_live=True)
 
 
@@ -44,7 +45,10 @@ def _of_program(program: Any, request: Request) -> Capture:
 
 
 def _is_plain(source: Any) -> bool:
-    return isinstance(source, torch.nn.Module) and not isinstance(source, torch.jit.ScriptModule)
+    """Whether a call of `source` runs Python."""
+    if isinstance(source, torch.jit.ScriptModule):
+        return python_around(source) is not None
+    return isinstance(source, torch.nn.Module)
 
 
 def _converted(module: Any, request: Request) -> Iterator[Capture]:

@@ -6,11 +6,12 @@ becomes the graph's state. A list is kept stacked.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from ...base.errors import ModelError
 from ...base.shape import without_symbols
 from ...graph.builder import Builder
 from ...graph.ir import Node, Value
@@ -19,6 +20,8 @@ from ...graph.ops import OPS
 from ...graph.types import TensorType
 from ..unsupported import UnknownRank, Unsupported
 from .flow import Flow, Variables
+from .ranks import sources
+from .values import Choice, Dict, List, Place, Tensor, leaves
 
 
 def run_with_state(flow: Flow, call: Callable[[], Variables]) -> Variables:
@@ -43,6 +46,40 @@ def run_with_state(flow: Flow, call: Callable[[], Variables]) -> Variables:
         return outputs
     b.blocks[-1].nodes += block.nodes
     return outputs
+
+
+def require_inputs_kept(flow: Flow, inputs: dict[str, Any], result: Any) -> None:
+    """Refuse a method that keeps something in an input, since a caller's array never changes.
+
+    Nothing is lost if it returns the input, or only reworks its first one, as `relu_` does.
+    """
+    returned = list(_places(flow, result))
+    for position, (name, item) in enumerate(inputs.items()):
+        for place in _places(flow, item):
+            if place not in flow.changes or place in returned:
+                continue
+            now = flow.changes[place]
+            is_first = not position and item is place and isinstance(place, Tensor)
+            if not is_first or not _origins(flow, now) <= _origins(flow, place.initial):
+                raise ModelError(
+                    f"a call changes its input {name!r} in place, which the caller would not see; "
+                    "change a clone() of it, and return that if it is needed again"
+                )
+
+
+def _origins(flow: Flow, contents: Any) -> set[Value]:
+    found = sources([contents] if isinstance(contents, Value) else [], lambda _: True)
+    return set(found).intersection(flow.b.blocks[0].parameters)
+
+
+def _places(flow: Flow, item: Any) -> Iterator[Place]:
+    for leaf in leaves(item):
+        if isinstance(leaf, Place):
+            yield leaf
+        if isinstance(leaf, Choice):
+            yield from _places(flow, leaf.options)
+        elif isinstance(leaf, List | Dict):
+            yield from _places(flow, flow.peek(leaf))
 
 
 def _keep(b: Builder, name: str, carried: Value, first: Value, last: Value) -> Callable[[], None]:

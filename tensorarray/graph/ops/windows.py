@@ -129,7 +129,9 @@ def _conv_loops(n: Loops, x: Tensor, kernel: Tensor, fill: Any = None, **setting
             n.early(weights) if n.lasts(weights) else weights,
         )
         terms.order = patches.order
-        return n.astype(n.fold("add", terms, range(count + 1, 2 * count + 1), in_blocks=True), dtype)
+        return n.astype(
+            n.fold("add", terms, range(count + 1, 2 * count + 1), in_blocks=True), dtype
+        )
     result = n.new(wide, (*patches.dims[: count + 1], outputs))
     left, right = _by_group(n, patches, groups, inputs), _by_group(n, kernel, groups, each)
     n.product(left, right, 1, count + 1, _by_group(n, result, groups, each))

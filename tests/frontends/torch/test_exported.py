@@ -241,7 +241,7 @@ def test_what_export_assumed_is_checked():
 
 def remember(self, x):
     self.calls += 1
-    return x * self.calls
+    return x if self.calls > 9 else -x
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_every_kind_of_input():
     assert isinstance(model(*calls[0])[1], TensorArray)
 
 
-@pytest.mark.parametrize("names", [("h", "xs"), ("outputs", "t"), ('a"\n../b', "import")])
+@pytest.mark.parametrize("names", [("input", "h"), ("outputs", "t"), ('a"\n../b', "import")])
 def test_inputs_are_named_by_position(names):
     inputs = dict(zip(names, [(None, 2, 5), (2, 4)]))
     model = assert_matches(Recurrent(), (randn(3, 2, 5), randn(2, 4)), inputs=inputs)

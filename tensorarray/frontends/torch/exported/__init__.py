@@ -1,8 +1,8 @@
 """Reads the programs of `torch.export`.
 
 `fx` rewrites a program as the nodes that the interpreter runs, so one table of ops serves it and
-TorchScript. `capture` makes a program of a plain module, and `guards` checks what
-PyTorch assumed of its sizes.
+TorchScript. `capture` makes programs of a plain module, one for each of the `phases` of its
+state, and `guards` checks what PyTorch assumed of their sizes.
 """
 
 from .capture import Captured, capture

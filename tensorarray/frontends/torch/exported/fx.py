@@ -14,6 +14,7 @@ from ....base.limits import MAX_BLOCK_DEPTH
 from ....graph.ir import FOREVER
 from ..dtypes import code_of
 from ..nodes import SourceBlock, SourceNode, Variable, schema_arguments
+from .seeds import SEED_OP
 
 aten = torch.ops.aten
 # The functions on sizes and numbers, where aten calls them something else.
@@ -29,7 +30,7 @@ _RENAMED = {
 
 def kind_of(target: Any) -> str:
     if isinstance(target, torch._ops.OpOverload):
-        return target._schema.name
+        return "aten::manual_seed" if target._schema.name == SEED_OP else target._schema.name
     if isinstance(target, torch._ops.HigherOrderOperator):
         return f"higher_order::{target.name()}"
     name, module = getattr(target, "__name__", str(target)), getattr(target, "__module__", None)
@@ -49,6 +50,17 @@ def type_of(example: Any) -> Any:
     if isinstance(example, list | tuple):
         return torch._C.ListType.ofTensors()
     return torch._C.TensorType.get()
+
+
+def _is_channels_last(node: Any) -> bool | None:
+    """Whether an image was traced with dense channels last, or None if that was not recorded."""
+    image = node.meta.get("val")
+    numbers = (*image.shape, *image.stride()) if isinstance(image, torch.Tensor) else (None,)
+    hints: list[Any] = [x.node.hint if isinstance(x, torch.SymInt) else x for x in numbers]
+    if None in hints:
+        return None
+    like = torch.empty_strided(hints[:4], hints[4:], device="meta")
+    return like.is_contiguous(memory_format=torch.channels_last)
 
 
 class Writer:
@@ -79,7 +91,9 @@ class Writer:
             return self._add("prim::ListConstruct", operand, [[]])[0]
         if isinstance(operand, torch.dtype):
             operand = code_of(operand)
-        elif isinstance(operand, torch.layout | torch.memory_format):
+        elif isinstance(operand, torch.memory_format):
+            operand = None if operand == torch.preserve_format else str(operand)
+        elif isinstance(operand, torch.layout):
             operand = None
         (result,) = self._add("prim::Constant", [], [operand])
         self.nodes[-1].attributes["value"] = operand
@@ -120,6 +134,8 @@ class Writer:
         count = len(target._schema.returns)
         examples = [example] if count == 1 else example or [None] * count
         results = self._overload(target, args, kwargs, examples, node.name)
+        if kind == "aten::upsample_nearest2d":
+            self.nodes[-1].attributes["channels_last"] = _is_channels_last(node.args[0])
         if count == 1 and is_several:
             self.nodes[-1].unpacked = len(example)
             return self._add("prim::ListUnpack", results, example)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
@@ -20,6 +20,7 @@ from ....graph.ir import Value
 from ....graph.types import BOOL, FLOAT64, INT64
 from ..dtypes import promoted
 from ..flow import Flow
+from .ports import Input
 
 _OPERATORS = {
     **{"Add": "add", "Sub": "sub", "Mult": "mul", "Div": "div", "FloorDiv": "floor_div"},
@@ -32,18 +33,21 @@ _ABOUT_LAYOUT = re.compile(r"\.(stride|storage_offset)\(")  # Our inputs are val
 
 
 def require_guards(
-    flow: Flow, program: Any, examples: Mapping[Value, Any], sources: Mapping[str, Value]
+    flow: Flow, program: Any, inputs: Sequence[tuple[Value, Input]], unread: Collection[Any]
 ) -> None:
-    """`examples` has each input as FX recorded it. `sources` has the guards' texts for them."""
-    terms = {}
-    for text, x in sources.items():
-        terms[text] = x, x.name
-        for axis in range(x.rank or 0):
-            terms[f"{text}.size()[{axis}]"] = flow.b.dim(x, axis), f"{x.name}.shape[{axis}]"
-    own = {x: text for text, x in sources.items()}
-    implied = _implied(program, [(own[x], example) for x, example in examples.items()])
+    """Axes that share an `unread` symbol need not be equal."""
+    terms, loose = {}, set()
+    for x, own in inputs:
+        for text in own.sources:
+            terms[text] = x, own.name
+            for axis, size in enumerate(getattr(own.example, "shape", ())):
+                term = f"{text}.size()[{axis}]"
+                terms[term] = flow.b.dim(x, axis), f"{own.name}.shape[{axis}]"
+                if isinstance(size, torch.SymInt) and size.node.expr in unread:
+                    loose.add(term)
+    implied = _implied(program, [(own.sources[-1], own.example) for _, own in inputs])
     for guard in dict.fromkeys([*implied, *program._guards_code]):
-        if _ABOUT_LAYOUT.search(guard):
+        if _ABOUT_LAYOUT.search(guard) or loose.issuperset(guard.split(" == ")):
             continue
         shown = guard
         for text in sorted(terms, key=len, reverse=True):

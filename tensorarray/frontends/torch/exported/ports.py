@@ -14,6 +14,7 @@ from ....base.errors import ModelError
 from ....base.shape import Dims
 from ....deploy.ports import unknown_name
 from ...request import Request, pinned
+from ..binding import by_name
 from ..dtypes import code_of, dtype_of
 from ..stand_ins import NUMBERS
 from .fx import type_of
@@ -99,7 +100,8 @@ def _as_asked(inputs: list[Input], request: Request, by_position: bool) -> list[
         if len(asked) != len(own):
             error = unknown_name("input", next(name for name in asked if name not in own), own)
             raise ModelError(f"{error} To rename them, give {len(own)} names, not {len(asked)}.")
-        inputs = [replace(x, name=name) for x, name in zip(inputs, asked)]
+        bound = dict(zip(asked, own)) if by_position else by_name(asked, own)
+        inputs = [replace(inputs[own.index(bound[name])], name=name) for name in asked]
     for x in inputs:
         if request.dtypes.get(x.name, x.dtype) != x.dtype:
             raise ModelError(

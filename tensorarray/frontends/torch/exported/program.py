@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -27,11 +28,12 @@ from ..flow import Flow, Variables
 from ..interpreter import Interpreter
 from ..nodes import SourceBlock, Variable
 from ..objects import Objects
-from ..state import run_with_state
-from ..values import Number, Raises, Tensor
-from .capture import Captured
+from ..state import require_inputs_kept, run_with_state
+from ..values import Number, Place, Raises, Tensor
+from .capture import Captured, Traced
 from .fx import Writer, aten, kind_of, type_of
 from .guards import require_guards
+from .phases import Kept
 from .ports import Input, inputs_of, output_keys, user_arguments
 from .tracing import tracing
 
@@ -40,38 +42,54 @@ _STORED = ("PARAMETER", "BUFFER", "CONSTANT_TENSOR")
 
 class _Variant(NamedTuple):
     program: Any
-    guarded: Any  # The same before it was decomposed, which alone has the guards.
-    inputs: list[Input]
+    traced: Traced  # Has the same before it was decomposed, which alone has the guards.
+    inputs: list[Input]  # The user's, and then one for each tensor that it reads from the state.
 
 
-def _opened(source: Any, request: Request) -> list[_Variant]:
-    is_captured = isinstance(source, Captured)
-    if not is_captured and request.signature not in (None, "forward"):
-        raise unknown_name("method", request.signature, ["forward"])
+_Phases = dict[int, list[_Variant]]
+
+
+def _opened(source: Any, request: Request) -> _Phases:
+    def variant(traced: Traced) -> _Variant:
+        own = replace(request, inputs=traced.shapes)
+        return _Variant(traced.program, traced, inputs_of(traced.program, own, by_position=True))
+
     try:
-        return [
-            _Variant(program, program, inputs_of(program, request, by_position=is_captured))
-            for program in (source.programs if is_captured else [source])
-        ]
+        if isinstance(source, Captured):
+            return {number: list(map(variant, own)) for number, own in source.phases.items()}
+        if request.signature not in (None, "forward"):
+            raise unknown_name("method", request.signature, ["forward"])
+        inputs = inputs_of(source, request, by_position=False)
+        return {0: [_Variant(source, Traced(source), inputs)]}
     except Unsupported as error:
         raise ModelError(f"an input is not supported: {error.reason}") from None
 
 
+def _user_inputs(phases: _Phases) -> list[Input]:
+    general = next(iter(phases.values()))[0]
+    return general.inputs[: len(general.inputs) - len(general.traced.reads)]
+
+
 def read(source: Any, request: Request) -> Graph:
-    variants = _opened(source, request)
+    phases, initial = _opened(source, request), getattr(source, "initial", {})
     try:
-        graph = _translated(variants, request)
+        graph = _translated(phases, initial, request)
         if graph.unsupported():
-            simpler = [own._replace(program=_decomposed(own.program)) for own in variants]
-            other = _translated(simpler, request)
+            simpler = {number: list(map(_simpler, own)) for number, own in phases.items()}
+            other = _translated(simpler, initial, request)
             graph = graph if other.unsupported() else other
     except Raises as error:
         raise ModelError(f"the model fails on such inputs: {error}") from None
     except Unsupported as error:
         what = error.kind or "the program"
         raise ModelError(f"{what} is not supported: {error.reason}") from None
-    graph.port_options = {x.name: x.options for x in variants[0].inputs}
+    graph.port_options = {x.name: x.options for x in _user_inputs(phases)}
     return graph
+
+
+def _simpler(own: _Variant) -> _Variant:
+    """The code that decomposes an op reads sizes."""
+    return _Variant(_decomposed(own.program), replace(own.traced, unread=frozenset()), own.inputs)
 
 
 def _decomposed(program: Any) -> Any:
@@ -93,21 +111,28 @@ def _body(program: Any, inputs: list[Input]) -> tuple[SourceBlock, dict[str, Any
     for x, variable in zip(inputs, given):
         arguments[x.position] = variable
     stored: dict[str, Variable] = {}
-    operands = []
+    operands, places = [], {}
     for spec in signature.input_specs:
         if spec.kind.name == "USER_INPUT":
             operands.append(arguments.pop(0))
+            places[spec.arg.name] = operands[-1]
         elif spec.kind.name in _STORED:
             operands.append(stored.setdefault(spec.target, Variable("", type_of(None))))
+        elif "Generator" in getattr(spec.arg, "class_fqn", ""):
+            raise ModelError("it draws from a generator of its own; use torch.manual_seed")
         else:
             raise ModelError(f"the program takes a {spec.kind.name.lower()}, which is not a tensor")
     pairs = list(zip(signature.output_specs, writer.inline(program.graph_module, operands)))
-    # A functional program returns its buffers' next contents, which may be each other's last.
-    kept = [(s, writer.apply(aten.clone.default, x) if _is_tensor(x) else x) for s, x in pairs]
-    for spec, result in kept:
-        if spec.kind.name in ("BUFFER_MUTATION", "PARAMETER_MUTATION"):
-            writer.apply(aten.copy_.default, stored[spec.target], result)
-    results = [writer.variable(x) for spec, x in kept if spec.kind.name == "USER_OUTPUT"]
+    if any(spec.kind.name.endswith("_MUTATION") for spec, _ in pairs):
+        # A functional program returns its buffers' next contents, which may be each other's last.
+        copies = {x: writer.apply(aten.clone.default, x) for _, x in pairs if _is_tensor(x)}
+        for spec, result in pairs:
+            if spec.kind.name.endswith("_MUTATION"):
+                target = (places if spec.kind.name.startswith("USER") else stored)[spec.target]
+                writer.apply(aten.copy_.default, target, copies[result])
+                copies[result] = target if spec.kind.name.startswith("USER") else copies[result]
+        pairs = [(spec, copies[x] if _is_tensor(x) else x) for spec, x in pairs]
+    results = [writer.variable(x) for spec, x in pairs if spec.kind.name == "USER_OUTPUT"]
     tensors = {**program.constants, **program.state_dict}
     block = SourceBlock([*stored.values(), *given], writer.nodes, results)
     return block, {name: tensors[name] for name in stored}
@@ -117,35 +142,65 @@ def _is_tensor(operand: Any) -> bool:
     return isinstance(operand, Variable) and operand.type.kind() == "TensorType"
 
 
-def _translated(variants: list[_Variant], request: Request) -> Graph:
-    b, (general, *special) = Builder("forward", fold=request.fold), variants
-    inputs = [b.input(x.name, TensorType(x.dtype, x.shape)) for x in general.inputs]
-    flow, bodies = Flow(b), [_body(own.program, own.inputs) for own in variants]
+def _translated(phases: _Phases, initial: dict[Kept, Any], request: Request) -> Graph:
+    b = Builder("forward", fold=request.fold)
+    inputs = [b.input(x.name, TensorType(x.dtype, x.shape)) for x in _user_inputs(phases)]
+    flow, numbers = Flow(b), list(phases)
     run = Interpreter(flow, Objects(flow, {}), [x.name for x in inputs], lambda _need: False)
+    bodies = {x.program: _body(x.program, x.inputs) for own in phases.values() for x in own}
+    phase, state = Place(0, "phase", lasting=True), dict[Kept, Place]()
+    for kept in (x for own in phases.values() for x in own[0].traced.reads):
+        blank = torch.zeros([dim or 0 for dim in kept.shape], dtype=kept.dtype)
+        first = run.objects.item(initial.get(kept, blank), kept.name)
+        state.setdefault(kept, Place(first, kept.name, lasting=True))
+    needed = {x for own in phases.values() for variant in own for x in _used(variant.traced)}
 
-    def call(number: int, values: list[Value]) -> Variables:
-        own, (body, stored) = variants[number], bodies[number]
-        examples = {value: x.example for x, value in zip(own.inputs, values)}
-        sources = {text: value for x, value in zip(own.inputs, values) for text in x.sources}
+    def call(own: _Variant) -> Variables:
+        (body, stored), traced = bodies[own.program], own.traced
+        values = [_narrowed(b, value, x.shape) for value, x in zip(inputs, own.inputs)]
+        given: list[Any] = [
+            (Tensor if torch.is_tensor(x.example) else Number)(value)
+            for value, x in zip(values, own.inputs)
+        ]
+        held = [flow.read(state[x]) if x in needed else state[x].initial for x in traced.reads]
+        pairs = list(zip([*values, *map(flow.read, held)], own.inputs))
         with b.at("inputs"):
-            require_guards(flow, own.guarded, examples, sources)
+            require_guards(flow, traced.program, pairs, traced.unread)
         weights = [run.objects.item(tensor, name) for name, tensor in stored.items()]
-        given = [(Tensor if torch.is_tensor(x) else Number)(v) for v, x in examples.items()]
-        results = run.block(body, [*weights, *given], {})
-        named = zip(results, body.results, output_keys(own.program))
-        return tuple(y for x, kind, key in named for y in outputs.flatten(flow, x, kind.type, key))
+        results = run.block(body, [*weights, *given, *held], {})
+        count = len(results) - len(traced.writes)
+        require_inputs_kept(flow, {x.name: y for x, y in zip(inputs, given)}, results[:count])
+        named = zip(results[:count], body.results, output_keys(own.program))
+        found = [y for x, kind, key in named for y in outputs.flatten(flow, x, kind.type, key)]
+        for kept, result in zip(traced.writes, results[count:]):
+            if kept in needed:
+                flow.store(state[kept], result, "")
+        if numbers[1:]:
+            flow.store(phase, numbers.index(traced.next_phase), "")
+        return tuple(found)
 
-    def choose(number: int = len(special)) -> Variables:
+    def choose(variants: list[_Variant]) -> Variables:
         """The later a variant is, the more of its sizes are 1."""
-        pairs = [(value, x.shape) for value, x in zip(inputs, variants[number].inputs)]
-        tests = [b("equal", b.dim(x, i), 1) for x, own in pairs for i in _ones(own) if number]
-        return flow.branch(
-            reduce(partial(b, "and"), tests, b.constant(True)),
-            lambda: call(number, [_narrowed(b, *pair) for pair in pairs]),
-            lambda: choose(number - 1),
-        )
+        *others, own = variants
+        if not others:
+            return call(own)
+        held = (flow.read(state[x]) if x in needed else None for x in own.traced.reads)
+        pairs = zip([*inputs, *(x and flow.read(x) for x in held)], own.inputs)
+        tests = [b("equal", b.dim(v, i), 1) for v, x in pairs if v for i in _ones(x.shape)]
+        is_own = reduce(partial(b, "and"), tests, b.constant(True))
+        return flow.branch(is_own, lambda: call(own), lambda: choose(others))
 
-    return prune(b.finish(outputs.picked(outputs.named(run_with_state(flow, choose)), request)))
+    def step() -> Variables:
+        now = flow.scalar(flow.read(phase))
+        return flow.switch(now, len(numbers), lambda i: choose(phases[numbers[i]]))
+
+    return prune(b.finish(outputs.picked(outputs.named(run_with_state(flow, step)), request)))
+
+
+def _used(traced: Traced) -> list[Kept]:
+    """Return the state that a program looks at. The rest it only overwrites."""
+    nodes = traced.program.graph.find_nodes(op="placeholder")
+    return [x for x, node in zip(reversed(traced.reads), reversed(nodes)) if node.users]
 
 
 def _ones(shape: Dims) -> list[int]:
@@ -160,13 +215,14 @@ def _narrowed(b: Builder, x: Value, shape: Dims) -> Value:
 
 def runner(source: Any, request: Request) -> tuple[Callable[[Named], Named], Any]:
     """Return a function that calls the source in PyTorch, and the module that it calls."""
-    program, _, inputs = _opened(source, request)[0]
+    phases = _opened(source, request)
+    (program, traced, _), inputs = next(iter(phases.values()))[0], _user_inputs(phases)
     with quietly():
         module = source.module if isinstance(source, Captured) else program.module()
     # A global hook would run on the wrapper too.
     call = module.forward if isinstance(source, Captured) else module
     specs = [x for x in program.graph_signature.output_specs if x.kind.name == "USER_OUTPUT"]
-    pairs = zip(output_keys(program), specs)
+    pairs = zip(output_keys(program), specs[: len(specs) - len(traced.writes)])
     names = outputs.output_names(
         [key for key, x in pairs if getattr(x.arg, "value", 0) is not None]
     )
@@ -177,7 +233,8 @@ def runner(source: Any, request: Request) -> tuple[Callable[[Named], Named], Any
             tensor = to_torch(given[x.name])
             flat[x.position] = tensor if torch.is_tensor(x.example) else tensor.item()
         args, kwargs = pytree.tree_unflatten(flat, program.call_spec.in_spec)
-        results = [x for x in pytree.tree_leaves(call(*args, **kwargs)) if x is not None]
+        result = call(*args[: len(args) - len(traced.reads)], **kwargs)
+        results = [x for x in pytree.tree_leaves(result) if x is not None]
         if len(results) != len(names):
             raise Mismatch(f"the source gives {len(results)} output(s), not {len(names)}")
         arrays = (to_numpy(x) if torch.is_tensor(x) else x for x in results)

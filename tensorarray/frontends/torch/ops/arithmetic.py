@@ -123,13 +123,18 @@ def div(c: Call, x: Any, y: Any, /, rounding_mode: str | None = None) -> Any:
     return _scaling(f"{rounding_mode}_div", c, x, y)
 
 
+def _is_python(c: Call) -> bool:
+    """Whether the node stands for a plain module's code, and not for TorchScript's."""
+    return bool(c.node.attributes.get("is_python"))
+
+
 def _are_plain_floats(x: Any, y: Any) -> bool:
     return not any(isinstance(v, Value) for v in (x, y)) and is_floating(result_type(x, y))
 
 
 @op("floordiv floor_divide")
 def floor_divide(c: Call, x: Any, y: Any, /) -> Any:
-    if _are_plain_floats(x, y):  # Unlike in Python and on tensors, 1.0 // 0.1 is 10.
+    if _are_plain_floats(x, y) and not _is_python(c):  # In TorchScript 1.0 // 0.1 is 10, not 9.
         return number(c("floor", c("div", *c.alike(x, y))))
     return _scaling("floor_div", c, x, y)
 
@@ -144,7 +149,13 @@ def remainder(c: Call, x: Any, y: Any, /) -> Any:
 
 @op("pow")
 def power(c: Call, x: Any, y: Any, /) -> Any:
-    base, exponent = c.alike(x, y, floats=c.node.outputs[0].type.kind() == "FloatType")
+    floats = c.node.outputs[0].type.kind() == "FloatType"
+    if _is_python(c) and not any(isinstance(v, Value) for v in (x, y)):
+        fits = isinstance(y, int) and y >= 0
+        if fits and isinstance(x, int):
+            fits = y * math.log2(abs(x) or 1) < 63
+        floats = floats and not fits  # In Python an int to such a power is an int.
+    base, exponent = c.alike(x, y, floats=floats)
     if isinstance(y, int | float) and y in (2, 0.5):
         result = c("square" if y == 2 else "sqrt", base)
     elif isinstance(y, float) and y == -0.5:
@@ -213,6 +224,7 @@ def _rounded(primitive: str, c: Call, x: Any, /, decimals: Any = 0) -> Any:
     elif is_floating(value.dtype):
         value = c(primitive, value)
     gives_int = c.node.outputs[0].type.kind() == "IntType"
+    gives_int |= _is_python(c) and len(c.given) == 1 and not isinstance(x, Value)
     return tensor_or_number(c.cast(value, INT64) if gives_int else value, x)
 
 

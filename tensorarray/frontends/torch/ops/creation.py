@@ -16,6 +16,7 @@ from ..dtypes import default_dtype, dtype_of, is_floating, promoted
 from ..values import List, Number, Rows, known, number
 
 op = OpTable()
+_PRESERVE_FORMAT = 1  # As TorchScript numbers the memory formats.
 
 
 def _new(fill: Any, c: Call, size: Any, /, dtype: Any = None) -> Value:
@@ -197,8 +198,18 @@ def _converted(c: Call, x: Value, dtype: np.dtype, copy: Any = False) -> Any:
 
 
 @op("to type_as")
-def to(c: Call, x: Value, /, dtype: Any = None, other: Any = None, copy: Any = False) -> Any:
-    return _converted(c, x, dtype_of(dtype, (other or x).dtype), copy)
+def to(
+    c: Call,
+    x: Value,
+    /,
+    dtype: Any = None,
+    other: Any = None,
+    copy: Any = False,
+    memory_format: Any = None,
+) -> Any:
+    result = _converted(c, x, dtype_of(dtype, (other or x).dtype), copy)
+    may_copy = result is c.given[0] and memory_format not in (None, _PRESERVE_FORMAT)
+    return c.maybe_view(x) if may_copy else result
 
 
 @op("detach_ cpu cuda requires_grad_ resolve_conj positive", raw=True)

@@ -96,6 +96,17 @@ def embedding(c: Call, table: Value, ids: Value, /, *_for_training: Any) -> Valu
     return c("take", table, c.indices(ids), axis=0)
 
 
+@op("embedding_renorm")
+def limit_norms(c: Call, table: Value, ids: Value, most: Any, order: Any, /) -> Any:
+    """Return the table with each row scaled down that is looked up and has a norm above `most`."""
+    ids, most = c("reshape", c.indices(ids), [-1]), c.value(most, table.dtype)
+    rows = c("take", table, ids, axis=0)
+    norms = c("lp_norm", rows, p=known(order), axes=(1,), keepdims=True)
+    scale = c("where", c("greater", norms, most), c("div", most, c("add", norms, 1e-7)), 1)
+    rows = c("mul", rows, scale)
+    return c("scatter_nd", table, c.expand(ids, 1), rows, combine="set", wrap=False)
+
+
 @op("take")
 def take(c: Call, x: Value, index: Value, /) -> Value:
     return c("take", c("reshape", x, [-1]), c.indices(index), axis=0, wrap=True)

@@ -35,6 +35,18 @@ def _ratio(c: Call, old: Value, new: Value, factor: float | None, dtype: np.dtyp
     return c("div", c.cast(old, dtype), c.cast(new, dtype))
 
 
+def _takes_other_kernel(c: Call, x: Value, sizes: list[Value], matters: Value) -> Value:
+    """PyTorch takes it for a small image, and for one with over 3 channels that lie last."""
+    is_small = c("less_equal", c("add", *sizes), _SMALL_IMAGE)
+    is_deep, channels_last = c("greater", c.b.dim(x, 1), 3), c.node.attributes.get("channels_last")
+    if channels_last is None:
+        c.require(
+            c("or", is_small, c("not", c("and", is_deep, matters))),
+            "at this size, the result depends on the image's memory format; give size= instead",
+        )
+    return c("and", matters, c("or", is_small, is_deep) if channels_last else is_small)
+
+
 @op("upsample_nearest1d upsample_nearest2d")
 def nearest(c: Call, x: Value, sizes: Any, /, scale_factors: Any = None) -> Value:
     x = c.ranked(x, spatial_rank(c) + 2)
@@ -45,8 +57,8 @@ def nearest(c: Call, x: Value, sizes: Any, /, scale_factors: Any = None) -> Valu
         if len(sizes) == 2 and factor and factor % 1 and 1 < factor < 3:
             # That kernel ignores the factor where the size stays the same or doubles.
             is_multiple = c("equal", new, c("mul", old, int(factor)))
-            is_small = c("less_equal", c("add", *sizes), _SMALL_IMAGE)
-            ratio = c("where", c("and", is_multiple, is_small), 1 / int(factor), ratio)
+            matters = c("and", is_multiple, c("greater", old, 1))
+            ratio = c("where", _takes_other_kernel(c, x, sizes, matters), 1 / int(factor), ratio)
         places = c.cast(c("mul", c.cast(c.arange(new), FLOAT32), ratio))
         x = c("take", x, c("minimum", places, c("sub", old, 1)), axis=axis)
     return x
