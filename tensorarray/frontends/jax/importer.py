@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ...base.errors import ModelError
-from ...base.shape import Axis
 from ...deploy.ports import unknown_name
 from ...graph.builder import Builder
 from ...graph.ir import Graph, Value
@@ -15,22 +15,20 @@ from ...graph.types import TensorType
 from ..request import Request
 from .function import Function, outputs_of
 from .sizes import Sizes
-from .tracing import Trace, readable, trace
+from .tracing import Trace, free_axes, readable, traces
 from .translator import Translator
-from .variables import Variables
 
 
 def read(source: Any, request: Request) -> Graph:
     function = Function(source, request)
-    traced, b = trace(function), Builder(function.name, fold=request.fold)
+    cases, b = traces(function), Builder(function.name, fold=request.fold)
+    traced = cases[0]
     inputs = {
         leaf.name: b.input(leaf.name, TensorType(np.dtype(aval.dtype), leaf.shape))
         for leaf, aval in zip(function.inputs, traced.jaxpr.in_avals[len(function.variables) :])
     }
-    with b.at("inputs"):
-        size = _free_dims(b, traced, inputs)
     try:
-        values = _translate(b, Translator(b, size), traced.jaxpr, function.variables, inputs)
+        values = _translate(b, cases, function, inputs)
     except RecursionError:
         raise ModelError("the function's calls, loops and branches nest too deeply") from None
     outputs = outputs_of(traced.result)
@@ -52,49 +50,68 @@ def read(source: Any, request: Request) -> Graph:
 
 
 def _translate(
-    b: Builder, translator: Translator, jaxpr: Any, variables: Variables, inputs: dict[str, Value]
+    b: Builder, cases: list[Trace], function: Function, inputs: dict[str, Value]
 ) -> list[Value]:
     """A variable that a call changes is state, and any other is a constant."""
-    names, held = sorted(variables), []
-    count = len(jaxpr.out_avals) - len(names)
-    for name, before, after in zip(names, jaxpr.jaxpr.invars, jaxpr.jaxpr.outvars[count:]):
-        value = translator.constant(variables[name], before.aval, name)
-        if (before.aval.dtype, before.aval.shape) != (after.aval.dtype, after.aval.shape):
-            raise ModelError(
-                f"a call changes the variable {name!r} from {before.aval.str_short()} to "
-                f"{after.aval.str_short()}; create it with the type that it keeps"
-            )
-        is_state = before is not after and value.constant is not None
+    axes = reversed(free_axes(function).items())
+    size = Sizes(b, {name: b.dim(inputs[axis.input], axis.position) for axis, name in axes})
+    variables = function.variables
+    translator, names, held = Translator(b, size), sorted(variables), []
+    count = len(cases[0].jaxpr.out_avals) - len(names)
+    for position, name in enumerate(names):
+        before = cases[0].jaxpr.in_avals[position]
+        value, is_changed = translator.constant(variables[name], before, name), False
+        for jaxpr in (case.jaxpr.jaxpr for case in cases):
+            after = jaxpr.outvars[count + position]
+            is_changed |= after is not jaxpr.invars[position]
+            if (before.dtype, before.shape) != (after.aval.dtype, after.aval.shape):
+                raise ModelError(
+                    f"a call changes the variable {name!r} from {before.str_short()} to "
+                    f"{after.aval.str_short()}; create it with the type that it keeps"
+                )
+        is_state = is_changed and value.constant is not None
         held.append(b.state(name, np.asarray(value.constant)) if is_state else value)
-    results = translator.run(jaxpr, [*held, *inputs.values()])
-    b.cells.update((name, x) for name, x in zip(names, results[count:]) if name in b.cells)
+    kept = [name for name in names if name in b.cells]
+
+    def run(number: int) -> list[Value]:
+        with b.at("inputs"):
+            given = _checked(b, cases[number], size, inputs)
+        results = translator.run(cases[number].jaxpr, [*held, *given], str(number or ""))
+        return [*results[:count], *(results[count + names.index(name)] for name in kept)]
+
+    def choose(number: int) -> list[Value]:
+        tests = [b("equal", *map(size.parse, pair)) for pair in cases[number].equal]
+        if not tests:
+            return run(number)
+        holds = reduce(partial(b, "and"), tests)
+        return b.branch(holds, lambda: run(number), lambda: choose(number - 1))
+
+    results = choose(len(cases) - 1)
+    b.cells.update(zip(kept, results[count:]))
     return results[:count]
 
 
-def _free_dims(b: Builder, traced: Trace, inputs: dict[str, Value]) -> Sizes:
+def _checked(b: Builder, traced: Trace, size: Sizes, inputs: dict[str, Value]) -> list[Value]:
     """Check all that the trace assumes of the free dims, and give equal ones a single symbol."""
-    variables: dict[str, Value] = {}
 
     def require(condition: Value, rule: str) -> None:
         b("assert", condition, message=f"the inputs must have {rule}")
 
     for axis, name in traced.variables.items():
         length, own = b.dim(inputs[axis.input], axis.position), readable(name, {axis: name})
-        if name in variables:
-            first = readable(name, traced.variables)
-            require(b("equal", length, variables[name]), f"{own} == {first}")
+        if (first := readable(name, traced.variables)) != own:
+            first_axis = next(x for x, other in traced.variables.items() if other == name)
+            same = b("equal", length, b.dim(inputs[first_axis.input], first_axis.position))
+            require(same, f"{own} == {first}")
         else:
             require(b("greater", length, 0), f"{own} >= 1, as JAX assumes of a free dim")
-            variables[name] = length
-    size = Sizes(b, variables)
-    for left, right, _ in traced.bounds:
-        rule = readable(f"{left} >= {right}", traced.variables)
+    rules = [("greater_equal", ">=", *x[:2]) for x in traced.bounds]
+    for op, sign, left, right in [*rules, *(("not_equal", "!=", *x) for x in traced.unequal)]:
+        rule = readable(f"{left} {sign} {right}", traced.variables)
         require(
-            b("greater_equal", size.parse(left), size.parse(right)),
+            b(op, size.parse(left), size.parse(right)),
             f"{rule}, which JAX needed to trace the function. For another size, pin that dim",
         )
-    for name, x in inputs.items():
-        own_names = (traced.variables.get(Axis(name, i)) for i in range(x.rank or 0))
-        dims = [variables[v] if v else b.dim(x, i) for i, v in enumerate(own_names)]
-        inputs[name] = b("ensure_shape", x, dims)
-    return size
+    avals = traced.jaxpr.in_avals[len(traced.jaxpr.in_avals) - len(inputs) :]
+    pairs = zip(inputs.values(), avals)
+    return [b("ensure_shape", x, list(map(size, aval.shape))) for x, aval in pairs]

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from jax import export
 from ...base.errors import ModelError
 from ...base.shape import Axis
 from ...graph.types import FLOAT32
+from .decisions import Equality, equalities_denied
 from .function import Function
 
 _VARIABLE = r"\bfree\d+\b"
@@ -27,6 +29,7 @@ _CAPPED = re.compile(r"min\(([^(),]+), ([^(),]+)\)")
 _CALL = re.compile(r"(?:floordiv|mod|max|min)\([^()]*\)")
 _SHAPE = re.compile(r"[(\[]([^()\[\]]+)[)\]]")
 _TRIES_FOR_EACH_DIM = 8
+_MOST_CASES = 15
 
 
 class Condition(NamedTuple):
@@ -42,10 +45,40 @@ class Trace(NamedTuple):
     result: Any  # The pytree that the function returns, holding shapes.
     variables: dict[Axis, str]  # The variable that stands for each free axis.
     bounds: list[Condition]
+    equal: tuple[Equality, ...]  # What it was traced for.
+    unequal: list[Equality]  # What the function asked about, and was told is not so.
 
 
-def trace(function: Function) -> Trace:
-    return _Search(function).run()
+def traces(function: Function) -> list[Trace]:
+    """Return the general trace, and one for each way that its questions could go otherwise.
+
+    A later one assumes no fewer equalities. The last whose equalities hold is the one to use.
+    """
+    found, tried = [_Search(function, ()).run()], set()
+    for known in found:
+        for equality in known.unequal:
+            equal = (*known.equal, equality)
+            if frozenset(equal) in tried or equality in known.equal or len(tried) == _MOST_CASES:
+                continue
+            tried.add(frozenset(equal))
+            with suppress(ModelError):  # The function refuses such sizes, and so will the model.
+                other = _Search(function, equal).run()
+                found += [other] if _kinds(other) == _kinds(known) else []
+    return found
+
+
+def _kinds(traced: Trace) -> Any:
+    return jax.tree.structure(traced.result), [x.dtype for x in traced.jaxpr.out_avals]
+
+
+def free_axes(function: Function) -> dict[Axis, str]:
+    """Return a variable for each. Only those that the user gave one name share it."""
+    names: dict[Any, str] = {}
+    return {
+        axis: names.setdefault(leaf.labels.get(axis.position, axis), f"free{len(names)}")
+        for leaf in function.inputs
+        for axis in (Axis(leaf.name, i) for i, dim in enumerate(leaf.shape or ()) if dim is None)
+    }
 
 
 def readable(text: str, variables: dict[Axis, str]) -> str:
@@ -59,16 +92,12 @@ def readable(text: str, variables: dict[Axis, str]) -> str:
 
 
 class _Search:
-    def __init__(self, function: Function) -> None:
-        self._function = function
-        names: dict[Any, str] = {}
-        self._variables: dict[Axis, str] = {}
-        for leaf in function.inputs:
-            for axis in (Axis(leaf.name, i) for i, d in enumerate(leaf.shape or ()) if d is None):
-                key = leaf.labels.get(axis.position, axis)
-                self._variables[axis] = names.setdefault(key, f"free{len(names)}")
-        self._labelled = {name for key, name in names.items() if isinstance(key, str)}
-        self._tries = _TRIES_FOR_EACH_DIM * len(names)
+    def __init__(self, function: Function, equal: tuple[Equality, ...]) -> None:
+        self._function, self._equal = function, equal
+        self._variables = free_axes(function)
+        labelled = (Axis(leaf.name, axis) for leaf in function.inputs for axis in leaf.labels)
+        self._labelled = {self._variables[axis] for axis in labelled}
+        self._tries = _TRIES_FOR_EACH_DIM * len(set(self._variables.values()))
         self._errors: list[Exception] = []
 
     def run(self) -> Trace:
@@ -108,7 +137,8 @@ class _Search:
         variables = {axis: merged[name] for axis, name in self._variables.items()}
         bounds = [Condition(renamed(x[0]), renamed(x[1])) for x in conditions if not x.is_equality]
         try:
-            scope = export.SymbolicScope([f"{x.left} >= {x.right}" for x in bounds])
+            rules = [renamed(f"{left} == {right}") for left, right in self._equal]
+            scope = export.SymbolicScope([*rules, *(f"{x.left} >= {x.right}" for x in bounds)])
             specs = []
             for leaf in self._function.inputs:
                 dims = (
@@ -118,11 +148,12 @@ class _Search:
                 dtype = jax.dtypes.canonicalize_dtype(FLOAT32 if leaf.dtype is None else leaf.dtype)
                 specs.append(jax.ShapeDtypeStruct(shape, dtype))
             make = jax.make_jaxpr(self._function, return_shape=True)
-            jaxpr, (result, _) = make(self._function.variables, *specs)
+            with equalities_denied() as unequal:
+                jaxpr, (result, _) = make(self._function.variables, *specs)
         except Exception as error:  # The function is the user's, and may raise anything.
             self._errors.append(error)
             return None
-        return Trace(jaxpr, result, variables, bounds)
+        return Trace(jaxpr, result, variables, bounds, self._equal, list(unequal))
 
     def _failure(self) -> ModelError:
         """Blame the first error that no condition could cure, if there is one."""

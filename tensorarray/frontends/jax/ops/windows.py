@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce, wraps
 from typing import Any
 
 import numpy as np
 from jax import export
+from jax.errors import InconclusiveDimensionOperation
 
 from ....graph.ir import Value
 from ....runtime.reductions import extreme
@@ -29,7 +31,32 @@ def _padded(
     return pad(c, x, c.like(x, value), [(0, 0, 0), *widths, (0, 0, 0)]), ((0, 0),) * len(padding)
 
 
+def _unless_empty(translate: Callable[..., Value]) -> Callable[..., Value]:
+    """A window that is longer than its axis has no places, where the graph's ops would raise."""
+
+    @wraps(translate)
+    def guarded(c: Call, *operands: Value) -> Value:
+        open_ = [c.size(x) for x in c.equation.outvars[0].aval.shape if not _is_positive(x)]
+        if not open_:
+            return translate(c, *operands)
+        return c.b.branch(
+            c("greater", reduce(partial(c, "minimum"), open_), 0),
+            lambda: [translate(c, *operands)],
+            lambda: [c("fill", c.result_shape(), c.b.constant(0, c.dtype))],
+        )[0]
+
+    return guarded
+
+
+def _is_positive(dim: Any) -> bool:
+    try:
+        return bool(dim >= 1)
+    except InconclusiveDimensionOperation:
+        return False
+
+
 @op("conv_general_dilated")
+@_unless_empty
 def _conv(c: Call, x: Value, kernel: Value) -> Value:
     if c["batch_group_count"] != 1:
         raise Unsupported("groups along the batch")
@@ -43,6 +70,7 @@ def _conv(c: Call, x: Value, kernel: Value) -> Value:
 
 
 @op("reduce_window_sum reduce_window_max reduce_window_min")
+@_unless_empty
 def _pool(c: Call, x: Value) -> Value:
     """The first and last axes serve as the batch and the channels, unless the window uses them."""
     names = "window_dimensions", "window_strides", "window_dilation", "base_dilation"
