@@ -27,6 +27,7 @@ _VARIABLE = r"\bfree\d+\b"
 _COMPARISON = re.compile(r"comparison '([^']+)' ([<>]=?) '([^']+)' is inconclusive")
 _CAPPED = re.compile(r"min\(([^(),]+), ([^(),]+)\)")
 _CALL = re.compile(r"(?:floordiv|mod|max|min)\([^()]*\)")
+_MULTIPLE = re.compile(r"(mod\(.*, )(\d+\) == 0)")
 _SHAPE = re.compile(r"[(\[]([^()\[\]]+)[)\]]")
 _TRIES_FOR_EACH_DIM = 8
 _MOST_CASES = 15
@@ -54,7 +55,7 @@ def traces(function: Function) -> list[Trace]:
 
     A later one assumes no fewer equalities. The last whose equalities hold is the one to use.
     """
-    found, tried = [_Search(function, ()).run()], set()
+    found, tried = [_Search(function, ()).run()], set[frozenset[Equality]]()
     for known in found:
         for equality in known.unequal:
             equal = (*known.equal, equality)
@@ -138,6 +139,8 @@ class _Search:
         bounds = [Condition(renamed(x[0]), renamed(x[1])) for x in conditions if not x.is_equality]
         try:
             rules = [renamed(f"{left} == {right}") for left, right in self._equal]
+            # To reshape with a -1, JAX divides by the negative of the other sizes.
+            rules += [f"{x[1]}-{x[2]}" for x in map(_MULTIPLE.fullmatch, rules) if x]
             scope = export.SymbolicScope([*rules, *(f"{x.left} >= {x.right}" for x in bounds)])
             specs = []
             for leaf in self._function.inputs:

@@ -105,6 +105,15 @@ def _require_no_scripted_state(module: Any) -> None:
                     raise lost([node.attributes["name"]], "it belongs to a scripted module")
 
 
+def _unwrap_scripted_methods(module: Any) -> None:
+    """Export would call the Python that a method was compiled from, and with `self` twice."""
+    for part in module.modules():
+        own = [x for x in vars(part).values() if isinstance(x, torch._C.ScriptMethod)]
+        vars(part).update(
+            (x.name, x.owner._get_method(x.name)) for x in own if x.name in vars(part)
+        )
+
+
 class _Capture:
     """Traces a call in each phase that the module's calls can reach."""
 
@@ -175,6 +184,7 @@ class _Capture:
         examples, free = self._examples(phase, shapes)
         silence = contextlib.redirect_stderr(io.StringIO())
         with tracing(), decisions_noted() as decisions, left_unchanged(module), silence:
+            _unwrap_scripted_methods(module)
             dynamic = (tuple(free),) if free else None
             with global_hooks():
                 program = torch.export.export(flat, tuple(examples), dynamic_shapes=dynamic)

@@ -12,7 +12,6 @@ import torch
 from ..files import quietly
 
 _LAYERS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
-_CALL_SCRIPTED = torch._C.ScriptMethod.__call__
 
 
 @contextmanager
@@ -20,7 +19,6 @@ def tracing() -> Iterator[None]:
     """PyTorch finds the shapes of a recurrent layer by unrolling it, which fixes its length."""
     with ExitStack() as stack:
         stack.enter_context(quietly())
-        stack.enter_context(mock.patch.object(torch._C.ScriptMethod, "__call__", _call_scripted))
         for name in _LAYERS:
             op = getattr(torch.ops.aten, name).input
             kernel = {torch._C.DispatchKey.CompositeImplicitAutograd: _shapes_of_a_layer}
@@ -28,12 +26,6 @@ def tracing() -> Iterator[None]:
             op._dispatch_cache.clear()
             stack.callback(op._dispatch_cache.clear)
         yield
-
-
-def _call_scripted(method: Any, /, *args: Any, **named: Any) -> Any:
-    """Under export's function modes, PyTorch would pass a scripted method its module twice."""
-    with torch._C.DisableTorchFunction(), torch.jit.optimized_execution(False):
-        return _CALL_SCRIPTED(method, *args, **named)
 
 
 def _shapes_of_a_layer(x: Any, state: Any, weights: Any, *settings: Any) -> tuple[Any, ...]:
