@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault
-from .moves import prefer_huge_pages
-from .native import Pointer, Words, free, inline, inlined, malloc, memcpy
+from .kept import empty_table, new_table
+from .moves import prefer_huge_pages, release_pages
+from .native import Pointer, Words, calloc, free, inline, inlined, malloc, memcpy
 from .threads import MAX_THREADS
 
 RAISED = 1  # The status for which the host holds an exception. A negative one is a fault's ticket.
@@ -15,8 +16,42 @@ _LINE = 64
 _MOST_BYTES = 2**47
 
 
+class Code(Pointer):
+    """A model's machine code for one target. Its inputs, outputs and states count tensors alone."""
+
+    entry: int  # entry(frame)
+    prepare: int  # prepare(frame) packs the weights, once.
+    constants: Words
+    prepared_bytes: int
+    frame_bytes: int
+    variables: int  # This, `ports`, `slots` and `handles` are offsets in a frame, in bytes.
+    ports: int
+    inputs: int  # The first ports are the inputs, and then the state.
+    first_output: int  # From this port come the outputs, and then the next state.
+    outputs: int
+    states: int
+    slots: int
+    slot_count: int
+    handles: int
+    handle_count: int
+
+
+class Engine(Pointer):
+    """What all of a model's instances share: its code, its packed weights, its host's functions."""
+
+    code: Code
+    prepared: int
+    has_dots: int
+    poll: int
+    host: int
+    release: int  # release(handles, count), if the code has handles.
+
+
 class Frame(Pointer):
-    """Its ports, slots, handles, fixed buffers and variables follow it in one block."""
+    """Its ports, slots, handles, fixed buffers and variables follow it in one block.
+
+    Stored machine code knows its size, and where `numbers` and the fields up to `parent` lie.
+    """
 
     budget: int  # Cycles until the next poll.
     grow: int  # grow(frame, slot, bytes, keeps)
@@ -31,15 +66,15 @@ class Frame(Pointer):
     region: int
     polled: int  # When, in milliseconds.
     held: int  # Bytes in the slots. A lane copies the fields before this one.
-    entry: int
+    evened: int  # `held`, when a library last gave equal room to the slots that trade memory.
+    engine: Engine
+    code: Code
+    block: int  # As it was allocated.
     ports: Words
-    inputs: int
-    outputs: int
-    first_output: int
     slots: Words
-    slot_count: int
-    size: int  # Bytes of the whole block,
-    variables: int  # and where in it the variables start.
+    spare: Words  # A `Kept` for each variable of the state, where a call writes its next value.
+    first_draw: int  # `random`, as the call began.
+    context: int  # The host's, for one call.
     lanes: Words = inline(MAX_THREADS)  # Frames for other threads, made on first use.
     numbers: Words = inline(4 * 66)  # For a message.
 
@@ -47,7 +82,7 @@ class Frame(Pointer):
 class Packed(Pointer):
     """A tensor in C order."""
 
-    dtype: int  # NumPy's object, for a port.
+    unused: int  # Stored machine code knows where the other fields lie.
     itemsize: int
     data: int
     shape: Shape = inline(Shape.words)
@@ -109,13 +144,65 @@ def held_bytes(frame: Frame) -> int:
     return total
 
 
+@inlined
+def slot_at(frame: Frame, number: int) -> Slot:
+    return Slot(frame.slots + number * _SLOT_WORDS)
+
+
 @Kernel
-def empty_slots(frame: Frame) -> int:
-    """Free all that a frame has allocated."""
+def release_slots(frame: Frame) -> int:
+    """Hand the system the pages of the large slots. They stay allocated."""
     for number in range(MAX_THREADS):
         lane = lane_at(frame, number)
-        for position in range(frame.slot_count if lane else 0):
-            _empty(lane, Slot(lane.slots + position * _SLOT_WORDS))
+        for position in range(frame.code.slot_count if lane else 0):
+            if slot_at(lane, position).block:
+                release_pages(slot_at(lane, position).data, slot_at(lane, position).capacity)
+    return 0
+
+
+@Kernel
+def empty_slots(frame: Frame) -> int:
+    """Free all that the machine code has allocated."""
+    for number in range(MAX_THREADS):
+        lane = lane_at(frame, number)
+        for position in range(frame.code.slot_count if lane else 0):
+            _empty(lane, slot_at(lane, position))
         free(frame.lanes[number])
         frame.lanes[number] = 0
+    return 0
+
+
+_grow = grow.address
+
+
+@Kernel
+def new_frame(engine: Engine) -> int:
+    """Return a frame, or null."""
+    code = engine.code
+    block, spare = calloc(code.frame_bytes + _LINE, 1), new_table(code.states)
+    if not block or not spare:
+        free(block)
+        free(spare)
+        return 0
+    start = (block + _LINE - 1) & -_LINE
+    frame = Frame(start)
+    frame.engine, frame.code, frame.block, frame.spare = engine, code, block, spare
+    frame.grow, frame.poll, frame.host = _grow(), engine.poll, engine.host
+    frame.threads, frame.parent, frame.has_dots = 1, frame, engine.has_dots
+    frame.constants, frame.prepared = code.constants, engine.prepared
+    frame.ports, frame.slots = Words(start + code.ports), Words(start + code.slots)
+    return start
+
+
+@Kernel
+def free_frame(frame: Frame) -> int:
+    """The pages go first, since `malloc` may keep what is freed, in an arena for each thread."""
+    if frame:
+        block, size = frame.block, frame.code.frame_bytes
+        release_slots(frame)
+        empty_slots(frame)
+        empty_table(frame.spare, frame.code.states)
+        free(frame.spare)
+        release_pages(block, size)
+        free(block)
     return 0

@@ -1,28 +1,34 @@
-"""A model that is called with no Python about: its frame, its state and its last results.
+"""One instance of a model, and the steps of a call to it, from Python, `@njit` or C.
 
-Each result and each piece of state has two buffers, which calls fill in turn. So a failed call
-changes nothing, and one call's results may be the next one's inputs.
+A host points a frame's input ports at its tensors, calls `begin` and `run`, copies the outputs
+from their ports, and calls `finish`. `run` writes the next state to the frame's spare table, and
+`finish` exchanges the two tables with one store. So a failed call changes nothing, and a child that
+is forked at any moment has the state of the last finished call.
 """
 
 from __future__ import annotations
 
 from .binding import Kernel
 from .faults import MAX_DIMS, Shape, define, fault, set_shape
-from .frames import EXACTLY, Frame, Slot, grow, port_at
+from .frames import Engine, Frame, port_at
+from .kept import Kept, keep
 from .native import (
     Pointer,
     Words,
+    address,
     call_address,
     compare_and_swap,
-    free,
+    fetch_add,
     inline,
     inlined,
-    memmove,
     store_release,
+    wrapping_add,
 )
 from .strided import count_of
-from .threads import pause
 
+# Calls to a model with no state may overlap. Each starts this far on in the generator's cycle from
+# one that is still running, so that they draw different numbers.
+OVERLAP_STRIDE = 0x2545F4914F6CDD1D
 _MOST_ITEMS = 2.0**43
 BAD_TENSOR = define("shape", "tensor {0} must have a shape, of at most {1} dims that fit memory")
 NO_DATA = define("misuse", "tensor {0} has the shape {first}, but its data is a null pointer")
@@ -36,56 +42,21 @@ class Tensor(Pointer):
     shape: Words
 
 
-class Kept(Pointer):
-    slot: Slot = inline(Slot.words)
-    shape: Shape = inline(Shape.words)
-
-
 class Instance(Pointer):
-    busy: Words = inline(1)
-    frame: Frame
-    states: int  # How many of the frame's inputs, and of its outputs, are state. They come last.
-    bank: int  # Which buffers are the present ones, 0 or 1.
-    kept: Words  # Two for each output.
-    partners: Words  # For each slot, the first of those that it trades memory with.
-    evened: int  # The bytes in use when the buffers were last made alike.
+    engine: Engine
+    state: Words  # A `Kept` for each variable.
+    generator: Words = inline(1)  # The counter that random draws hash.
+    threads: int
+    lock: Words = inline(1)  # The host's. It holds it for as long as it reads or changes the state.
 
 
-_KEPT_WORDS, _TENSOR_WORDS, _SLOT_WORDS = Kept.words, Tensor.words, Slot.words
+_TENSOR_WORDS, _STATE_OFFSET = Tensor.words, 8 * Instance.offsets["state"]
 _MOST_DIMS = MAX_DIMS - 2
 
 
 @inlined
 def tensor_at(tensors: Words, number: int) -> Tensor:
     return Tensor(tensors + number * _TENSOR_WORDS)
-
-
-@inlined
-def _kept(instance: Instance, bank: int, number: int) -> Kept:
-    return Kept(instance.kept + (2 * number + bank) * _KEPT_WORDS)
-
-
-@inlined
-def state_at(instance: Instance, number: int) -> Kept:
-    return _kept(instance, instance.bank, instance.frame.outputs - instance.states + number)
-
-
-@inlined
-def point_at(tensor: Tensor, kept: Kept) -> None:
-    tensor.data, tensor.rank, tensor.shape = kept.slot.data, kept.shape.rank, kept.shape.dims
-
-
-@Kernel
-def lock(instance: Instance) -> int:
-    while not compare_and_swap(instance.busy, 0, 1):
-        pause()
-    return 0
-
-
-@Kernel
-def unlock(instance: Instance) -> int:
-    store_release(instance.busy, 0)
-    return 0
 
 
 @Kernel
@@ -103,81 +74,74 @@ def check_tensor(tensor: Tensor, number: int, shape: Shape) -> int:
     return 0
 
 
-@Kernel
-def keep(instance: Instance, kept: Kept, data: int, shape: Shape, itemsize: int) -> int:
-    count = count_of(shape.rank, shape.dims) * itemsize
-    if count > kept.slot.capacity or not kept.slot.data:
-        status = grow(instance.frame, kept.slot, count, 1)
-        if status:
-            return status
-    memmove(kept.slot.data, data, count)
-    set_shape(kept.shape, shape.rank, shape.dims)
-    return 0
-
-
-@Kernel
-def _match(frame: Frame, slot: Slot, other: Slot) -> None:
-    """If this fails, the call that needs the memory will ask again."""
-    if slot.capacity < other.capacity or (other.data and not slot.data):
-        grow(frame, slot, other.capacity, EXACTLY)
+@inlined
+def take_tensors(frame: Frame, inputs: Words) -> int:
+    """Point the input ports at a caller's tensors."""
+    status = 0
+    for number in range(frame.code.inputs):
+        port, tensor = port_at(frame, number), tensor_at(inputs, number)
+        port.data = tensor.data
+        status = status or check_tensor(tensor, number, port.shape)
+    return status
 
 
 @inlined
-def _even_out(instance: Instance) -> None:
-    """Buffers that take turns all get the largest one's room, so that no later call allocates."""
-    frame = instance.frame
-    for number in range(frame.outputs):
-        present, other = (
-            _kept(instance, instance.bank, number),
-            _kept(instance, 1 - instance.bank, number),
-        )
-        _match(frame, other.slot, present.slot)
-    for turn in range(2 * frame.slot_count):
-        number = turn % frame.slot_count
-        own = Slot(frame.slots + number * _SLOT_WORDS)
-        first = Slot(frame.slots + instance.partners[number] * _SLOT_WORDS)
-        _match(frame, first, own)
-        _match(frame, own, first)
-    instance.evened = frame.held
+def keep_output(place: Words, frame: Frame, number: int) -> int:
+    port = port_at(frame, frame.code.first_output + number)
+    size = count_of(port.shape.rank, port.shape.dims) * port.itemsize
+    return keep(place, port.data, port.shape, size, 0)
+
+
+@inlined
+def _stride(frame: Frame) -> int:
+    return 0 if frame.code.states else OVERLAP_STRIDE
+
+
+@inlined
+def begin(instance: Instance, frame: Frame) -> None:
+    """Lend the frame the instance's state and generator. `finish` must follow."""
+    for number in range(frame.code.states):
+        port, kept = port_at(frame, frame.code.inputs + number), Kept(instance.state[number])
+        port.data = kept.data
+        set_shape(port.shape, kept.shape.rank, kept.shape.dims)
+    frame.threads = instance.threads
+    frame.random = frame.first_draw = fetch_add(instance.generator, _stride(frame))
+
+
+@inlined
+def run(frame: Frame) -> int:
+    """An output may lie in an input or in the state, so it must be copied before `finish`."""
+    code = frame.code
+    status = call_address(code.entry, frame)
+    for number in range(code.states):
+        status = status or keep_output(frame.spare + number, frame, code.outputs + number)
+    return status
+
+
+@inlined
+def take_spare_state(instance: Instance, frame: Frame) -> None:
+    old = instance.state
+    store_release(address(instance) + _STATE_OFFSET, frame.spare)
+    frame.spare = old
+
+
+@inlined
+def finish(instance: Instance, frame: Frame, status: int) -> None:
+    """Make the call count, if its status is 0."""
+    code, reached = frame.code, frame.first_draw if status else frame.random
+    # This fails if a later call has started, or the model was seeded, and then that stands.
+    compare_and_swap(instance.generator, wrapping_add(frame.first_draw, _stride(frame)), reached)
+    if code.states and not status:
+        take_spare_state(instance, frame)
+    if code.handle_count:
+        call_address(frame.engine.release, address(frame) + code.handles, code.handle_count)
 
 
 @Kernel
-def advance(instance: Instance, inputs: Words, outputs: Words) -> int:
-    """Run the model. The outputs are good until the next call has ended."""
-    frame, status = instance.frame, 0
-    given, bank = frame.inputs - instance.states, 1 - instance.bank
-    for number in range(frame.inputs):
-        port = port_at(frame, number)
-        if number < given:
-            port.data = tensor_at(inputs, number).data
-            status = status or check_tensor(tensor_at(inputs, number), number, port.shape)
-        else:
-            state = state_at(instance, number - given)
-            port.data = state.slot.data
-            set_shape(port.shape, state.shape.rank, state.shape.dims)
-    status = status or call_address(frame.entry, frame)
-    for number in range(frame.outputs):
-        port, kept = port_at(frame, frame.first_output + number), _kept(instance, bank, number)
-        status = status or keep(instance, kept, port.data, port.shape, port.itemsize)
-    if status:
-        return status
-    instance.bank = bank
-    if frame.held != instance.evened:
-        _even_out(instance)
-    for number in range(frame.outputs - instance.states):
-        point_at(tensor_at(outputs, number), _kept(instance, bank, number))
-    return 0
-
-
-@Kernel
-def never_stop(frame: Frame) -> int:
-    """The poll of a host that has no signals to handle."""
-    frame.budget = 2**20
-    return 0
-
-
-@Kernel
-def free_kept(instance: Instance) -> int:
-    for number in range(2 * instance.frame.outputs):
-        free(_kept(instance, number & 1, number >> 1).slot.block)
-    return 0
+def copy_instance(new: Instance, old: Instance) -> int:
+    """Give `new` a copy of the state, the generator and the number of threads."""
+    new.generator[0], new.threads, status = old.generator[0], old.threads, 0
+    for number in range(old.engine.code.states):
+        kept = Kept(old.state[number])
+        status = status or keep(new.state + number, kept.data, kept.shape, kept.size, 0)
+    return status

@@ -37,6 +37,9 @@ _interleaves = symbol("interleaves", ctypes.addressof(_is_intel))
 _INLINE_BYTES = 512
 _HUGE_BYTES = 4 * 1024 * 1024
 _HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0) if sys.platform == "linux" else 0
+_RELEASED_BYTES = 2 * 1024 * 1024  # A smaller buffer is not worth its page faults to get back.
+_DONT_NEED = getattr(mmap, "MADV_DONTNEED", 0) if sys.platform == "linux" else 0
+_LARGEST_PAGE = 64 * 1024  # That an aarch64 system may have.
 _madvise = external("madvise")
 
 
@@ -149,3 +152,11 @@ def prefer_huge_pages(start: int, count: int) -> None:
     if _HUGE_PAGES and count >= _HUGE_BYTES:
         skipped = -start & 4095
         _madvise(start + skipped, count - skipped, _HUGE_PAGES)
+
+
+@inlined
+def release_pages(start: int, count: int) -> None:
+    """Let the system take back a large buffer's memory. It stays usable, and loses its contents."""
+    if _DONT_NEED and count >= _RELEASED_BYTES:
+        skipped = -start & (_LARGEST_PAGE - 1)
+        _madvise(start + skipped, (count - skipped) & -_LARGEST_PAGE, _DONT_NEED)

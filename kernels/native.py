@@ -173,6 +173,12 @@ def call_address(builder: Any, function: Any, *words: Any) -> Any:
 
 
 @primitive()
+def wrapping_add(builder: Any, first: Any, second: Any) -> Any:
+    """Numba's own `+` tells LLVM that it never overflows."""
+    return builder.add(first, second)
+
+
+@primitive()
 def load_int32(builder: Any, location: Any) -> Any:
     return builder.sext(builder.load(pointer(builder, location, ir.IntType(32))), WORD)
 

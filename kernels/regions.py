@@ -60,18 +60,19 @@ def run_region(frame: Frame, body: int, tasks: int, most: int) -> int:
     count, threads = min(tasks, most, frame.threads, MAX_THREADS), frame.threads
     if count < 2:
         return call_address(body, frame, 0, tasks)
+    size = frame.code.frame_bytes
     for number in range(1, count):
-        frame.lanes[number] = frame.lanes[number] or calloc(frame.size + 64, 1)
+        frame.lanes[number] = frame.lanes[number] or calloc(size + 64, 1)
         if not frame.lanes[number]:
-            return fault(NO_MEMORY, frame.size, 1, 0, 0, 0)
+            return fault(NO_MEMORY, size, 1, 0, 0, 0)
     region = local(Region)
     region.body, region.frame, region.tasks, region.poll = body, frame, tasks, frame.poll
     region.status[0] = 0
     frame.threads, frame.poll, frame.region = 1, _lane_poll(), address(region)
     for number in range(1, count):
-        lane, start = lane_at(frame, number), frame.variables
+        lane, start = lane_at(frame, number), frame.code.variables
         memcpy(lane, frame, _SHARED_BYTES)
-        memcpy(address(lane) + start, address(frame) + start, frame.size - start)
+        memcpy(address(lane) + start, address(frame) + start, size - start)
         lane.slots = Words(address(lane) + address(frame.slots) - address(frame))
     share_parts(_lane_task(), region, count, count)
     frame.threads, frame.poll = threads, region.poll

@@ -27,6 +27,7 @@ from .native import (
     instruction,
     load_acquire,
     local,
+    memset,
     primitive,
     store_release,
     symbol,
@@ -69,10 +70,13 @@ class Pool(Pointer):
     threads: int  # 0 until the first job.
     started: Words = inline(1)
     resting: int  # The time until which no job is shared.
+    stopping: Words = inline(1)
+    workers: Words = inline(MAX_THREADS)
     mutex: Words = inline(16)
     wakeup: Words = inline(16)
 
 
+_POOL_BYTES = 8 * Pool.words
 _memory = (ctypes.c_int64 * (Pool.words + 16))()
 _start = -ctypes.addressof(_memory) % 128 // 8
 _pool = symbol("pool", ctypes.addressof(_memory) + 8 * _start)
@@ -96,10 +100,22 @@ if _HAS_THREADS:
 
 _affinity, _yield = external("sched_getaffinity"), external("sched_yield")
 _clock = external("clock_gettime")
-_create, _detach = external("pthread_create"), external("pthread_detach")
+_create, _join = external("pthread_create"), external("pthread_join")
 _init_mutex, _init_condition = external("pthread_mutex_init"), external("pthread_cond_init")
 _lock, _unlock = external("pthread_mutex_lock"), external("pthread_mutex_unlock")
 _wait, _wake_all = external("pthread_cond_wait"), external("pthread_cond_broadcast")
+_get_local, _set_local = external("PyThread_tss_get"), external("PyThread_tss_set")
+
+
+def _new_key() -> int:
+    """Return a key to a word that each thread has for itself."""
+    key = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_tss_alloc", ctypes.pythonapi))()
+    if not key or ctypes.pythonapi.PyThread_tss_create(ctypes.c_void_p(key)):
+        raise MemoryError("cannot allocate thread-local storage")
+    return key
+
+
+_limit_key = symbol("limit_key", _new_key())
 
 
 @primitive("None")
@@ -124,7 +140,7 @@ def _claim(pool: Pool, worker: int) -> int:
 @Kernel
 def _work(pool: Pool) -> int:
     idle, number = 0, fetch_add(pool.started, 1)
-    while idle >= 0:
+    while not load_acquire(pool.stopping):
         part = _claim(pool, number)
         if part >= 0:
             call_address(pool.task, pool.job, part, pool.parts)
@@ -139,7 +155,8 @@ def _work(pool: Pool) -> int:
             _lock(pool.mutex)
             fetch_add(pool.sleepers, 1)
             state = load_acquire(pool.unclaimed)
-            if state & 0xFFFFFFFF >= state >> 32 or number >= pool.helpers:
+            is_spare = state & 0xFFFFFFFF >= state >> 32 or number >= pool.helpers
+            if is_spare and not load_acquire(pool.stopping):
                 _wait(pool.wakeup, pool.mutex)
             fetch_add(pool.sleepers, -1)
             _unlock(pool.mutex)
@@ -164,13 +181,11 @@ def _allowed_threads(pool: Pool) -> int:
 @Kernel
 def _start_workers(pool: Pool) -> None:
     threads = 1
-    handle = local(1)
     for _ in range(_allowed_threads(pool) - 1):
         if threads == 1:
             _init_mutex(pool.mutex, 0)
             _init_condition(pool.wakeup, 0)
-        if _create(handle, 0, _work_address(), pool) & 0xFFFFFFFF == 0:
-            _detach(handle[0])
+        if _create(pool.workers + threads, 0, _work_address(), pool) & 0xFFFFFFFF == 0:
             threads += 1
     pool.threads = threads
 
@@ -182,6 +197,36 @@ def allow_workers() -> None:
     if pool.limit == 1 and compare_and_swap(pool.busy, 0, 1):
         pool.limit, pool.threads = MAX_THREADS, 0
         store_release(pool.busy, 0)
+
+
+@inlined
+def stop_workers() -> None:
+    """End them for good, before their code is unloaded. A job in progress means an `exit`."""
+    pool = Pool(_pool())
+    if compare_and_swap(pool.busy, 0, 1) and pool.threads > 1:
+        _lock(pool.mutex)
+        store_release(pool.stopping, 1)
+        _wake_all(pool.wakeup)
+        _unlock(pool.mutex)
+        for number in range(1, pool.threads):
+            _join(pool.workers[number], 0)
+
+
+@inlined
+def forget_workers() -> None:
+    """A forked child has none, and the mutex may be held."""
+    pool = Pool(_pool())
+    limit = pool.limit
+    memset(pool, 0, _POOL_BYTES)
+    pool.limit, pool.threads = limit, 1 if limit == 1 else 0
+
+
+@Kernel
+def limit_threads(count: int) -> int:
+    """Bound the threads of the jobs that this thread starts. Return the last bound, 0 for none."""
+    previous = _get_local(_limit_key())
+    _set_local(_limit_key(), count)
+    return previous
 
 
 @inlined
@@ -199,7 +244,7 @@ def nanoseconds() -> int:
 
 @inlined
 def run_parts(task: int, job: Any, parts: int) -> None:
-    share_parts(task, job, parts, MAX_THREADS)
+    share_parts(task, job, parts, (_get_local(_limit_key()) or MAX_THREADS) if parts > 1 else 1)
 
 
 @Kernel

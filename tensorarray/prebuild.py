@@ -21,7 +21,7 @@ _TARGETS = [TARGETS[name] for name in own_targets()]
 
 
 def _import_kernels() -> None:
-    for module in (".deploy.instance", ".backends.library"):
+    for module in (".deploy.native", ".backends.library"):
         importlib.import_module(module, __package__)
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -27,14 +25,20 @@ def counter_for(seed: int | None = None) -> np.ndarray:
     return hashed(np.array([whole], np.uint64)).view(np.int64)
 
 
-@contextmanager
-def drawing_from(counter: np.ndarray) -> Iterator[None]:
-    """Let draws advance `counter`, an int64[1], in place, and a model's own seeding set it."""
-    token = _counter.set(counter)
-    try:
-        yield
-    finally:
-        _counter.reset(token)
+class drawing_from:
+    """Let draws advance `counter`, an int64[1], in place, and a model's own seeding set it.
+
+    It is a class because `contextmanager` would add a third to a small model's call.
+    """
+
+    def __init__(self, counter: np.ndarray) -> None:
+        self._counter = counter
+
+    def __enter__(self) -> None:
+        self._token = _counter.set(self._counter)
+
+    def __exit__(self, *_error: object) -> None:
+        _counter.reset(self._token)
 
 
 def next_generator() -> np.random.Generator:

@@ -1,71 +1,241 @@
-"""A model as compiled code calls it. The state then lives here, in native memory."""
+"""What a model's clones do not share: its state, its generator, and the lock that guards them."""
 
 from __future__ import annotations
 
 import ctypes
+import os
+import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from ..array.block import shape_at, shape_words
-from ..kernels import instances
+from ..base.dtypes import as_dtype
+from ..base.generator import counter_for, drawing_from
+from ..kernels import instances, serving, threads
 from ..kernels.cpython import Entry
-from ..kernels.instances import Kept
+from ..kernels.instances import OVERLAP_STRIDE
+from ..kernels.kept import Kept
+from .failures import check
+from .host import HostCall, packed
 from .native import Native
 
+State = tuple[np.ndarray, ...]
+_NO_STATE: State = ()
+_ALL: weakref.WeakSet[Instance] = weakref.WeakSet()
 _FIELDS = instances.Instance.offsets
-_lock, _unlock, _keep = Entry(instances.lock), Entry(instances.unlock), Entry(instances.keep)
-_free_kept = Entry(instances.free_kept)
-BY_ADDRESS: weakref.WeakValueDictionary[int, Instance] = weakref.WeakValueDictionary()
+_new, _free = Entry(serving.new_instance), Entry(serving.free_instance)
+_set_variable, _swap_states = Entry(serving.set_variable), Entry(serving.swap_states)
+_copy, _forget_calls = Entry(instances.copy_instance), Entry(serving.forget_calls)
+_limit_threads = Entry(threads.limit_threads)
 
 
-class Instance:
-    def __init__(self, native: Native, state: Sequence[np.ndarray]) -> None:
-        self._native, self.frame = native, native.new_frame()
-        self.frame.set(poll=instances.never_stop.resolve())
-        self._dtypes, count = [x.dtype for x in state], len(native.code.outputs)
-        self._kept = np.zeros((count, 2, Kept.words), np.int64)
-        self._partners = np.array(native.code.partners, np.int64)
-        self._words = np.zeros(instances.Instance.words, np.int64)
-        self.address = self._words.ctypes.data
-        for name, word in {
-            "frame": self.frame.address,
-            "states": len(state),
-            "kept": self._kept.ctypes.data,
-            "partners": self._partners.ctypes.data,
-        }.items():
-            self._words[_FIELDS[name]] = word
-        weakref.finalize(self, _free, self._words, self._kept, self.frame).atexit = False
-        self.put_state(state)
-        BY_ADDRESS[self.address] = self
+class Instance(ABC):
+    """A call that fails changes nothing. Calls overlap only if there is no state."""
 
-    @contextmanager
-    def _locked_state(self) -> Iterator[Any]:
-        _lock.call(self.address)
+    is_seeded = False
+    address = 0  # Where machine code finds it, if it can.
+
+    @abstractmethod
+    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """Return the outputs, given inputs that were checked. None of them is the state itself."""
+
+    @abstractmethod
+    def clone(self) -> Self: ...
+
+    @abstractmethod
+    def read(self) -> tuple[State, int]:
+        """Return a copy of the state, and the generator, as they were at one moment."""
+
+    @abstractmethod
+    def set_state(self, state: State) -> None:
+        """The arrays may be kept, so no one may change them."""
+
+    @abstractmethod
+    def _set_generator(self, counter: int) -> None: ...
+
+    @abstractmethod
+    def _forget_calls(self) -> None:
+        """Free the lock in a forked child, where the thread that held it is gone."""
+
+    def set_generator(self, counter: int | None) -> None:
+        """With None it starts anywhere, and anywhere else in each forked child."""
+        self._set_generator(int(counter_for()[0]) if counter is None else counter)
+        self.is_seeded = counter is not None
+
+
+def _after_fork() -> None:
+    for instance in _ALL:
+        instance._forget_calls()
+        if not instance.is_seeded:
+            instance.set_generator(None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def _lent(state: State) -> list[Any]:
+    """Return views, so that an output that is the state is seen to share its memory."""
+    return [x[()] for x in state]
+
+
+def _copied(values: Sequence[Any]) -> State:
+    """The next state may be a view of an input or an output."""
+    return tuple(np.array(x, order="C") for x in values)
+
+
+def _word(address: int, number: int) -> ctypes.c_int64:
+    return ctypes.c_int64.from_address(address + 8 * number)
+
+
+class NativeInstance(Instance):
+    """It lies in native memory, where Python and compiled code use it alike, by `address`.
+
+    Only variables that machine code cannot hold, such as strings, are Python's objects.
+    """
+
+    def __init__(self, native: Native, most_threads: int) -> None:
+        """Its state and its generator are still to be set."""
+        self.native, self._objects = native, _NO_STATE
+        self._tensor_count = native.layout["states"]
+        self.address = check(_new.call(native.address, most_threads, len(native.variables)))
+        _ALL.add(self)
+
+    def __del__(self, free: Entry = _free) -> None:  # At exit, the module's names may be gone.
+        free.call(self.address, self._tensor_count)
+
+    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        native, code = self.native, self.native.code
+        if not native.host.is_needed:
+            return native.call(self.address, tuple(map(packed, inputs, native.dtypes)), None)
+        pairs, others = list(zip(code.inputs, inputs)), []
+        arrays = tuple(map(packed, [x for p, x in pairs if p.kind == "tensor"], native.dtypes))
+
+        def give() -> list[Any]:
+            return [x for place, x in pairs if place.kind != "tensor"] + _lent(self._objects)
+
+        def take(values: list[Any]) -> None:
+            others.extend(values)
+            if self._objects:
+                self._objects = _copied(values[-len(self._objects) :])
+
+        tensors = iter(native.call(self.address, arrays, HostCall(native.host, give, take)))
+        rest, places = iter(others), code.outputs[: len(code.outputs) - len(native.variables)]
+        return [next(tensors if place.kind == "tensor" else rest) for place in places]
+
+    def clone(self) -> Self:
+        other = type(self)(self.native, 0)
+
+        def copy() -> None:
+            check(_copy.call(other.address, self.address))
+            other._objects, other.is_seeded = self._objects, self.is_seeded
+
+        self.native.call_locked(self.address, copy)
+        return other
+
+    def read(self) -> tuple[State, int]:
+        def read() -> tuple[State, int]:
+            numbers, objects = iter(range(self._tensor_count)), iter(self._objects)
+            state = tuple(
+                self._tensor(next(numbers), p.dtype) if p.kind == "tensor" else next(objects).copy()
+                for p in self.native.variables
+            )
+            return state, _word(self.address, _FIELDS["generator"]).value
+
+        return self.native.call_locked(self.address, read)
+
+    def _tensor(self, number: int, dtype: str) -> np.ndarray:
+        kept = _word(_word(self.address, _FIELDS["state"]).value, number).value
+        words = ctypes.cast(kept, ctypes.POINTER(ctypes.c_int64))
+        dims = Kept.offsets["shape"] + 1
+        array = np.empty(words[dims : dims + words[dims - 1]], as_dtype(dtype))
+        ctypes.memmove(array.ctypes.data, words[Kept.offsets["data"]], array.nbytes)
+        return array
+
+    def set_state(self, state: State) -> None:
+        other = type(self)(self.native, 0)  # So that a failure changes nothing.
+        pairs = list(zip(self.native.variables, state, strict=True))
+        for number, (place, x) in enumerate(pair for pair in pairs if pair[0].kind == "tensor"):
+            check(_set_variable.call(other.address, number, packed(x, as_dtype(place.dtype))))
+        objects = tuple(x for place, x in pairs if place.kind != "tensor")
+
+        def swap() -> None:
+            self._objects = objects
+            _swap_states.call(self.address, other.address)
+
+        self.native.call_locked(self.address, swap)
+
+    def _set_generator(self, counter: int) -> None:
+        word = _word(self.address, _FIELDS["generator"])
+        self.native.call_locked(self.address, lambda: setattr(word, "value", counter))
+
+    def _forget_calls(self) -> None:
+        _forget_calls.call(self.address)
+
+
+class NumpyInstance(Instance):
+    """For a model with no machine code. Its state's arrays are replaced, and never changed."""
+
+    def __init__(self, forward: Callable[..., Sequence[Any]], most_threads: int | None) -> None:
+        """`forward` takes the inputs and the state, and gives the outputs and the next state."""
+        self._forward, self._threads, self._lock = forward, most_threads, threading.Lock()
+        self._state: State = ()
+        self._counter = 0
+        _ALL.add(self)
+
+    def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        if not self._state:
+            return self._run_alongside(inputs)
+        with self._lock:
+            results, counter = self._compute([*inputs, *_lent(self._state)], self._counter)
+            count = len(results) - len(self._state)
+            self._state, self._counter = _copied(results[count:]), counter
+        return results[:count]
+
+    def _run_alongside(self, inputs: Sequence[Any]) -> Sequence[Any]:
+        """The generator is lent as `kernels.instances` lends it."""
+        with self._lock:
+            reached = self._counter
+            ahead = self._counter = (reached + OVERLAP_STRIDE + 2**63) % 2**64 - 2**63
         try:
-            yield self._kept[len(self._kept) - len(self._dtypes) :, self._words[_FIELDS["bank"]]]
+            results, reached = self._compute(inputs, reached)
+            return results
         finally:
-            _unlock.call(self.address)
+            with self._lock:
+                if self._counter == ahead:
+                    self._counter = reached
 
-    def state(self) -> tuple[np.ndarray, ...]:
-        with self._locked_state() as rows:
-            shapes = (shape_at(row.tolist(), Kept.offsets["shape"]) for row in rows)
-            arrays = tuple(map(np.empty, shapes, self._dtypes))
-            for array, row in zip(arrays, rows):
-                ctypes.memmove(array.ctypes.data, int(row[0]), array.nbytes)
-        return arrays
+    def _compute(self, arguments: Sequence[Any], start: int) -> tuple[Sequence[Any], int]:
+        counter = np.array([start], np.int64)
+        previous = self._threads and _limit_threads.call(self._threads)
+        try:
+            with drawing_from(counter):
+                return self._forward(*arguments), counter.item()
+        finally:
+            if self._threads:
+                _limit_threads.call(previous)
 
-    def put_state(self, state: Sequence[np.ndarray]) -> None:
-        with self._locked_state() as rows:
-            for x, row in zip(state, rows):
-                packed, shape = np.ascontiguousarray(x), shape_words(np.array(x.shape, int))
-                words = row.ctypes.data, packed.ctypes.data, ctypes.addressof(shape), x.itemsize
-                if status := _keep.call(self.address, *words):
-                    raise self.frame.error(status)
+    def clone(self) -> Self:
+        other = type(self)(self._forward, self._threads)
+        with self._lock:
+            other._state, other._counter = self._state, self._counter
+            other.is_seeded = self.is_seeded
+        return other
 
+    def read(self) -> tuple[State, int]:
+        with self._lock:
+            return _copied(self._state), self._counter
 
-def _free(words: np.ndarray, *_needed: Any) -> None:
-    _free_kept.call(words.ctypes.data)
+    def set_state(self, state: State) -> None:
+        with self._lock:
+            self._state = state
+
+    def _set_generator(self, counter: int) -> None:
+        with self._lock:
+            self._counter = counter
+
+    def _forget_calls(self) -> None:
+        self._lock = threading.Lock()

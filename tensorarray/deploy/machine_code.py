@@ -52,6 +52,28 @@ class MachineCode:
     system: str = SYSTEM
     convention: int = CONVENTION
 
+    def layout(self, states: int) -> dict[str, int]:
+        """Return the numbers in a `kernels.frames.Code`, for a model with this many variables."""
+        given, taken = (
+            [place for place in side if place.kind == "tensor"]
+            for side in (self.inputs, self.outputs)
+        )
+        tensors = sum(place.kind == "tensor" for place in self.inputs[len(self.inputs) - states :])
+        return {
+            "prepared_bytes": self.prepared_bytes,
+            "frame_bytes": self.frame_bytes,
+            "variables": self.variables_start,
+            "ports": self.regions["ports"][0],
+            "inputs": len(given) - tensors,
+            "first_output": taken[0].number if taken else 0,
+            "outputs": len(taken) - tensors,
+            "states": tensors,
+            "slots": self.regions["slots"][0],
+            "slot_count": self.regions["slots"][1],
+            "handles": self.regions["handles"][0],
+            "handle_count": self.regions["handles"][1],
+        }
+
     def description(self) -> dict[str, Any]:
         """Return all but the code, for JSON."""
         fields = asdict(replace(self, code=b""))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import linecache
+import numbers
 import os
-import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -16,15 +17,18 @@ import numpy as np
 
 from ..array.tensor_array import warn_of_dropped_writes
 from ..base.errors import ModelError, TensorArrayError
+from ..base.generator import counter_for
 from ..kernels.cpython import layout_is_known
 from ..kernels.targets import SYSTEM, supported_targets
-from .instance import Instance
+from ..kernels.threads import MAX_THREADS, most_threads
+from .failures import ModelMemoryError
+from .instance import Instance, NativeInstance, NumpyInstance
 from .machine_code import CONVENTION
-from .native import ModelMemoryError, Native
+from .native import Native
 from .ports import accept, bind, nested, release
 from .program import Program, read_program
 
-_PICKLE_VERSION = 2
+_PICKLE_VERSION = 3
 
 
 class Model:
@@ -41,73 +45,33 @@ class Model:
         self.inputs = tuple(port.name for port in program.inputs)
         self.outputs = tuple(port.name for port in program.outputs)
         self._paths = [port.path for port in program.outputs if port.path]
-        self._filename = filename
-        self._weights = SimpleNamespace(**program.weights)
-        self._native = _native_for(program, threads)
-        self._forward = self._compile_source() if self._native is None else None
-        self._held = set(map(id, vars(self._weights).values()))
         self._threads = threads
-        self._start(program.state)
-
-    def _start(self, state: tuple[np.ndarray, ...]) -> None:
-        """Set what a clone does not share. The state's arrays are replaced, and never changed."""
-        self._is_direct = self._native is not None and self._native.is_plain
-        self._kept, self._lock = state, threading.Lock()
-        self._instance: Instance | None = None
-
-    @property
-    def _state(self) -> tuple[np.ndarray, ...]:
-        return self._instance.state() if self._instance else self._kept
-
-    @_state.setter
-    def _state(self, state: tuple[np.ndarray, ...]) -> None:
-        self._kept = state
-        if self._instance:
-            self._instance.put_state(state)
-
-    def _lend(self) -> Instance:
-        """Return what compiled code calls, which from now on holds the state."""
-        with self._lock:
-            if self._instance is None:
-                assert self._native
-                self._instance = Instance(self._native, self._kept)
-            return self._instance
-
-    def _compile_source(self) -> Any:
-        source, filename = self._program.source, self._filename
-        digest = hashlib.sha256(source.encode()).hexdigest()
-        if filename is None:
-            filename = f"<tensorarray model {digest[:12]}>"
-            linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-        namespace: dict[str, Any] = {"__name__": f"tensorarray_model_{digest[:32]}"}
-        exec(compile(source, filename, "exec"), namespace)
-        if "prepare" in namespace:  # Of format 1.
-            namespace["prepare"](self._weights)
-        return namespace["forward"]
+        self._native = _native_for(program)
+        # Machine code checks the arguments itself. It gives None if they need converting.
+        self._call_directly: Callable[..., Any] | None = None
+        self._instance: Instance
+        most = threads and min(int(threads), MAX_THREADS)
+        if self._native:
+            self._instance = NativeInstance(self._native, min(most or MAX_THREADS, most_threads()))
+            self._call_directly = None if self._native.host.is_needed else self._native.call
+        else:
+            self._instance = NumpyInstance(_compile_source(program, filename), most)
+        self._instance.set_generator(None)
+        self.reset()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        outputs = self._run_directly(args) if self._is_direct and not kwargs else None
+        outputs = None
+        if self._call_directly and not kwargs:
+            try:
+                outputs = self._call_directly(self._instance.address, args, None)
+            except ModelError:
+                self._bind(args, {})  # If an input is to blame, this says so best.
+                raise
         if outputs is None:
             outputs = self._run(args, kwargs)
         if self._paths:
             return nested(self._paths, outputs)
         return outputs[0] if len(outputs) == 1 else outputs
-
-    def _run_directly(self, args: tuple[Any, ...]) -> Any:
-        """Machine code checks the arguments itself. It gives None if they need converting."""
-        native: Any = self._native
-        try:
-            if not self._kept:
-                return native.run_packed(args)
-            with self._lock:
-                if (results := native.run_packed(args + self._state)) is None:
-                    return None
-                count = len(self.outputs)
-                self._state = results[count:]
-                return results[:count]
-        except ModelError:
-            self._bind(args, {})  # If an input is to blame, this says so best.
-            raise
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """Run on a dict of inputs, and return a dict keyed by `outputs`."""
@@ -119,23 +83,31 @@ class Model:
 
     def reset(self) -> None:
         """Put a stateful model's variables back to what they were when it was converted."""
-        with self._lock:
-            self._state = self._program.state
+        self._instance.set_state(self._program.state)
+
+    def seed(self, number: int) -> None:
+        """Make the random draws from here on depend only on this integer and on the calls.
+
+        A clone or a pickle goes on with the same draws. `reset` leaves the generator as it is.
+        """
+        if not isinstance(number, numbers.Integral):
+            raise ModelError(f"the seed must be an integer, but it is {number!r}")
+        self._instance.set_generator(int(counter_for(int(number))[0]))
 
     def clone(self) -> Model:
-        """Return another instance, with a copy of the present state. It shares weights and code."""
+        """Return another instance, with copies of the state and of the random generator.
+
+        It shares the weights and the code.
+        """
         other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        with self._lock:
-            other._start(self._state)
+        vars(other).update(vars(self), _instance=self._instance.clone())
         return other
 
     @property
     def state(self) -> dict[str, np.ndarray]:
         """Copies of the variables that calls change. Assigning such a dict restores them."""
-        with self._lock:
-            pairs = zip(self._program.described_state(), self._state)
-            return {port.name: value.copy() for port, value in pairs}
+        pairs = zip(self._program.described_state(), self._instance.read()[0])
+        return {port.name: value for port, value in pairs}
 
     @state.setter
     def state(self, state: Mapping[str, Any]) -> None:
@@ -145,8 +117,7 @@ class Model:
             given = list(state) if isinstance(state, Mapping) else type(state).__name__
             raise ModelError(f"the state must be a dict with the keys {names}, but got {given}")
         values = tuple(np.array(accept(port, state[port.name]), order="C") for port in ports)
-        with self._lock:
-            self._state = values
+        self._instance.set_state(values)
 
     def __copy__(self) -> Model:
         return self.clone()
@@ -158,50 +129,64 @@ class Model:
         return f"<tensorarray model ({', '.join(self.inputs)}) -> ({', '.join(self.outputs)})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (_PICKLE_VERSION, self._program, self._state, self._threads)
+        state, generator = self._instance.read()
+        rest = {"generator": generator if self._instance.is_seeded else None}
+        return _unpickle, (_PICKLE_VERSION, self._program, state, self._threads), rest
+
+    def __setstate__(self, rest: dict[str, Any]) -> None:
+        self._instance.set_generator(rest["generator"])
 
     def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> list[Any]:
         return bind(self._program.inputs, args, named)
 
     def _run(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> tuple[Any, ...]:
         inputs = self._bind(args, named)
-        held = self._held | set(map(id, inputs))
-        if not self._program.state:
-            results = self._call(inputs)
-        else:
-            with self._lock:
-                held.update(map(id, state := self._state))
-                results = self._call([*inputs, *(x if x.ndim else x[()] for x in state)])
-                # Copied, since the new state may be a view of an input or an output.
-                self._state = tuple(np.array(x, order="C") for x in results[len(self.outputs) :])
+        if self._call_directly:  # Its outputs are new, and its errors are the library's.
+            return tuple(self._instance.run(inputs))
+        held = set(map(id, inputs))
+        results = self._call(inputs)
         return tuple([release(port, x, held) for port, x in zip(self._program.outputs, results)])
 
-    def _call(self, arguments: list[Any]) -> tuple[Any, ...]:
+    def _call(self, inputs: list[Any]) -> Sequence[Any]:
         warning = warn_of_dropped_writes.set(False)
         try:
             with np.errstate(all="ignore"):
-                if self._native:
-                    return self._native.run(arguments)
-                results = self._forward(self._weights, *arguments)  # type: ignore[misc]
+                return self._instance.run(inputs)
         except TensorArrayError:
             raise
         except MemoryError as error:
             raise ModelMemoryError(f"the model ran out of memory: {error}") from error
         except (ValueError, IndexError) as error:  # NumPy's word that the inputs do not fit.
-            shapes = [
-                list(np.shape(x)) for x in arguments[: len(self.inputs)] if hasattr(x, "shape")
-            ]
+            shapes = [list(np.shape(x)) for x in inputs if hasattr(x, "shape")]
             raise ModelError(f"the model failed on inputs of shapes {shapes}: {error}") from error
         finally:
             warn_of_dropped_writes.reset(warning)
-        return (results,) if len(self.outputs) + len(self._kept) == 1 else results
 
 
-def _native_for(program: Program, threads: int | None) -> Native | None:
+def _compile_source(program: Program, filename: str | None) -> Callable[..., Sequence[Any]]:
+    source, weights = program.source, SimpleNamespace(**program.weights)
+    digest = hashlib.sha256(source.encode()).hexdigest()
+    if filename is None:
+        filename = f"<tensorarray model {digest[:12]}>"
+        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+    namespace: dict[str, Any] = {"__name__": f"tensorarray_model_{digest[:32]}"}
+    exec(compile(source, filename, "exec"), namespace)
+    if "prepare" in namespace:  # Of format 1.
+        namespace["prepare"](weights)
+    for name, x in vars(weights).items():
+        if isinstance(x, np.ndarray):  # A view, so that an output that is a weight gets copied.
+            setattr(weights, name, x.view())
+    forward = functools.partial(namespace["forward"], weights)
+    if len(program.outputs) + len(program.state) == 1:
+        return lambda *arguments: (forward(*arguments),)
+    return forward
+
+
+def _native_for(program: Program) -> Native | None:
     usable = {code.target: code for code in program.machine if code.convention == CONVENTION}
     code = next((usable[t.name] for t in supported_targets() if t.name in usable), None)
     if code and code.system == SYSTEM and layout_is_known():
-        return Native(code, program.weights, threads)
+        return Native(code, program.weights, len(program.state))
     if program.machine or program.lost:
         made_for = ", ".join(f"{code.target} on {code.system}" for code in program.machine)
         why = (
@@ -220,7 +205,7 @@ def _unpickle(
             f"this pickle has format version {version}; upgrade tensorarray to read it"
         )
     model = Model(program, threads=threads)
-    model._state = state
+    model._instance.set_state(state)
     return model
 
 

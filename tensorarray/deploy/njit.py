@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,8 @@ from ..array.njit.datatype import (
     compiled_dtype,
     field,
 )
-from ..array.njit.primitives import dims_at
 from ..base.errors import ModelError
-from ..kernels import instances
-from ..kernels.buffers import new_buffer
-from ..kernels.faults import define, fault, last_ticket, numbers_of
+from ..kernels.calling import call_from_compiled
 from ..kernels.instances import Tensor
 from ..kernels.internals import (
     Purpose,
@@ -34,12 +30,10 @@ from ..kernels.internals import (
     lower_builtin,
     signature,
 )
-from ..kernels.native import BYTE, WORD, call, pointer
+from ..kernels.native import WORD, call, pointer
 from ..kernels.teaching import emit_ndarray, on_stack
-from .instance import BY_ADDRESS
+from .failures import last_noted_error
 from .model import Model
-
-_FAILED = define("model", "the instance at {0} failed with the status {1}")
 
 
 class _StandsForAll(type):
@@ -51,8 +45,7 @@ class CallFailure(ModelError, metaclass=_StandsForAll):
     """As `Failure` is for arrays."""
 
     def __new__(cls) -> Any:
-        address, status, _ = numbers_of(last_ticket())
-        return BY_ADDRESS[address].frame.error(status)
+        return last_noted_error()
 
 
 class ModelType(types.Callable):
@@ -92,7 +85,7 @@ def _typeof(model: Model, context: Any) -> ModelType:
     program = model._program
     if context.purpose is Purpose.constant:
         raise TypingError("a model cannot be a global in compiled code; pass it as an argument")
-    if not (model._native and model._native.takes_tensors and len(program.notes) == 1):
+    if not (model._call_directly and len(program.notes) == 1):
         raise TypingError(
             "compiled code can call only a model that is wholly native, and takes and gives tensors"
             + "".join(f"\n  {note}" for note in program.notes[1:])
@@ -112,7 +105,8 @@ def _typeof(model: Model, context: Any) -> ModelType:
 @unbox(ModelType)
 def _unbox(type_: ModelType, model: Any, c: Any) -> NativeValue:
     """The meminfo keeps the instance alive, wherever compiled code stores the model."""
-    value, instance = c.context.make_helper(c.builder, type_), c.pyapi.call_method(model, "_lend")
+    value = c.context.make_helper(c.builder, type_)
+    instance = c.pyapi.object_getattr_string(model, "_instance")
     with c.builder.if_then(cgutils.is_not_null(c.builder, instance), True):
         address = c.pyapi.object_getattr_string(instance, "address")
         value.instance = c.pyapi.long_as_longlong(address)
@@ -142,10 +136,6 @@ def _packed_impl(dtype: Any, value: Any) -> Any:
 @lower_builtin(ModelType, ModelType, types.VarArg(types.Any))
 def _call(context: Any, b: Any, sig: Any, args: Any) -> Any:
     model, instance, inputs, words = sig.args[0], b.extract_value(args[0], 1), [], []
-
-    def kernel(function: Any, *given: Any) -> Any:
-        return call(b, function.emit_address(b), list(given))
-
     for (dtype, _), kind, value in zip(model.inputs, sig.args[1:], args[1:]):
         if isinstance(kind, types.Array) and (kind.dtype, kind.layout) == (dtype, "C"):
             value = impl_ret_borrowed(context, b, kind, value)
@@ -156,34 +146,19 @@ def _call(context: Any, b: Any, sig: Any, args: Any) -> Any:
         array = context.make_array(kind)(context, b, value)
         dims = on_stack(b, cgutils.unpack_tuple(b, array.shape, kind.ndim))
         words += [b.ptrtoint(array.data, WORD), WORD(kind.ndim), dims]
-    taken = on_stack(b, [WORD(0)] * (Tensor.words * len(model.outputs)))
-    kernel(instances.lock, instance)
-    status = kernel(instances.advance, instance, on_stack(b, words), taken)
+    shapes = [on_stack(b, [WORD(0)] * rank) for _, rank in model.outputs]
+    ranks = [WORD(rank) for _, rank in model.outputs]
+    taken = on_stack(b, [word for pair in zip(ranks, shapes) for word in (WORD(0), *pair)])
+    status = call(b, call_from_compiled.emit_address(b), [instance, on_stack(b, words), taken])
     for kind, value in inputs:
         context.nrt.decref(b, kind, value)
-
-    def check(status: Any, has_failed: Any, made: list[Any]) -> None:
-        with b.if_then(has_failed, False):
-            kernel(fault, WORD(_FAILED), instance, status, *[WORD(0)] * 3)
-            kernel(instances.unlock, instance)
-            for pair in made:
-                context.nrt.decref(b, *pair)
-            emit_raise(context, b, CallFailure)
-
-    results: list[Any] = []
-    check(status, b.icmp_signed("!=", status, WORD(0)), results)
-    for number, (dtype, rank) in enumerate(model.outputs):
-        tensor = b.add(taken, WORD(8 * Tensor.words * number))
-        source, dims = (field(b, Tensor, tensor, name) for name in ("data", "shape"))
-        shape, count = b.sub(dims, WORD(8)), WORD(tensor_type(dtype)[0].itemsize)  # A `Kept`'s.
-        owner = kernel(new_buffer, shape, count, WORD(0))
-        check(owner, b.icmp_signed("<", owner, WORD(0)), results)
+    with b.if_then(b.icmp_signed("!=", status, WORD(0)), False):
+        emit_raise(context, b, CallFailure)
+    values = []
+    for number, ((dtype, rank), shape) in enumerate(zip(model.outputs, shapes)):
+        owner = field(b, Tensor, b.add(taken, WORD(8 * Tensor.words * number)), "data")
         meminfo, kind = b.inttoptr(owner, cgutils.voidptr_t), types.Array(dtype, rank, "C")
-        data, lengths = context.nrt.meminfo_data(b, meminfo), dims_at(b, shape, rank)
-        cgutils.raw_memcpy(b, data, pointer(b, source, BYTE), reduce(b.mul, lengths, count), 1)
-        results.append(
-            (kind, emit_ndarray(context, b, kind, meminfo, b.ptrtoint(data, WORD), lengths))
-        )
-    kernel(instances.unlock, instance)
-    values = [value for _, value in results]
+        data = b.ptrtoint(context.nrt.meminfo_data(b, meminfo), WORD)
+        lengths = [b.load(pointer(b, shape, WORD, 8 * axis)) for axis in range(rank)]
+        values.append(emit_ndarray(context, b, kind, meminfo, data, lengths))
     return values[0] if len(values) == 1 else context.make_tuple(b, sig.return_type, values)

@@ -5,6 +5,8 @@ import mmap
 
 import numpy as np
 
+from tensorarray.kernels.frames import Frame
+
 _protect = ctypes.CDLL(None).mprotect
 
 
@@ -23,7 +25,7 @@ def guarded(rng, shape, dtype):
 
 def fence(model, seed):
     """Give each buffer of a model that was made with `apart=True` guard pages, and random bytes."""
-    rng, frame, blocks = np.random.default_rng(seed), model._native.idle[0], []
+    rng, blocks = np.random.default_rng(seed), []
 
     @ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
     def grow(_frame, place, count, keeps):
@@ -33,5 +35,12 @@ def fence(model, seed):
         slot[:] = blocks[-1].ctypes.data, count
         return 0
 
-    frame.fence = grow
-    frame.set(grow=ctypes.cast(grow, ctypes.c_void_p).value)
+    model._native.fence = grow
+    set_in_frame(model, grow=ctypes.cast(grow, ctypes.c_void_p).value)
+
+
+def set_in_frame(model, **fields):
+    """Change the frame that the model's calls use."""
+    for name, value in fields.items():
+        address = model._native.idle_frame() + 8 * Frame.offsets[name]
+        ctypes.c_int64.from_address(address).value = value

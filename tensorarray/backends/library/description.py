@@ -14,12 +14,13 @@ from ...deploy.program import Program
 from ...kernels import regions, threads
 from ...kernels.binding import Kernel
 from ...kernels.faults import TEMPLATES
+from ...kernels.frames import Code
 from ...kernels.native import Pointer
 from ...kernels.prebuilt import symbol_for
 from ...kernels.targets import TARGETS
 from ..native.compiler import model_symbol
 from . import interface
-from .interface import Code, Library, Message
+from .interface import Library, Message, Process, Variant
 
 _KINDS = {"shape": 1, "axis": 1, "range": 2, "memory": 3, "model": 4, "misuse": 5}
 _NO_INSTANCE = (
@@ -32,6 +33,10 @@ _PUBLIC = {
     interface.destroy: "void ptr",
     interface.run_tensors: "i32 ptr ptr ptr",
     interface.reset: "i32 ptr",
+    interface.trim: "i32 ptr",
+    interface.seed: "i32 ptr i64",
+    interface.get_generator: "i32 ptr ptr",
+    interface.set_generator: "i32 ptr i64",
     interface.get_state: "i32 ptr i32 ptr",
     interface.set_state: "i32 ptr i32 ptr",
     interface.set_threads: "i32 ptr i32",
@@ -87,6 +92,17 @@ define i64 @tensorarray.heap_in_use() {
   ret i64 %word
 }
 """
+_LIFETIME = """
+@process = internal global [{words} x i64] zeroinitializer
+@{name}.constructor = hidden global ptr @start, section ".init_array", align 8
+@{name}.destructor = hidden global ptr @on_unload, section ".fini_array", align 8
+declare i32 @pthread_atfork(ptr, ptr, ptr)
+define internal void @start() {{
+  call void @on_load()
+  call i32 @pthread_atfork(ptr null, ptr null, ptr @on_fork)
+  ret void
+}}
+"""
 
 
 def has_arrays(program: Program) -> bool:
@@ -105,7 +121,12 @@ class Description:
         self.weight_bytes = 0
         self.public = [f"{name}_{kernel.__name__}" for kernel in _PUBLIC]
         self.linked: list[str] = []  # What the model's own objects call.
+        self.hooks = [f"{name}.constructor", f"{name}.destructor"]  # What the loader calls.
+        self._lines.append(_LIFETIME.format(name=name, words=Process.words))
         library = self._library()
+        self._forward("on_load", interface.on_load, "void library", library)
+        self._forward("on_fork", interface.on_fork, "void library", library)
+        self._forward("on_unload", interface.on_unload, "void", library)
         for kernel, types in _PUBLIC.items():
             self._forward(f"{name}_{kernel.__name__}", kernel, types, library)
         for kernel in (
@@ -178,29 +199,24 @@ class Description:
     def _message(self, code: int, kind: str, template: str) -> str:
         return self._struct(Message, code=code, status=_KINDS[kind], template=self._text(template))
 
-    def _code(self, code: MachineCode) -> str:
+    def _variant(self, code: MachineCode) -> str:
         own = [
             x.name for x in TARGETS.values() if x.architecture == TARGETS[code.target].architecture
         ]
-        taken = [place.number for place in code.outputs]
-        return self._struct(
+        layout = self._struct(
             Code,
-            level=1 + own.index(code.target),
             entry=self._function(model_symbol(self._name, code.target, "run")),
             prepare=self._function(model_symbol(self._name, code.target, "prepare")),
-            frame_bytes=code.frame_bytes,
-            variables=code.variables_start,
-            prepared_bytes=code.prepared_bytes,
             constants=self._table(
                 [self._weight(self._program.weights[c[0]]) for c in code.constants]
             ),
-            ports=code.regions["ports"][0],
-            first_output=taken[0] if taken else 0,
-            slots=code.regions["slots"][0],
-            slot_count=code.regions["slots"][1],
+            **code.layout(len(self._program.state)),
+        )
+        return self._struct(
+            Variant,
+            level=1 + own.index(code.target),
+            code=layout,
             partners=self._table(code.partners),
-            handles=code.regions["handles"][0],
-            handle_count=code.regions["handles"][1],
             messages=self._table([self._message(0, *fault) for fault in code.faults]),
         )
 
@@ -216,14 +232,12 @@ class Description:
         release = symbol_for(handles.release_all.name, 0)
         return self._struct(
             Library,
-            codes=self._table([*map(self._code, codes), 0]),
-            inputs=len(program.inputs),
-            outputs=len(program.outputs),
-            state_count=len(states),
+            variants=self._table([*map(self._variant, codes), 0]),
             states=self._table(states),
             messages=self._table([*messages, 0]),
             no_instance=self._text(_NO_INSTANCE),
             cpu="@cpu",
+            process="@process",
             release=self._function(release) if has_arrays(program) else 0,
             heap="@tensorarray.heap_in_use" if has_arrays(program) else 0,
         )

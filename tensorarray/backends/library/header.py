@@ -191,7 +191,7 @@ typedef struct {name}_outputs {{
 /* Makes an instance with the first state and one thread. */
 int {name}_create({name}_model **model);
 
-/* Makes another instance with a copy of the state. It shares the weights, so it is cheap. */
+/* Makes another instance with copies of the state and the generator. It shares the weights. */
 int {name}_clone({name}_model *model, {name}_model **copy);
 
 /* Frees an instance, which may be NULL. */
@@ -203,8 +203,19 @@ const char *{name}_error(const {name}_model *model);
 /* Sets the most threads that one run uses. */
 int {name}_set_threads({name}_model *model, int count);
 
-/* Puts the state back to what it was at first. */
+/* Puts the state back to what it was at first, and lets the system take back the pages of the
+ * large buffers. The outputs stay good, and the generator goes on from where it is. */
 int {name}_reset({name}_model *model);
+
+/* Lets the system take back the pages of the large buffers. The outputs are then no longer good. */
+int {name}_trim({name}_model *model);
+
+/* Makes the random draws from here on repeatable. */
+int {name}_seed({name}_model *model, uint64_t seed);
+
+/* Saves and restores the point that the random draws have reached. */
+int {name}_get_generator({name}_model *model, uint64_t *generator);
+int {name}_set_generator({name}_model *model, uint64_t generator);
 
 {state}
 int {name}_get_state({name}_model *model, int number, {name}_tensor *state);

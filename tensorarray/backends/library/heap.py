@@ -6,6 +6,7 @@ An instance keeps the blocks that its calls free, by size, so that a later call 
 from __future__ import annotations
 
 from ...kernels.binding import Kernel
+from ...kernels.moves import release_pages
 from ...kernels.native import Words, address, call_address, external, fetch_add, memset
 
 CLASSES = 48  # A block of class k has 2**k bytes.
@@ -57,6 +58,17 @@ def drain(heap: Words) -> int:
             block = Words(heap[size])
             heap[size] = block[1]
             _free(block)
+    return 0
+
+
+@Kernel
+def release_heap(heap: Words) -> int:
+    """Hand the system the pages of the large free blocks."""
+    for size in range(CLASSES):
+        block = Words(heap[size])
+        while block:
+            release_pages(address(block) + _HEAD, (1 << size) - _HEAD)
+            block = Words(block[1])
     return 0
 
 

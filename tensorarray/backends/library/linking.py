@@ -17,6 +17,21 @@ from ...kernels.targets import ARCHITECTURE, Target
 
 _ZIG = [sys.executable, "-m", "ziglang"]
 _NEEDED = ("libc.so.6", "libm.so.6", "libpthread.so.0")
+# What a C compiler adds to a shared library for glibc: handlers for `fork` that end with `dlclose`.
+_START = """
+@handle = internal global ptr @handle
+@finalizer = hidden global ptr @finalize, section ".fini_array", align 8
+declare i32 @__register_atfork(ptr, ptr, ptr, ptr)
+declare void @__cxa_finalize(ptr)
+define hidden i32 @pthread_atfork(ptr %before, ptr %parent, ptr %child) {
+  %status = call i32 @__register_atfork(ptr %before, ptr %parent, ptr %child, ptr @handle)
+  ret i32 %status
+}
+define internal void @finalize() {
+  call void @__cxa_finalize(ptr @handle)
+  ret void
+}
+"""
 
 
 def uses_system_tools(target: Target) -> bool:
@@ -45,8 +60,7 @@ def link(name: str, objects: dict[str, bytes], target: Target, scratch: Path) ->
     for filename, data in objects.items():
         (scratch / filename).write_bytes(data)
     shared, static = f"lib{name}.so", f"lib{name}.a"
-    # Workers may outlive a `dlclose`, so the library stays.
-    options = ["-z", "nodelete", "-z", "now", "-z", "noexecstack", "-s"]
+    options = ["-soname", shared, "-z", "now", "-z", "noexecstack", "-s"]
     if uses_system_tools(target):
         own = [f"-Wl,{','.join(options)}", *objects, "-lm", "-pthread"]
         _run(["cc", "-shared", "-o", shared, *own], scratch)
@@ -57,6 +71,10 @@ def link(name: str, objects: dict[str, bytes], target: Target, scratch: Path) ->
         (scratch / "empty.o").write_bytes(machine.emit_object(empty))
         for needed in _NEEDED:
             _run([*_ZIG, "ld.lld", "-shared", "-soname", needed, "-o", needed, "empty.o"], scratch)
-        _run([*_ZIG, "ld.lld", "-shared", *options, "-o", shared, *objects, *_NEEDED], scratch)
+        start = binding.parse_assembly(_START)
+        start.triple, start.data_layout = machine.triple, str(machine.target_data)
+        (scratch / "start.o").write_bytes(machine.emit_object(start))
+        inputs = ["start.o", *objects, *_NEEDED]
+        _run([*_ZIG, "ld.lld", "-shared", *options, "-o", shared, *inputs], scratch)
         _run([*_ZIG, "ar", "rcs", static, *objects], scratch)
     return [scratch / shared, scratch / static]

@@ -34,6 +34,18 @@ _MEMORY = f"""
 @tensorarray.zeros = global [48 x i64] zeroinitializer
 @tensorarray.interleaves = constant i64 0
 @tensorarray.pool = global [{Pool.words} x i64] [{", ".join(f"i64 {x}" for x in _POOL)}], align 128
+@tensorarray.limit_key = constant i64 0
+@thread_limit = internal thread_local global i64 0
+define i64 @tensorarray.PyThread_tss_get(i64 %key) {{
+  %at = call ptr @llvm.threadlocal.address.p0(ptr @thread_limit)
+  %limit = load i64, ptr %at
+  ret i64 %limit
+}}
+define i64 @tensorarray.PyThread_tss_set(i64 %key, i64 %limit) {{
+  %at = call ptr @llvm.threadlocal.address.p0(ptr @thread_limit)
+  store i64 %limit, ptr %at
+  ret i64 0
+}}
 """
 
 
@@ -85,7 +97,7 @@ def runtime_object(description: Description, target: Target, has_arrays: bool) -
         lacking = " ".join(x.name for x in _symbols(module) if x.is_declaration)
         wanted = [name for name in FAMILIES if name not in linked and f"{name}." in lacking]
     _define(module, [_slots(linked)])
-    kept = [*description.public, *description.linked]
+    kept = [*description.public, *description.linked, *description.hooks]
     _replace_python(module, target, has_arrays)
     _optimise(module, machine, kept)
     for name in description.linked:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ctypes
 import json
 import math
+import operator
 import os
 import threading
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -48,24 +50,45 @@ def _accepted(port: dict[str, Any], value: Any) -> np.ndarray:
     return array
 
 
+def _open_library(path: str) -> ctypes.CDLL:
+    """Load the file that is at `path` now, for as long as the result lives.
+
+    The loader gives what it has already loaded under a name, even if that file was replaced. So the
+    name spells out the file's inode, in path components that change nothing.
+    """
+    folder, name = os.path.split(os.path.abspath(path))
+    spelling = "".join("./" if bit == "1" else "/" for bit in f"{os.stat(path).st_ino:b}")
+    library, close = ctypes.CDLL(f"{folder}/{spelling}{name}"), ctypes.CDLL(None).dlclose
+    weakref.finalize(library, close, ctypes.c_void_p(library._handle)).atexit = False
+    return library
+
+
 class Model:
     """Call it with the inputs by position or by name. It gives one array, or a tuple of them."""
 
     def __init__(self, folder: str = _FOLDER, original: Model | None = None) -> None:
-        self._handle, self._lock, self._folder = ctypes.c_void_p(), threading.Lock(), folder
+        self._handle, self._folder = ctypes.c_void_p(), folder
+        self._locks: dict[int, threading.Lock] = {}
+        self._is_seeded: bool = original is not None and original._is_seeded
         if original is None:
             with open(os.path.join(folder, "model.json"), encoding="utf-8") as file:
                 self._about = json.load(file)
-            self._library = ctypes.CDLL(os.path.join(folder, f"lib{self._about['name']}.so"))
+            self._library = _open_library(os.path.join(folder, f"lib{self._about['name']}.so"))
             self._function("error").restype = ctypes.c_char_p
             self._check(self._function("create")(ctypes.byref(self._handle)))
         else:
             self._about, self._library = original._about, original._library
             with original._lock:
                 original._call("clone", ctypes.byref(self._handle))
+        weakref.finalize(self, self._function("destroy"), self._handle).atexit = False
         self.inputs, self.outputs = (
             tuple(port["name"] for port in self._about[side]) for side in ("inputs", "outputs")
         )
+
+    @property
+    def _lock(self) -> threading.Lock:
+        """Each process has its own, since a thread may hold the parent's during a `fork`."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def _function(self, name: str) -> Any:
         return getattr(self._library, f"{self._about['name']}_{name}")
@@ -77,10 +100,6 @@ class Model:
 
     def _call(self, name: str, *arguments: Any) -> None:
         self._check(self._function(name)(self._handle, *arguments))
-
-    def __del__(self) -> None:
-        if self._handle:
-            self._function("destroy")(self._handle)
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         if len(args) > len(self.inputs) or not named.keys().isdisjoint(self.inputs[: len(args)]):
@@ -103,13 +122,20 @@ class Model:
             return {port["name"]: x.copied(port["dtype"]) for port, x in zip(results, taken)}
 
     def clone(self) -> Model:
-        """Return another instance, with a copy of the state. It shares the weights."""
+        """Return another instance, with a copy of the state and generator, sharing the weights."""
         return Model(self._folder, self)
 
     def reset(self) -> None:
-        """Put the state back to what it was at first."""
+        """Put the state back to what it was at first, and release the memory of large buffers."""
         with self._lock:
             self._call("reset")
+            self._call("trim")
+
+    def seed(self, number: int) -> None:
+        """Make the random draws from here on repeatable."""
+        with self._lock:
+            self._call("seed", ctypes.c_uint64(operator.index(number) % 2**64))
+            self._is_seeded = True
 
     def set_threads(self, count: int) -> None:
         """Set the most threads that one call uses, which is 1 at first."""
@@ -137,7 +163,19 @@ class Model:
                 self._call("set_state", number, ctypes.byref(_described(array)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (), self.state
+        if not self._is_seeded:
+            return Model, (), self.state
+        generator = ctypes.c_uint64()
+        with self._lock:
+            self._call("get_generator", ctypes.byref(generator))
+        return _seeded_model, (generator.value,), self.state
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self.state = state
+
+
+def _seeded_model(generator: int) -> Model:
+    result = Model()
+    result._call("set_generator", ctypes.c_uint64(generator))
+    result._is_seeded = True
+    return result

@@ -53,6 +53,8 @@ static void bad_arguments(stream_model *model)
     assert(!strcmp(stream_error(model), "state 0 must have the shape [1, 1, 24], but it has [1, 2]"));
     assert(stream_set_threads(model, -3) == STREAM_OUT_OF_RANGE && strstr(stream_error(model), "-3"));
     assert(stream_clone(model, NULL) == STREAM_MISUSED && stream_create(NULL) == STREAM_MISUSED);
+    assert(stream_get_generator(model, NULL) == STREAM_MISUSED);
+    assert(stream_seed(NULL, 1) == STREAM_MISUSED && stream_trim(NULL) == STREAM_MISUSED);
     stream_destroy(NULL);
 }
 

@@ -75,7 +75,7 @@ def build(folder, *compiler):
 def test_the_example_is_c_and_cpp_and_needs_only_the_c_library(root, name):
     for compiler in (["cc", "-std=c99"], ["c++", "-x", "c++"]):
         assert run(build(root / name, *compiler)) == "the outputs match\n"
-    run("cc", "example.c", f"./lib{name}.so", "-o", "../a", cwd=root / name)
+    run("cc", "example.c", f"lib{name}.so", "-Wl,-rpath,.", "-o", "../a", cwd=root / name)
     run("../a", cwd=root / name)
     dynamic = run("readelf", "-dW", "--dyn-syms", root / name / f"lib{name}.so")
     assert all(
@@ -149,7 +149,7 @@ def test_aarch64(tmp_path):
     compiler, qemu = "aarch64-linux-gnu-gcc", ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
     tensorarray.export(scripted(), folder := tmp_path / "stream", INPUTS, targets="aarch64")
     (folder / "main.c").write_text(AGAINST_PYTORCH)
-    run(compiler, "main.c", "./libstream.so", "-o", "../main", cwd=folder)
+    run(compiler, "main.c", "libstream.so", "-Wl,-rpath,.", "-o", "../main", cwd=folder)
     values = np.float32(run(*qemu, "../main", cwd=folder).split())
     assert_same(values, expected()[0][0].ravel(), 1e-3)
     source, inputs = torch.jit.script(ragged), {"sizes": "int64[?]"}

@@ -14,7 +14,7 @@ from tensorarray.deploy.model import Model
 from tensorarray.frontends.request import make_request
 from tensorarray.kernels.targets import supported_targets
 from tests.support.compare import assert_same
-from tests.support.guards import fence
+from tests.support.guards import fence, set_in_frame
 from tests.support.onnx import parse
 
 RANDOM = np.random.default_rng(0)
@@ -62,7 +62,7 @@ def assert_exact(model, inputs):
         assert max(program.weights.values(), key=np.size).itemsize == 1
         fence(ours := Model(program), 0)
         assert_same(ours(**inputs), expected)
-        ours._native.idle[0].set(has_dots=0)
+        set_in_frame(ours, has_dots=0)
         assert_same(ours(**inputs), expected)
 
 

@@ -2,7 +2,6 @@
 
 import ctypes
 
-import numba
 import numpy as np
 import pytest
 import torch
@@ -16,7 +15,7 @@ from tensorarray.frontends.request import make_request
 from tensorarray.kernels import frames
 from tensorarray.kernels.targets import supported_targets
 from tests.support.compare import assert_same
-from tests.support.guards import fence
+from tests.support.guards import fence, set_in_frame
 from tests.support.onnx import parse
 
 
@@ -141,19 +140,15 @@ class Listening(nn.Module):
         return torch.softmax(steps @ steps.transpose(1, 2), -1).matmul(steps).sum((0, 1))
 
 
-@numba.njit
-def as_in_c(model, x):
-    return model(x)
-
-
 @pytest.mark.parametrize("largest", [(20, 20), (40, 41), (300, 9)])
 def test_a_smaller_input_needs_no_more_memory(largest):
     model = tensorarray.load(Listening(), {"x": (1, 32, None, None)}, threads=1)
-    as_in_c(model, np.ones((1, 32, *largest), np.float32))
-    frame, kind, asked = model._lend().frame, ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5), []
+    for _ in range(2):  # Buffers that take turns have each had the largest.
+        model(np.ones((1, 32, *largest), np.float32))
+    kind, asked = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5), []
     grow = kind(frames.grow.resolve())
     counted = kind(lambda *x: asked.append(x) or grow(*x))
-    frame.set(grow=ctypes.cast(counted, ctypes.c_void_p).value)
+    set_in_frame(model, grow=ctypes.cast(counted, ctypes.c_void_p).value)
     for sizes in np.random.default_rng(0).integers(np.array(largest) // 2, largest, (40, 2)):
-        as_in_c(model, np.ones((1, 32, *sizes), np.float32))
+        model(np.ones((1, 32, *sizes), np.float32))
     assert not asked
