@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Math: TypeAlias = Any  # Arithmetic in one dtype: `vectors.Math`, or that of the loop IR.
+Math: TypeAlias = Any  # Arithmetic in one dtype, on terms of the loop IR.
 
 _TERMS = {4: 7, 8: 13}  # Of Taylor's series, on a range of ±ln(2)/2.
 _LN2_HIGH = {4: 0.693359375, 8: 0.6931471803691238}  # Few bits, so that its multiples are exact.

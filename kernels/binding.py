@@ -90,7 +90,7 @@ def compile_function(function: Callable[..., Any], *, caches: bool = True) -> An
         compiled = internals.CFunc(function, (tuple(arguments), result), {}, options)
         if caches:
             digest = prebuilt.source_digest(Path(function.__code__.co_filename).parent)
-            internals.use_cache(compiled, function, digest, None)
+            internals.use_cache(compiled, function, digest)
         compiled.compile()
     return compiled
 

@@ -22,19 +22,18 @@ from llvmlite.binding import ffi
 from llvmlite.ir.instructions import StoreAtomicInstr
 
 _HOMES = {
-    "numba.core": "caching cgutils event ir",
+    "numba.core": "caching cgutils ir",
     "numba.core.ccallback": "CFunc",
     "numba.core.compiler_lock": "global_compiler_lock",
     "numba.core.errors": "TypingError",
     "numba.core.imputils": """RefType impl_ret_borrowed iternext_impl lower_builtin
         lower_getattr_generic lower_setattr_generic""",
-    "numba.core.registry": "CPUDispatcher cpu_target",
+    "numba.core.registry": "cpu_target",
     "numba.core.rewrites": "Rewrite register_rewrite",
     "numba.core.runtime": "rtsys",
     "numba.core.typeconv": "Conversion",
     "numba.core.typing.templates": "AbstractTemplate AttributeTemplate builtin_registry signature",
     "numba.core.typing.typeof": "Purpose",
-    "numba.misc.appdirs": "AppDirs",
     "numba.np.arrayobj": "populate_array",
     "numba.np.numpy_support": "as_dtype from_dtype",
 }
@@ -70,36 +69,11 @@ def store_atomically(builder: Any, value: Any, target: Any, ordering: str) -> No
 
 
 @functools.cache
-def _safe_cache(folder: str | None) -> Any:
+def _safe_cache() -> Any:
     caching = __getattr__("caching")
-
-    class Locator(caching._CacheLocator):  # type: ignore[name-defined]
-        """Keeps code in one folder, wherever its source is, or if it has no file."""
-
-        def __init__(self, name: str) -> None:
-            self._py_file = name
-
-        def get_cache_path(self) -> str:
-            return str(Path(folder or "", self._py_file))
-
-        def get_source_stamp(self) -> None:
-            return None
-
-        def get_disambiguator(self) -> str:
-            return "0"
-
-        @classmethod
-        def from_function(cls, function: Any, _path: str) -> Any:
-            (locator := cls(function.__qualname__)).ensure_cache_path()
-            return locator
-
-    class InFolder(caching.CompileResultCacheImpl):  # type: ignore[name-defined]
-        _locator_classes = (Locator,)
 
     class SafeCache(caching.FunctionCache):  # type: ignore[name-defined]
         """Never fails: a damaged entry is compiled again, and a full disk only costs time."""
-
-        _impl_class = InFolder if folder else caching.CompileResultCacheImpl
 
         def load_overload(self, sig: Any, target_context: Any) -> Any:
             # Numba would first load its whole compiler, which takes longer than importing it.
@@ -118,10 +92,10 @@ def _safe_cache(folder: str | None) -> Any:
     return SafeCache
 
 
-def use_cache(compiled: Any, function: Callable[..., Any], digest: str, folder: str | None) -> None:
+def use_cache(compiled: Any, function: Callable[..., Any], digest: str) -> None:
     """Have numba cache a function under `digest`, since its own stamp sees only one file."""
     with contextlib.suppress(RuntimeError, OSError):  # No folder can be written.
-        cache = _safe_cache(folder)(function)
+        cache = _safe_cache()(function)
         cache._cache_file._source_stamp = digest
         compiled._cache = cache
 
@@ -132,7 +106,15 @@ def guard_cached_code(digest: Callable[[], str]) -> None:
     Its own check sees only the user's file, and stale code would misread the array's memory.
     """
     files = __getattr__("caching").IndexDataCacheFile
-    load, dump, mention = files._load_data, files._dump, b"tensorarray."
+    index, load, dump, mention = files._load_index, files._load_data, files._dump, b"tensorarray."
+
+    def load_index(self: Any) -> Any:
+        try:
+            return index(self)
+        except (ImportError, AttributeError):  # A signature names a class that has moved.
+            if mention not in Path(self._index_path).read_bytes():
+                raise
+            return {}
 
     def load_data(self: Any, name: str) -> Any:
         data = Path(self._data_path(name)).read_bytes()
@@ -144,7 +126,7 @@ def guard_cached_code(digest: Callable[[], str]) -> None:
         data = dump(self, value)
         return data + digest().encode() if mention in data else data  # Pickle ignores the rest.
 
-    files._load_data, files._dump = load_data, dump_marked
+    files._load_index, files._load_data, files._dump = load_index, load_data, dump_marked
 
 
 def emit_raise(context: Any, builder: Any, kind: type, *arguments: Any) -> None:

@@ -6,7 +6,6 @@ and takes whatever no worker has started, so a busy, sleeping or missing pool on
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import os
 import platform
@@ -39,19 +38,9 @@ _STALL, _LONGEST_REST = 500_000, 200_000_000  # In nanoseconds.
 _REST = 20  # For this many times a stall, the caller works alone.
 _MONOTONIC = 1
 _CPU_SET_WORDS = 16
-_LEVEL_2_SIZE = 191  # glibc's _SC_LEVEL2_CACHE_SIZE, which Python has no name for.
 _HAS_THREADS = os.name == "posix"
 _HAS_AFFINITY = bool(c_address("sched_getaffinity")) and sys.platform == "linux"
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
-
-
-def core_cache_bytes() -> int:
-    """Return the size of a core's own level 2 cache, or a usual one."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError, ValueError):
-            if (size := os.sysconf(_LEVEL_2_SIZE)) > 0:
-                return size
-    return 512 * 1024
 
 
 class Pool(Pointer):

@@ -16,13 +16,10 @@ from .base.errors import (
     TensorArrayError,
 )
 from .base.importing import when_imported as _when_imported
-from .base.moved import forward_old_paths as _forward_old_paths
 from .base.version import __version__
 
 if TYPE_CHECKING:
     from .api import convert, export, fix, inspect, load
-
-_forward_old_paths()
 
 
 def _teach_numba() -> None:

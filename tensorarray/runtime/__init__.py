@@ -1,7 +1,4 @@
-"""What generated code calls, besides NumPy and the array.
-
-Converted folders rely on these names, so each keeps its behaviour in every later release.
-"""
+"""What generated code calls, besides NumPy and the array."""
 
 from typing import Any
 

@@ -86,7 +86,7 @@ def concat_filled(array: TensorArray, axis: int) -> np.ndarray:
 
 
 def drop_empty(array: TensorArray) -> TensorArray:
-    """Return the elements that hold something, or all if none does. Also compiles under numba."""
+    """Return the elements that hold something, or all if none does."""
     filled = [slot for slot in range(len(array)) if array.read(slot).size]
     if not 0 < len(filled) < len(array):
         return array

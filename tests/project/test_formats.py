@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ import pytest
 
 import tensorarray
 from tensorarray import relay, runtime
-from tensorarray.base.moved import MOVED
 from tensorarray.kernels.targets import ARCHITECTURE
 from tensorarray.runtime import compiled
 from tests.support.compare import assert_same
@@ -93,6 +93,11 @@ def test_a_folder_from_a_later_release_says_to_upgrade(tmp_path):
         tensorarray.load(folder, trust=True)
 
 
+def has_signature(name, value):
+    """What format 1's loops call takes positions only: the samples pin those calls."""
+    return inspect.isroutine(value) and not name.startswith(compiled.__name__)
+
+
 def surface():
     """Return the parameters of all that programs and converted folders may call."""
     found = {}
@@ -103,7 +108,7 @@ def surface():
         f"TensorArray.{name}": x for name, x in members if name == "__init__" or name[0] != "_"
     }
     return {
-        name: list(inspect.signature(x).parameters) if inspect.isroutine(x) else []
+        name: list(inspect.signature(x).parameters) if has_signature(name, x) else []
         for name, x in found.items()
     }
 
@@ -111,11 +116,11 @@ def surface():
 def test_released_names_keep_their_parameters():
     now = surface()
     for name, parameters in json.loads((FORMATS / "surface_v1.json").read_text()).items():
-        # These take positions only, and have no Python signature: the samples pin their calls.
-        is_intrinsic = name.startswith(compiled.__name__)
-        assert now[name][: len(parameters)] == parameters or is_intrinsic, name
+        assert now[name][: len(parameters)] == parameters or name.startswith(compiled.__name__)
 
 
-def test_the_modules_that_stored_files_name_are_there():
-    for old, new in MOVED.items():
-        assert importlib.import_module(old) is importlib.import_module(new)
+def test_a_folder_with_slow_loops_says_to_convert_it_again():
+    with pytest.warns(RuntimeWarning, match="Convert it again"):
+        tensorarray.load(FORMATS / "converted_v1_compiled", trust=True)
+    with warnings.catch_warnings(action="error"):
+        tensorarray.load(FORMATS / "converted_v1_plain", trust=True)

@@ -205,6 +205,15 @@ def test_code_that_another_release_cached_is_compiled_again(tmp_path):
     assert subprocess.check_output([sys.executable, script], env=environment).split()[1] == b"0"
 
 
+def test_a_cache_that_names_a_missing_module_is_compiled_again(tmp_path):
+    (script := tmp_path / "script.py").write_text(CACHED)
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
+    subprocess.check_output([sys.executable, script], env=environment)
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(index.read_bytes().replace(b"njit.datatype", b"gone.datatype"))
+    assert subprocess.check_output([sys.executable, script], env=environment).split()[1] == b"0"
+
+
 VECTORS = typeof(TensorArray(np.float32, element_shape=(None,)))
 
 
