@@ -25,7 +25,7 @@ from ..elements import UNDECLARED, elements_of
 from ..handle import HANDLE
 from ..storage.layout import Handle, Store
 from ..tensor_array import TensorArray, from_words
-from .records import RecordView
+from .records import RecordView, ndarray_type
 
 
 class CompiledDTypeError(TypingError, DTypeError):
@@ -55,7 +55,7 @@ class TensorArrayType(types.IterableType):
                 "result of each write, as in `a = a.write(i, x)`. One that lies in a list, a dict "
                 "or a field must declare dtype and element_shape."
             )
-        return types.Array(self.dtype, self.rank + extra_dims, "C", readonly=readonly)
+        return ndarray_type(self.dtype, self.rank + extra_dims, readonly=readonly)
 
     @property
     def element(self) -> Any:

@@ -34,6 +34,7 @@ from .arguments import (
 from .datatype import CompiledDTypeError, CompiledShapeError, TensorArrayType, compiled_dtype
 from .methods import declared_dtype
 from .primitives import cast, describe, fresh, keep_alive, meminfo_of, outcome
+from .records import ndarray_type
 
 
 def alike(dtype: Any, arrays: Any) -> Any:
@@ -81,7 +82,7 @@ def _joining(operation: str) -> Impl:
             return named(operation, lambda arrays, axis=0, out=None: arrays.concat(axis, out))
         require_integer(axis, f"{operation}: axis")
         dtype, rank = item_type(operation, arrays)
-        result = types.Array(dtype, max(rank + stacking, 1), "C")
+        result = ndarray_type(dtype, max(rank + stacking, 1))
         itemsize, has_out = tensor_type(dtype)[0].itemsize, not is_none(out)
         if has_out:
             require_out(operation, out, dtype)

@@ -26,6 +26,8 @@ from ..scanning import (
 )
 from .arguments import INLINE, NUMBERS, Impl, is_none, misfit, storing, tensor_type
 from .datatype import CompiledShapeError, TensorArrayType
+from .primitives import cast
+from .records import ndarray_type
 
 register_jitable(scanning.map_fn)
 register_jitable(scanning.run_scan)
@@ -134,7 +136,8 @@ def _room_for(y: Any, count: Any) -> Impl:
     dtype = tensor_type(y)[0]
     if isinstance(y, NUMBERS):
         return lambda y, count: np.empty(count, dtype)
-    return lambda y, count: np.empty((count, *y.shape), dtype)
+    kind = ndarray_type(y.dtype, y.ndim + 1)
+    return lambda y, count: cast(kind, np.empty((count, *y.shape), dtype))
 
 
 @overload(store, strict=False, jit_options=INLINE)
