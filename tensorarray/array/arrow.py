@@ -73,7 +73,7 @@ def _tensors(rows: np.ndarray) -> Any:
     return pa.ExtensionArray.from_storage(kind, _grouped(items, len(rows), math.prod(shape)))
 
 
-def from_column(column: Any) -> tuple[np.ndarray, np.ndarray | None]:
+def from_column(column: Any) -> tuple[Any, np.ndarray | None]:
     """Return the values, and the lengths to split them by if the column holds lists."""
     if not isinstance(column, pa.Array):
         try:
@@ -82,17 +82,44 @@ def from_column(column: Any) -> tuple[np.ndarray, np.ndarray | None]:
         except (TypeError, ValueError, pa.ArrowException):
             kind = type(column).__name__
             raise DTypeError(f"from_arrow: expected an Arrow column, but got a {kind}") from None
-        column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-    if isinstance(column.type, _LISTS) and not pa.types.is_fixed_size_list(column.type):
-        return _rows(_whole(column).flatten()), _lengths(column)
-    return _rows(column), None
+        column = chunks
+    try:
+        if isinstance(column, pa.ChunkedArray):
+            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        column, lengths = _plain(column), None
+        if isinstance(column.type, _LISTS) and not pa.types.is_fixed_size_list(column.type):
+            column, lengths = column.flatten(), _lengths(column)
+        rows = _rows(column)
+    except pa.ArrowException as error:
+        raise DTypeError(
+            f"from_arrow: cannot read a column of {column.type}: {error}. Cast it first."
+        ) from None
+    # Arrow gives the items of `[[], []]` its null type, which stands for no dtype.
+    return [] if pa.types.is_null(column.type) else rows, lengths
 
 
-def _whole(column: Any) -> Any:
+def _plain(column: Any) -> Any:
+    """Return a column without its encodings, which hide nulls from `null_count`, or refuse it."""
+    kind = column.type
     if column.null_count:
         raise DTypeError(
             f"from_arrow: an array holds no nulls, but the column has {column.null_count}. "
             "Drop or fill them first."
+        )
+    if pa.types.is_dictionary(kind):
+        return _plain(column.dictionary_decode())
+    if pa.types.is_run_end_encoded(kind):
+        positions = np.arange(column.offset, column.offset + len(column))
+        runs = np.searchsorted(column.run_ends.to_numpy(), positions, side="right")
+        return _plain(column.values.take(runs))
+    if isinstance(kind, pa.BaseExtensionType) and not isinstance(kind, pa.FixedShapeTensorType):
+        if kind.extension_name == "arrow.bool8":
+            return _plain(column.storage).cast(pa.bool_())
+        return _plain(column.storage)
+    if pa.types.is_union(kind) or pa.types.is_map(kind):
+        raise DTypeError(
+            f"from_arrow: an array's elements have one dtype, but the column holds {kind}. "
+            "Cast it, or read each of its fields as a column of its own."
         )
     return column
 
@@ -103,6 +130,7 @@ def _lengths(column: Any) -> np.ndarray:
 
 def _field(name: str, column: Any) -> np.ndarray:
     """A record's strings have a fixed width, and are filled out with NULs."""
+    column = _plain(column)
     if (values := _rows(column)).dtype != object:
         return values
     if not values.size:
@@ -116,7 +144,8 @@ def _field(name: str, column: Any) -> np.ndarray:
 
 
 def _rows(column: Any) -> np.ndarray:
-    kind, count = _whole(column).type, len(column)
+    column = _plain(column)
+    kind, count = column.type, len(column)
     if isinstance(kind, pa.FixedShapeTensorType):
         rows = _rows(column.storage).reshape(count, *kind.shape)
         return rows.transpose(0, *(1 + k for k in kind.permutation or range(len(kind.shape))))
@@ -130,6 +159,11 @@ def _rows(column: Any) -> np.ndarray:
         items = _rows(column.flatten())
         return items.reshape(count, max(sizes, default=0), *items.shape[1:])
     if pa.types.is_struct(kind):
+        if not all(kind.names) or len(set(kind.names)) < len(kind.names):
+            raise DTypeError(
+                "from_arrow: each field of a record needs a name of its own, but they are "
+                f"{kind.names}. Rename them first."
+            )
         fields = dict(zip(kind.names, map(_field, kind.names, column.flatten())))
         records = np.empty(count, [(name, x.dtype, x.shape[1:]) for name, x in fields.items()])
         for name, values in fields.items():

@@ -84,3 +84,47 @@ def test_strings_in_a_struct():
     assert from_arrow(pa.array([{"a": 1, "s": "x"}])[:0]).dtype["s"].kind == "U"
     with pytest.raises(DTypeError, match=r"'s'.*NUL"):
         from_arrow(pa.array([{"s": b"x\0"}]))
+
+
+def encodings(plain):
+    """Yield a column in each encoding, and those inside a list, a struct and a second chunk."""
+    import pyarrow.compute as pc
+
+    opaque = pa.ExtensionArray.from_storage(pa.opaque(plain.type, "name", "vendor"), plain)
+    dictionary = pc.dictionary_encode(plain, "encode")
+    for column in (dictionary, pc.run_end_encode(plain), opaque):
+        yield column
+        yield pa.chunked_array([column[:1], column[1:]])
+        yield pa.ListArray.from_arrays([0, 1, len(plain)], column)
+        yield pa.FixedSizeListArray.from_arrays(column, 1)
+        yield pa.StructArray.from_arrays([column], ["x"])
+    yield pa.DictionaryArray.from_arrays(pa.array(range(len(plain))), dictionary)
+
+
+def test_encoded_values_are_exact_and_encoded_nulls_are_refused():
+    values = [2**60 + 1, 3, 3]
+    for column in encodings(pa.array(values)):
+        array = from_arrow(column)
+        whole = array.concat() if array.element_shape else array.stack()
+        assert (whole["x"] if whole.dtype.names else whole).tolist() == values
+    for column in encodings(pa.array([2**60 + 1, None, 3])):
+        with pytest.raises(DTypeError, match="nulls"):
+            from_arrow(column)
+    for column in list(encodings(pa.array([None, 2**60 + 1, 3])))[::5]:
+        assert from_arrow(column[1:]).stack().tolist() == [2**60 + 1, 3]
+
+
+def test_unions_maps_and_unnamed_fields_are_refused():
+    parts = [pa.array([1, 2]), pa.array([0.5, 1.5])]
+    for column in (
+        pa.UnionArray.from_sparse(pa.array([0, 1], pa.int8()), parts),
+        pa.array([[(1, 2)]], pa.map_(pa.int8(), pa.int8())),
+        pa.StructArray.from_arrays(parts, ["", "b"]),
+        pa.StructArray.from_arrays(parts, ["b", "b"]),
+    ):
+        with pytest.raises(DTypeError, match="from_arrow"):
+            from_arrow(column)
+
+
+def test_lists_of_nothing_leave_the_dtype_open():
+    assert from_arrow(pa.array([[], []])).append([2**53 + 1]).concat().tolist() == [2**53 + 1]
