@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.dtypes import OBJECT, as_array, stored_as
+from ..base.dtypes import OBJECT, as_array, has_no_dtype, stored_as
 from ..base.errors import DTypeError
 from .records import as_record, is_record, record_dtype
 
@@ -26,9 +26,9 @@ class Elements:
 
     pool: Pool | None = None
 
-    def __init__(self, dtype: np.dtype | None) -> None:
+    def __init__(self, dtype: np.dtype | None, default: np.dtype = _DEFAULT) -> None:
         self.dtype = dtype
-        self.stored = _DEFAULT if dtype is None else dtype
+        self.stored = default if dtype is None else dtype
 
     def encode(self, value: Any) -> tuple[Elements, np.ndarray]:
         """Return what to store, and the elements of an array that holds it."""
@@ -38,6 +38,8 @@ class Elements:
         array = as_array(value)
         if self.dtype is not None:
             return self, stored_as(array, self.dtype)
+        if not array.size and has_no_dtype(value):
+            return ONLY_EMPTY, array
         if array.dtype == OBJECT and array.size and all(type(x) is int for x in array.flat):
             return elements_of(_IDS).encode(array)
         return elements_of(array.dtype).encode(array)
@@ -117,6 +119,8 @@ def _kind_of(item: Any) -> type:
 
 
 UNDECLARED = Elements(None)
+# After nothing but empty lists. They read as NumPy reads them, and leave the dtype open.
+ONLY_EMPTY = Elements(None, np.dtype(float))
 _plain: dict[np.dtype, Elements] = {}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.dtypes import as_array, as_dtype, as_integer, as_integers
+from ..base.dtypes import as_array, as_dtype, as_integer, as_integers, has_no_dtype
 from ..base.errors import DTypeError, ShapeError, TensorArrayError
 from ..kernels.cpython import Entry
 from ..kernels.lists import join_list
@@ -32,7 +32,7 @@ def stack(
 
     On a sequence this gives what `np.stack` gives, and it also works in `@njit`. `out` must have
     the result's shape and lie apart from the inputs. It must have its dtype too, unless `casting`
-    is given. `dtype` and `casting` are otherwise NumPy's.
+    is given. `dtype` and `casting` are otherwise NumPy's. An empty list has no dtype of its own.
     """
     if dtype is not None or casting is not None:
         return _join_as("stack", arrays, axis, out, dtype, casting)
@@ -95,13 +95,11 @@ def from_arrays(arrays: Any) -> TensorArray:
     if type(whole) is _ndarray:
         result = split(whole, list(map(len, given)), borrow=True)
     else:
-        items = [x if isinstance(x, dict | TensorArray) else as_array(x) for x in given]
-        # An empty list has no dtype.
-        dtypes: set[Any] = {
-            x.dtype
-            for x, y in zip(items, given)
-            if type(x) is _ndarray and (x.size or hasattr(y, "dtype"))
-        }
+        items = [
+            x if isinstance(x, dict | TensorArray) or has_no_dtype(x) else as_array(x)
+            for x in given
+        ]
+        dtypes: set[Any] = {x.dtype for x in items if type(x) is _ndarray}
         kinds = {"i" if dtype.kind in "biufc" else dtype.kind for dtype in dtypes}
         dtype = np.result_type(*dtypes) if len(kinds) == 1 and kinds != {"V"} else None
         result = TensorArray(dtype, infer_shape=False).extend(iter(items))
@@ -142,9 +140,9 @@ def _join(operation: str, arrays: Any, axis: Any, out: Any, ticket: int | None) 
         axis = as_integer(axis, f"{operation}: axis")
     if out is None and (joined := _with_torch(operation, arrays, axis)) is not None:
         return joined
-    items = _items(operation, arrays)
     if out is not None:
         checked_out(operation, out, getattr(out, "dtype", "the inputs' dtype"))  # type: ignore[arg-type]
+    items = _items(operation, arrays, None if out is None else out.dtype)
     result = join_list.call(items, axis, out, operation == "stack")
     if isinstance(result, int):
         raise error_for(operation, result)
@@ -163,7 +161,8 @@ def _join_as(
     if isinstance(arrays, TensorArray):  # Joined first, so that NumPy only casts.
         items, join, axis = [getattr(arrays, operation)(axis)], "concat", 0
     else:
-        items, join = _items(operation, arrays), operation
+        wanted = getattr(out, "dtype", None) if dtype is None else as_dtype(dtype)
+        items, join = _items(operation, arrays, wanted), operation
         with suppress(TypeError, AttributeError):
             if out is None and casting is None and all(x.dtype == options["dtype"] for x in items):
                 if type(result := join_list.call(items, axis, None, join == "stack")) is _ndarray:
@@ -172,12 +171,18 @@ def _join_as(
     return _with_numpy(operation, items, axis, join, **options)
 
 
-def _items(operation: str, arrays: Any) -> list[Any]:
+def _items(operation: str, arrays: Any, dtype: Any = None) -> list[Any]:
+    """An empty list takes another item's dtype, or else `dtype`, so that it promotes nothing."""
     try:
-        return [as_array(x) if hasattr(x, "resolve_conj") else x for x in arrays]
+        items = [as_array(x) if hasattr(x, "resolve_conj") else x for x in arrays]
     except TypeError:
         kind = type(arrays).__name__
         raise DTypeError(f"{operation}: expected a sequence of arrays, but got {kind}") from None
+    untyped = [isinstance(x, list | tuple | range) and has_no_dtype(x) for x in items]
+    if not any(untyped):
+        return items
+    dtype = next((as_array(x).dtype for x, lacks in zip(items, untyped) if not lacks), dtype)
+    return [as_array(x).astype(dtype) if lacks else x for x, lacks in zip(items, untyped)]
 
 
 def _check_apart(operation: str, items: list[Any], out: Any) -> None:

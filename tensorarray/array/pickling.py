@@ -9,7 +9,7 @@ import numpy as np
 
 from ..base.dtypes import as_dims
 from ..base.errors import TensorArrayError
-from .elements import UNDECLARED, elements_of
+from .elements import ONLY_EMPTY, UNDECLARED, elements_of
 from .storage.layout import FIXED, UNBOUNDED
 
 FORMAT_VERSION = 2  # Which adds "maxlen".
@@ -48,6 +48,9 @@ def restore(array: Any, state: dict[str, Any]) -> Any:
             f"version {FORMAT_VERSION}. Upgrade tensorarray."
         )
     dtype, size, slots, data = (state[key] for key in ("dtype", "size", "slots", "data"))
+    if dtype is None and state["written"]:
+        array = restore(array, state | {"dtype": ONLY_EMPTY.stored})
+        return array._finish(0, "pickle", ONLY_EMPTY)
     elements = UNDECLARED if dtype is None else elements_of(dtype, state["kind"])
     limit = UNBOUNDED if state["dynamic"] else FIXED
     limit = limit if state.get("maxlen") is None else state["maxlen"]

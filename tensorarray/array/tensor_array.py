@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import warnings
+import weakref
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from ctypes import addressof
@@ -17,6 +18,7 @@ from ..base.shape import format_shape
 from ..kernels.cpython import Entry, builtin_method, layout_is_known
 from ..kernels.internals import MemInfo, new_meminfo
 from .block import Block, ShapeWords, shape_at, shape_words
+from .dropping import when_dropped
 from .elements import UNDECLARED, Elements, Nestable, elements_of
 from .handle import HANDLE, Handled, check_name, encode
 from .pickling import restore, snapshot
@@ -61,7 +63,7 @@ class TensorArray(Handled):
     slot, so `clear_after_read` has no effect, and nor have the names or the colocation.
     """
 
-    __slots__ = ("__weakref__",)
+    __slots__ = ("__weakref__", "_watch")
 
     def __init__(
         self,
@@ -173,8 +175,10 @@ class TensorArray(Handled):
         if not isinstance(values, TensorArray) and _is_tensor(values, own):
             values = cut("extend", None, encode("extend", own, values)[1], 0, None, True)
         block = values._block if isinstance(values, TensorArray) else None
-        if block and block.plain is not None and own in (UNDECLARED, block.elements):
-            return self._change("extend", _extend, block.elements, id(values) + HANDLE)
+        fits = block and (own.dtype is None or own is block.elements)
+        if block and fits and type(block.elements) is Elements:
+            elements = own if block.elements is UNDECLARED else block.elements
+            return self._change("extend", _extend, elements, id(values) + HANDLE)
         result = self.identity()
         for value in values:
             result = result.append(value)
@@ -394,10 +398,21 @@ class TensorArray(Handled):
 
     def _wrote(self, new: TensorArray, own_frames: int = 1) -> TensorArray:
         """Note a change. The calls between `own_frames` and the user must just return it."""
-        if layout_is_known():
-            _after_writing.call(id(self), own_frames)
+        may_be_dropped = layout_is_known() and _after_writing.call(id(self), own_frames)
         pool = new._block.elements.pool
-        return new._detached() if pool and pool.count > pool.limit else new
+        new = new._detached() if pool and pool.count > pool.limit else new
+        return self._watched(new) if may_be_dropped else new
+
+    def _watched(self, new: TensorArray) -> TensorArray:
+        """Mark this array if the running statement does drop `new`."""
+        own = weakref.ref(self)  # A strong one would keep its store from being reused.
+
+        def mark() -> None:
+            if (old := own()) is not None:
+                old._marks |= DROPPED
+
+        new._watch = when_dropped(new, mark)
+        return new
 
     def _check(self, operation: str, kernel: Entry, *arguments: Any) -> int:
         """Run a kernel that only reads. The caller holds the block."""
@@ -507,8 +522,9 @@ def _is_tensor(values: Any, elements: Elements) -> bool:
     return hasattr(values, "shape") and as_array(values).dtype.kind not in "OSUT"
 
 
-def _after_moving(new: TensorArray, status: int) -> TensorArray:
-    return new._finish(status, "write", new._block.elements)
+def _after_moving(new: TensorArray, status: int, old: TensorArray | None = None) -> TensorArray:
+    new._finish(status, "write", new._block.elements)
+    return new if old is None else old._watched(new)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -120,6 +121,19 @@ def _starts_with_int(value: Any) -> bool:
     return type(value) is int
 
 
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple | range):
+        for item in value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def has_no_dtype(value: Any) -> bool:
+    """Whether `value` is an empty list, tuple or range, or holds nothing but those."""
+    return not any(True for _ in _leaves(value))
+
+
 def as_array(value: Any) -> np.ndarray:
     """Return a plain ndarray, without a copy where the value's own memory will do."""
     if type(value) is np.ndarray:
@@ -142,6 +156,9 @@ def as_array(value: Any) -> np.ndarray:
     except (TypeError, RuntimeError, NotImplementedError, BufferError) as error:
         kind = type(value).__name__
         raise DTypeError(f"expected an array on the CPU, but got a {kind}: {error}") from None
+    if not array.size and isinstance(value, list | tuple):  # An `[]` inside must not count.
+        dtypes = [as_array(leaf).dtype for leaf in _leaves(value)]
+        return array.astype(np.result_type(*dtypes)) if dtypes and array.dtype == float else array
     if array.dtype.kind in "SU" and not isinstance(value, np.ndarray):
         # NumPy would drop trailing NULs, and spell out the numbers in a mixed list.
         exact = np.array(value, object)

@@ -51,6 +51,20 @@ def test_a_dropped_write_is_named():
         array.read(0)
 
 
+@pytest.mark.parametrize("value", [1.0, 1, np.float32(1)])  # The first takes the built-in way.
+def test_results_that_a_builtin_collects_are_not_dropped(value):
+    first, kept = unstack(np.arange(3.0)), []
+    kept.extend(map(first.append, [value]))
+    kept.extend(map(lambda x: first.write(0, x), [value]))  # noqa: C417
+    kept.extend(map(first.extend, [[value]]))
+    kept.pop()
+    kept.clear()
+    assert first.stack().tolist() == [0, 1, 2]
+    (lambda: first.append(value))()
+    with pytest.warns(DroppedWriteWarning):
+        first.stack()
+
+
 def test_a_result_that_was_used_is_no_mistake():
     array = unstack(ROWS)
     assert len(array.append(ROWS[0])) == 5

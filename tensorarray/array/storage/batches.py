@@ -16,7 +16,7 @@ from ...kernels.native import (
     malloc,
 )
 from ...kernels.pieces import Pieces, copy_bytes, set_pieces, transfer
-from ...kernels.strided import is_packed, packed_strides
+from ...kernels.strided import count_of, is_packed, packed_strides
 from .layout import FIXED, HOLE, UNBOUNDED, Handle, is_writable, set_size, unwritable
 from .log import element, find, is_in_order, place
 from .moving import Plan, move, start_plan
@@ -104,7 +104,8 @@ def scatter(a: Handle, indices: View, value: View) -> int:
     start_plan(plan, a, max(a.size, highest + 1))
     plan.itemsize = value.itemsize
     status = admit(plan.rules, value.rank - 1, value.dims + 1, -1)
-    if status or (count == 0 and a.store.itemsize and covers(seen, value.rank - 1, value.dims + 1)):
+    is_known = a.store.itemsize == value.itemsize and covers(seen, value.rank - 1, value.dims + 1)
+    if status or (count == 0 and is_known):
         return status
     if count == 0 or (4 * count >= plan.size and is_static(plan.rules.seen) and is_packed(value)):
         return _scatter_moved(a, plan, slots, value)
@@ -132,14 +133,16 @@ def extend(a: Handle, other: Handle) -> int:
     if other.size and not is_writable(a, a.size + other.size - 1):
         return unwritable(a, a.size + other.size - 1)
     value, index, status = local(View), 0, 0
-    value.itemsize, value.strides = other.store.itemsize, local(MAX_DIMS)
+    value.strides = local(MAX_DIMS)
     while index < other.size and not status:
         value.data, shape = element(other, index)
         index += 1
         if value.data == HOLE:
             status = resize(a, a.size + 1)
             continue
-        value.rank, value.dims = shape.rank, shape.dims
+        value.rank, value.dims, value.itemsize = shape.rank, shape.dims, other.store.itemsize
+        if a.store.itemsize and not count_of(shape.rank, shape.dims):
+            value.itemsize = a.store.itemsize  # An empty one may date from before the dtype.
         packed_strides(value.strides, shape.rank, shape.dims, value.itemsize)
         status = write(a, a.size, value)
         if not status and other.store.row >= 0 and is_in_order(other):

@@ -71,7 +71,10 @@ class ArrayObject(Pointer):
 
 
 class Fallbacks(Pointer):
-    """Python's functions. `finish(array, status)` follows a move or a fault."""
+    """Python's functions. `finish(array, status)` follows a move or a fault.
+
+    It also gets the old array where the result may be about to be dropped.
+    """
 
     type: int
     append: int
@@ -105,8 +108,8 @@ def _next_instruction(frame: int) -> int:
 
 
 @Kernel
-def _is_dropped(skipped: int) -> int:
-    """Whether the statement that made this call discards its result, perhaps after a return."""
+def _may_be_dropped(skipped: int) -> int:
+    """Whether the running statement discards what its call returns, perhaps after a return."""
     frame = _running()
     incref(frame)
     while frame:
@@ -130,8 +133,8 @@ def tidy(array: ArrayObject) -> int:
 
 @Kernel
 def after_writing(array: ArrayObject, skipped: int) -> int:
-    array.marks |= WRITTEN_FROM | DROPPED * _is_dropped(skipped)
-    return 0
+    array.marks |= WRITTEN_FROM
+    return _may_be_dropped(skipped)
 
 
 @Kernel
@@ -169,13 +172,12 @@ def _put(array: ArrayObject, index: int, value: View) -> int:
     incref(new.block)
     copy_handle(new.handle, array.handle)
     status = write(new.handle, index, value)
-    if not status:
-        after_writing(array, 0)
-        if not new.handle.owns:
-            return address(new)
-    words = local(2)
-    words[0], words[1] = address(new), from_integer(status)
-    result = _call(own.finish, words, 2, 0) if words[1] else 0
+    may_be_dropped = 0 if status else after_writing(array, 0)
+    if not (status or may_be_dropped or new.handle.owns):
+        return address(new)
+    words = local(3)
+    words[0], words[1], words[2] = address(new), from_integer(status), address(array)
+    result = _call(own.finish, words, 2 + may_be_dropped, 0) if words[1] else 0
     decref(new)
     decref(words[1])
     return result

@@ -117,8 +117,10 @@ def _write_logged(a: Handle, index: int, value: View, count: int) -> int:
 
 @inlined
 def _has_room(store: Store, slot: int, value: View) -> bool:
+    """A store that holds only empty elements may have been made before its dtype was known."""
     fits_entry = store.row >= 0 or _SHAPE + 1 + value.rank <= store.width
-    return slot < store.slots and fits_entry and covers(store.rules.seen, value.rank, value.dims)
+    fits = slot < store.slots and fits_entry and value.itemsize == store.itemsize
+    return fits and covers(store.rules.seen, value.rank, value.dims)
 
 
 @Kernel
