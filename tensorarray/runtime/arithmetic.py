@@ -67,7 +67,7 @@ def mod(x: Any, y: Any) -> Any:
 
 
 def make_complex(real: Any, imag: Any) -> Any:
-    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, 1j))
+    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, imag, 1j))
     result.real, result.imag = real, imag
     return result[()]
 

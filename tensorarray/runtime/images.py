@@ -68,10 +68,10 @@ def crop_and_resize(
 
     def along_row(row: np.ndarray) -> np.ndarray:
         first, second = (images[owners[:, None, None], row, side] for side in (left, right))
-        return first + (second - first) * across[..., None]
+        return first + (second - first) * across[..., None] if method == "linear" else first
 
     upper = along_row(top)
-    result = upper + (along_row(bottom) - upper) * down[..., None]
+    result = upper + (along_row(bottom) - upper) * down[..., None] if method == "linear" else upper
     return np.where((rows_inside & columns_inside)[..., None], result, _F(fill))
 
 
@@ -97,5 +97,5 @@ def suppress_boxes(
         ratio = shared / np.where(shared > 0, areas[left] + areas[best] - shared, 1)
         if sigma > 0:
             scores[left] *= np.exp(-0.5 / sigma * ratio * ratio)
-        left = left[scores[left] > threshold if sigma > 0 else ratio <= overlap]
+        left = left[scores[left] > threshold if sigma > 0 else ~(ratio > overlap)]
     return np.array(kept, np.int64), scores[kept]

@@ -51,9 +51,17 @@ def join_strings(x: np.ndarray, axis: int, separator: bytes) -> Any:
     return result[()]
 
 
+def _pieces(text: bytes, separator: bytes, limit: int) -> list[bytes]:
+    """Unlike Python, TensorFlow keeps what is left at the limit even if that is nothing."""
+    if limit == 0:
+        return [text]
+    pieces = text.split(separator or None, limit)
+    return [*pieces, b""] if not separator and len(pieces) == limit else pieces
+
+
 def split_strings(x: np.ndarray, separator: Any, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """Return all the pieces of a vector's strings, and how many each string gave."""
     separator = np.asarray(separator, object).item()
-    rows = [text.split(separator or None, limit) for text in x]
+    rows = [_pieces(text, separator, limit) for text in x]
     pieces = np.array([piece for row in rows for piece in row], object)
     return pieces, np.array([len(row) for row in rows], np.int64)

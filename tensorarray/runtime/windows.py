@@ -148,9 +148,10 @@ def conv_transpose(
 def pool(
     x: np.ndarray, kind: str, window: Ints, strides: Ints, dilations: Ints, padding: Any
 ) -> np.ndarray:
-    """`kind` is max, sum or mean. Padding does not count toward a mean."""
+    """`kind` is max, sum, mean or nanmax, which skips NaN. Padding is no part of a mean."""
     slides = _slides(x.shape, window, strides, dilations, padding)
-    start, combine = (extreme(x.dtype, -1), np.maximum) if kind == "max" else (0, np.add)
+    combine = {"max": np.maximum, "nanmax": np.fmax}.get(kind, np.add)
+    start = 0 if combine is np.add else extreme(x.dtype, -1)
     padded = _padded(x, slides, start)
     result = np.full((len(x), *(s.places for s in slides), x.shape[-1]), start, wide(x))
     for _, key in _taps(slides, window, strides, dilations):

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..emitter import Emitter
 from ..ir import Value
-from ..types import INT64
+from ..types import INT64, is_float
 from .family import Family
 
 composite = Family()
@@ -30,8 +30,11 @@ def rounded_up(sliding: dict[str, Any], ceil_mode: bool) -> dict[str, Any]:
 
 
 @composite.as_given
-def max_pool(b: Emitter, x: Value, *, ceil_mode: bool = False, **sliding: Any) -> Value:
-    return b("pool", x, kind="max", **rounded_up(sliding, ceil_mode))
+def max_pool(
+    b: Emitter, x: Value, *, ceil_mode: bool = False, skips_nan: bool = False, **sliding: Any
+) -> Value:
+    kind = "nanmax" if skips_nan and is_float(x.dtype) else "max"
+    return b("pool", x, kind=kind, **rounded_up(sliding, ceil_mode))
 
 
 @composite

@@ -36,7 +36,8 @@ def quantize(
     if zero is not None:
         whole = b("add", whole, b("cast", zero, dtype=FLOAT32))
     limits = np.iinfo(dtype)
-    return b("cast", b("minimum", b("maximum", whole, limits.min), limits.max), dtype=dtype)
+    whole = b("where", b("greater", whole, limits.min), whole, limits.min)  # NaN gives the lowest.
+    return b("cast", b("minimum", whole, limits.max), dtype=dtype)
 
 
 @composite.as_given

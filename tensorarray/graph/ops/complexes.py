@@ -58,7 +58,10 @@ def sqrt(n: Loops, z: Any) -> Any:
 
 
 def power(n: Loops, z: Any, w: Any) -> Any:
-    of_zero = n.where(n.equal(w, 0), n.cast(1.0, z.dtype), 0)
+    real = n.parts(w)[0]
+    pole = n.pair(n.cast(math.inf, real.dtype), n.cast(math.nan, real.dtype))
+    of_zero = n.where(real > 0, 0, pole)
+    of_zero = n.where(n.equal(w, 0), n.cast(1.0, z.dtype), of_zero)
     return n.where(n.equal(z, 0), of_zero, exp(n, w * log(n, z)))
 
 

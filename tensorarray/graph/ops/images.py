@@ -94,7 +94,8 @@ def _crop_loops(
         with n.range(result.dims[3]) as channel:
             corners = [[images[owners[box], r, c, channel] for c in columns] for r in rows]
             upper, lower = (left + (right - left) * across for left, right in corners)
-            item = n.guarded(is_in_rows & is_in_columns, upper + (lower - upper) * down, fill)
+            item = upper + (lower - upper) * down if method == "linear" else corners[0][0]
+            item = n.guarded(is_in_rows & is_in_columns, item, fill)
             n.store(result[box, y, x, channel], item)
     return result
 
@@ -146,7 +147,8 @@ def _suppress_loops(n: Loops, boxes: Tensor, scores: Tensor, limit: Tensor, *lev
                         n.store(
                             scores[k], scores[k] * n.routine("exp", -0.5 / sigma * ratio * ratio)
                         )
-                    n.store(is_left[k], n.where(sigma > 0, scores[k] > threshold, ratio <= overlap))
+                    is_apart = n.not_(ratio > overlap)  # As is a box that holds NaN.
+                    n.store(is_left[k], n.where(sigma > 0, scores[k] > threshold, is_apart))
         n.store(found[()], count)
     kept = n.first(kept, n.size(found[()]))
     return kept, n.tensor(kept.dims, lambda k: scores[kept[k]])

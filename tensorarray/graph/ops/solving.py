@@ -9,6 +9,7 @@ import numpy as np
 from ...base.shape import merge
 from ..ir import Op, Value
 from ..types import TensorType
+from . import scalars
 from .linalg import matmul_type
 from .rules import Loops, Tensor, common_dtype
 
@@ -118,7 +119,8 @@ def _logarithm_loops(n: Loops, x: Tensor) -> tuple[Tensor, Tensor]:
         )
         with n.range(side) as k:
             size = n.let(abs(a(k, k)))
-            n.set(sign, sign * a(k, k) / n.cast(n.where(size > 0, size, 1.0), work.dtype))
+            unit = a(k, k) / n.cast(n.where(size > 0, size, 1.0), work.dtype)
+            n.set(sign, sign * (unit if x.dtype.kind == "c" else scalars.sign(n, a(k, k))))
             n.set(total, total + n.routine("log", size))
         n.store(signs[batch], sign)
         n.store(sizes[batch], total)

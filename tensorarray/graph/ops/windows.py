@@ -188,10 +188,15 @@ def _transposed_loops(n: Loops, y: Tensor, kernel: Tensor, shape: Tensor, **sett
 
 def _pool_loops(n: Loops, x: Tensor, *, kind: str, window: Ints, **settings: Any) -> Tensor:
     dtype, x = x.dtype, n.widened(n.ranked(x, len(window) + 2))
-    start = extreme(x.dtype, -1) if kind == "max" else 0
+    is_max = kind in ("max", "nanmax")
+    start = extreme(x.dtype, -1) if is_max else 0
     patches = _windows(n, x, window, start, x.order[-1] != x.rank - 1, **settings)
     taps = range(len(window) + 1, 2 * len(window) + 1)
-    result = n.fold("maximum" if kind == "max" else "add", patches, taps)
+    if kind == "nanmax":
+        order, lowest = patches.order, n.cast(start, x.dtype)
+        patches = n.map(lambda item: n.where(item > lowest, item, lowest), patches)
+        patches.order = order
+    result = n.fold("maximum" if is_max else "add", patches, taps)
     if kind == "mean":
         ones = n.full((1, *x.dims[1:-1], 1), 1, x.dtype)
         result = n.op("div", result, _pool_loops(n, ones, kind="sum", window=window, **settings))
