@@ -18,6 +18,7 @@ from ...base.errors import ModelError
 from ..original import Capture
 from ..request import Request
 from . import oracle
+from .keras_versions import Writer, restore_meaning, with_old_defaults
 from .objects import trace_keras
 
 
@@ -50,8 +51,8 @@ def _is_stateful(model: Any) -> bool:
 def _open(path: Path, trust: bool) -> Any:
     library, advice = keras, ""
     try:
-        suffix, version = _format(path)
-        if version.startswith(("1.", "2.")):
+        suffix, writer = _format(path)
+        if writer.is_before_3:
             if not trust:
                 raise _untrusted(path, "a Keras 2 file, which Keras 2 has no safe way to open")
             advice = " It is from Keras 2, which `pip install tf_keras` adds."
@@ -69,7 +70,11 @@ def _open(path: Path, trust: bool) -> Any:
             if path.suffix != suffix and not path.is_dir():
                 named = Path(scratch, f"model{suffix}")
                 named.symlink_to(path.absolute())
-            return library.models.load_model(str(named), compile=False, safe_mode=not trust)
+            if suffix == ".h5" and writer.is_before_3:
+                named = with_old_defaults(named, Path(scratch))
+            model = library.models.load_model(str(named), compile=False, safe_mode=not trust)
+        restore_meaning(model, writer)
+        return model
     except ModelError:
         raise
     except Exception as error:  # So may Keras, on a layer that it does not know.
@@ -81,18 +86,18 @@ def _open(path: Path, trust: bool) -> Any:
         ) from error
 
 
-def _format(path: Path) -> tuple[str, str]:
-    """Return the extension that suits the content, and the version of Keras that wrote it."""
+def _format(path: Path) -> tuple[str, Writer]:
+    """Return the extension that suits the content, and the Keras that wrote it."""
     if h5py.is_hdf5(path):
         with h5py.File(path, "r") as file:
-            version = file.attrs.get("keras_version", "2.")
-        return ".h5", version.decode() if isinstance(version, bytes) else str(version)
+            texts = file.attrs.get("keras_version", "2."), file.attrs.get("backend", "tensorflow")
+        return ".h5", Writer(*(x.decode() if isinstance(x, bytes) else str(x) for x in texts))
     if path.is_dir():
         metadata = (path / "metadata.json").read_bytes()
     else:
         with zipfile.ZipFile(path) as archive:
             metadata = archive.read("metadata.json")
-    return ".keras", str(json.loads(metadata)["keras_version"])
+    return ".keras", Writer(str(json.loads(metadata)["keras_version"]))
 
 
 def _untrusted(path: Path, what: str) -> ModelError:

@@ -16,8 +16,8 @@ from ..request import Request
 from .nodes import Tensor, parse_tensor
 from .program import Program, Signature
 from .protos import decode_dtype
-from .resources import Table, Variable
-from .time_distributed import time_folded
+from .resources import Table, Variable, dense_entries
+from .time_distributed import free_time
 
 
 def concrete_function(source: Any, request: Request) -> Any:
@@ -58,7 +58,7 @@ def trace_keras(model: Any, request: Request, *, free_batch: bool = False) -> An
             f"the Keras model {model.name!r} does not declare its inputs. Start it with an Input, "
             "give shapes as in inputs={'x': (None, 5, 3)}, or pass a concrete function."
         )
-    with time_folded(model):
+    with free_time(model):
         function = tf.function(lambda inputs: model(inputs, training=False))
         return function.get_concrete_function(specs)
 
@@ -126,7 +126,8 @@ def _capture(program: Program, tensor: Tensor, outer: Any, variable: Any) -> Non
     handle: Variable | Table = Table(tensor.node)
     if variable is not None:
         name = variable.name.removesuffix(":0")
-        name += f"_{len(resources.variables)}" if name in resources.variables else ""
+        while name in resources.variables:
+            name += f"_{len(resources.variables)}"
         resources.variables[name] = contents = as_numpy(variable.read_value())
         shape = None if variable.shape.rank is None else tuple(variable.shape)
         handle = Variable(name, TensorType(contents.dtype, shape))
@@ -148,5 +149,21 @@ def _export_table(handle: Any) -> tuple[np.ndarray, np.ndarray] | None:
             keys, values = tf.raw_ops.LookupTableExportV2(
                 table_handle=handle, Tkeys=key, Tvalues=value
             )
-            return as_numpy(keys), as_numpy(values)
+            if keys.shape.rank == 1:
+                return as_numpy(keys), as_numpy(values)
+            buckets = as_numpy(keys), as_numpy(values)
+            return dense_entries(*buckets, _refused_keys(handle, np.unique(buckets[0]), value))
     return None
+
+
+def _refused_keys(handle: Any, keys: np.ndarray, dtype: Any) -> list[Any]:
+    """A dense table does not tell which keys mark its free buckets, but will not look them up."""
+    try:
+        tf.raw_ops.LookupTableFindV2(
+            table_handle=handle, keys=tf.constant(keys), default_value=tf.zeros((), dtype)
+        )
+    except tf.errors.InvalidArgumentError:
+        if len(keys) == 1:
+            return list(keys)
+        return [k for half in np.array_split(keys, 2) for k in _refused_keys(handle, half, dtype)]
+    return []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,6 +21,16 @@ class Variable:
 @dataclass(frozen=True)
 class Table:
     name: str
+    free_keys: tuple[object, ...] = field(default=(), compare=False)  # Those of a dense table.
+
+
+def dense_entries(
+    keys: np.ndarray, values: np.ndarray, free_keys: Sequence[object]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return what a dense table holds, from its buckets. The free keys mark those not in use."""
+    keys, values = keys.reshape(-1), values.reshape(-1)
+    used = ~np.isin(keys, np.array(free_keys, keys.dtype))
+    return keys[used], values[used]
 
 
 @dataclass(eq=False)

@@ -160,3 +160,17 @@ def test_time_distributed_over_a_free_time(library):
     inputs = [normal(2, 7, 4, 3), normal(3, 1, 4, 3)]
     inputs[0][1, 2, 2:] = 0
     assert_converts(model, [([x], flat_results(model(x))) for x in inputs])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: keras.layers.Lambda(lambda step: step - keras.ops.mean(step)),
+        lambda: keras.layers.Softmax(axis=0),
+        lambda: keras.layers.Dense(2, lambda step: step / keras.ops.max(abs(step))),
+    ],
+)
+def test_time_distributed_gives_each_step_alone_to_a_layer_that_mixes_rows(make):
+    model = keras.Sequential([keras.Input((None, 3)), keras.layers.TimeDistributed(make())])
+    inputs = normal(2, 4, 3), normal(3, 1, 3)
+    assert_converts(model, [([x], flat_results(model(x))) for x in inputs])

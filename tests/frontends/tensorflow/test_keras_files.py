@@ -1,7 +1,10 @@
 """.keras and .h5 files, from Keras 3 and from Keras 2."""
 
+import json
+import sys
 import zipfile
 
+import h5py
 import keras
 import numpy as np
 import pytest
@@ -95,3 +98,59 @@ def test_files_that_lack_a_part(library, tmp_path):
             part.writestr(name, whole.read(name))
     with pytest.raises(ModelError, match=r"model\.weights\.h5"):
         tensorarray.load(tmp_path / "part.keras", trust=True)
+
+
+def backdated(model, path, version, backend="tensorflow"):
+    """Save a model without the options that Keras 2.1.4 lacked, and sign it as `version`."""
+
+    def older(entry):
+        return {key: item for key, item in entry.items() if key != "reset_after"}
+
+    with h5py.File(saved(model, path), "r+") as file:
+        config = json.loads(file.attrs["model_config"], object_hook=older)
+        file.attrs.update(model_config=json.dumps(config), keras_version=version, backend=backend)
+    return tensorarray.load(path, trust=True, jit=False)
+
+
+def keras_2(shape, *layers):
+    return tf_keras.Sequential([tf_keras.Input(shape), *layers])
+
+
+def test_a_gru_from_before_reset_after(tmp_path):
+    layers, options = tf_keras.layers, {"reset_after": False, "use_bias": False}
+    both_ways = layers.Bidirectional(layers.GRU(4, return_sequences=True, **options))
+    model = keras_2((5, 3), both_ways, layers.RNN(layers.GRUCell(2, reset_after=False)))
+    assert_same(backdated(model, tmp_path / "m.h5", "2.1.4")(SEQUENCES[0]), model(SEQUENCES[0]))
+
+
+def test_keras_3_keeps_the_hard_sigmoid_of_keras_2(tmp_path, monkeypatch):
+    model = keras_2((3,), tf_keras.layers.Dense(4, "hard_sigmoid"))
+    path = saved(model, tmp_path / "m.h5")
+    expected = model(normal(2, 3))
+    monkeypatch.setitem(sys.modules, "tf_keras", None)
+    assert_same(tensorarray.load(path, trust=True, jit=False)(normal(2, 3)), expected)
+
+
+def test_theano_convolves(tmp_path):
+    model, x = keras_2((6, 1), tf_keras.layers.Conv1D(1, 3)), normal(1, 6, 1)
+    expected = np.convolve(x.ravel(), model.get_weights()[0].ravel(), "valid")
+    assert_same(backdated(model, tmp_path / "m.h5", "2.2.4", "theano")(x).ravel(), expected)
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"), [("2.3.1", [0, 2, 4, 4]), ("2.3.0-tf", [0, 1, 3, 4])]
+)
+def test_bilinear_upsampling_samples_as_its_writer_did(version, expected, tmp_path):
+    model = keras_2((1, 2, 1), tf_keras.layers.UpSampling2D((1, 2), interpolation="bilinear"))
+    converted = backdated(model, tmp_path / "m.h5", version)
+    assert converted([[[[0], [4]]]]).ravel().tolist() == expected
+
+
+def test_an_old_bidirectional_repeats_its_output_at_a_masked_step(tmp_path):
+    layers, x = tf_keras.layers, normal(1, 3, 2)
+    both_ways = layers.Bidirectional(layers.SimpleRNN(1, return_sequences=True))
+    model = keras_2((3, 2), layers.Masking(), both_ways)
+    x[0, 1] = 0
+    expected = model(x).numpy()
+    expected[0, 1] = expected[0, 0, 0], expected[0, 2, 1]
+    assert_same(backdated(model, tmp_path / "m.h5", "2.2.4")(x), expected)

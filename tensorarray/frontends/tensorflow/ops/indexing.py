@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any
 
 from ....graph.ir import Value
 from ....graph.ops.indexing import set_index
 from ....graph.ops.sizes import is_stacked
+from ....graph.types import is_float
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
@@ -103,8 +105,18 @@ def scatter(c: Call, x: Value, indices: Value, updates: Value, combine: str) -> 
     return c("scatter_nd", x, indices, updates, combine=combine, wrap=False)
 
 
+def update_rows(c: Call, x: Value, indices: Value, updates: Value, combine: str) -> Value:
+    """Scatter as the ops of that name do: an update of NaN is neither a minimum nor a maximum."""
+    if combine in ("min", "max") and is_float(updates.dtype):
+        loser = math.inf if combine == "min" else -math.inf
+        updates = c("where", c("isnan", updates), loser, updates)
+    return scatter(c, x, indices, updates, combine)
+
+
 for _name in ("Update", "Add", "Sub", "Min", "Max"):
-    op(f"TensorScatter{_name}")(partial(scatter, combine=_name.lower().replace("update", "set")))
+    op(f"TensorScatter{_name}")(
+        partial(update_rows, combine=_name.lower().replace("update", "set"))
+    )
 
 
 @op("ScatterNd")
@@ -115,6 +127,7 @@ def _scatter_nd(c: Call, indices: Value, updates: Value, shape: Value) -> Value:
 @op("InplaceUpdate InplaceAdd InplaceSub")
 def _change_rows(c: Call, x: Value, rows: Value, updates: Value) -> Value:
     combine = c.node.op.removeprefix("Inplace").lower().replace("update", "set")
+    rows = c("mod", c.cast(rows), c("maximum", c.b.dim(x, 0), 1))
     return scatter(c, x, c.expand(rows, -1), updates, combine)
 
 

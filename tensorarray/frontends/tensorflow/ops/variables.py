@@ -11,8 +11,8 @@ from ....graph.types import INT64, TensorType
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
-from ..resources import Table, Variable
-from .indexing import gather, scatter, update_slice
+from ..resources import Table, Variable, dense_entries
+from .indexing import gather, update_rows, update_slice
 
 op = OpTable()
 
@@ -84,7 +84,7 @@ def _assign_slice(c: Call, variable: Variable, *operands: Value) -> Any:
 def _scattering(combine: str, by_row: bool) -> Any:
     def translate(c: Call, variable: Variable, indices: Value, updates: Value) -> Any:
         indices = c.expand(indices, -1) if by_row else indices
-        return _assign(c, variable, scatter(c, _read(c, variable), indices, updates, combine))
+        return _assign(c, variable, update_rows(c, _read(c, variable), indices, updates, combine))
 
     return translate
 
@@ -101,10 +101,20 @@ def _table(c: Call) -> Table:
     return Table(_shared_name(c))
 
 
+@op("MutableDenseHashTableV2")
+def _dense_table(c: Call, *free_keys: Value) -> Table:
+    if c["value_shape"] != () or any(key.rank != 0 for key in free_keys):
+        raise Unsupported("keys or values that are not scalars")
+    return Table(_shared_name(c), tuple(c.known(key, "a key").item() for key in free_keys))
+
+
 @op("InitializeTable InitializeTableV2 LookupTableImport LookupTableImportV2")
 def _fill_table(c: Call, table: Table, keys: Value, values: Value) -> None:
     if len(c.b.blocks) > 1 or keys.constant is None or values.constant is None:
         raise Unsupported("contents computed at run time")
+    if table.free_keys:
+        entries = dense_entries(keys.constant, values.constant, table.free_keys)
+        keys, values = map(c.b.constant, entries)
     c.b.cells[table] = keys, values
 
 
