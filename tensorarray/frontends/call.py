@@ -120,6 +120,10 @@ class Call:
     def clamp(self, x: Value, low: Any, high: Any) -> Value:
         return self("minimum", self("maximum", x, low), high)
 
+    def at_least(self, x: Value, low: Any) -> Value:
+        """Return `x`, with `low` in place of what is below it and of NaN."""
+        return self("where", self("greater", x, low), x, low)
+
     def reduce(self, kind: str, x: Value, *axes: int, keepdims: bool = False) -> Value:
         return self(kind, x, axes=axes, keepdims=keepdims)
 

@@ -24,6 +24,7 @@ class Context(ABC):
         self.read: dict[str, Variable] = {}
         self.lists: dict[str, ListDeclaration] = {}  # By the node that created each.
         self.boxed: dict[str, Type] = {}  # What each optional holds, by the node that filled it.
+        self.lenient: set[Value] = set()  # Comparisons whose shapes need not broadcast.
         self.gradient_sources: dict[str, None] = {}  # The `source` of each TensorArrayGrad node.
 
     @abstractmethod

@@ -15,6 +15,7 @@ from ...graph.ir import Graph, Value
 from ...graph.types import TensorType
 from ..request import Request, pinned
 from .files import read_graph_def
+from .leniency import as_output
 from .nodes import Function, Tensor
 from .objects import concrete_function, open_function
 from .program import PLACEHOLDERS, Program
@@ -119,7 +120,7 @@ def _translate(
     for name, value in results.items():
         if not isinstance(value, Value):
             raise ModelError(f"output {name!r} is the handle of a resource, not a tensor")
-    return function, results
+    return function, {name: as_output(translator, x) for name, x in results.items()}
 
 
 def _inferred_shape(program: Program, tensor: Tensor) -> Shape:

@@ -1,6 +1,7 @@
 """The ops of onnxruntime's own domain, most of which its dynamic quantiser writes."""
 
 import numpy as np
+import onnx
 import pytest
 
 import tensorarray
@@ -59,6 +60,14 @@ def lstm(direction, sides, dtype, by_column):
 )
 def test_lstm(options):
     assert_integer_products(lstm(*options))
+
+
+def test_steps_past_every_length_do_not_widen_the_scale():
+    model = lstm("bidirectional", 2, np.int8, True)
+    model.graph.node[0].input[4] = "lengths"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.int32([3, 2]), "lengths"))
+    padding = np.full((2, 2, 6), -300, np.float32)
+    assert_like_onnxruntime(model, [np.concatenate([normal(3, 2, 6), padding])], tolerance=1e-2)
 
 
 def test_a_missing_scale_is_refused():

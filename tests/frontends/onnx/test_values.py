@@ -162,3 +162,14 @@ def test_the_standards_average_pool_counts_what_ceil_mode_adds():
     x = normal(1, 2, 5)
     model = model_of(f"y = AveragePool <{options}, count_include_pad = 1> (x)", x=x)
     assert_converts(model, [([x], ReferenceEvaluator(model).run(None, {"x": x}))])
+
+
+def test_max_pool_passes_over_nan():
+    x = f32([[[np.nan, 1, 2], [1, np.nan, 2], [2, 1, np.nan]]])
+    assert_like_onnxruntime(model_of("y = MaxPool<kernel_shape=[2]>(x)", x=x), [x])
+
+
+def test_nan_is_quantised_as_the_lowest_integer():
+    inputs = {"x": f32([np.nan, 1, np.inf]), "scale": np.array(0.5, f32), "zero": np.array(3, "i1")}
+    model = model_of("y = QuantizeLinear(x, scale, zero)", dtype=np.int8, **inputs)
+    assert_like_onnxruntime(model, inputs.values())

@@ -85,6 +85,9 @@ def _recurrent(c: Call, x: Value, w: Value, r: Value, *optional: Any) -> list[Va
             "and", c("greater_equal", lengths, 0), c("less_equal", c.cast(lengths), c.b.dim(x, 0))
         )
         c("assert", fits, message="a sequence length is negative or longer than the input")
+    if lengths and optional[5:]:  # The steps that no row reaches have no say in the input's scale.
+        is_reached = c("less", c.arange(c.b.dim(x, 0)), c.reduce("max", c.cast(lengths), 0))
+        x = c("where", c.along(is_reached, 0, 3), x, 0)
     results = []
     for side, (reverse, activations) in enumerate(zip(reverses, _activations(c, count))):
         first, second = (_matrix(c, m, side, own) for m, own in zip((w, r), scalings))

@@ -123,4 +123,5 @@ def _average_pool(c: Call, x: Value) -> Value:
 def _max_pool(c: Call, x: Value) -> Value:
     if c.wants(1):
         raise Unsupported("its Indices output")
-    return _pool(c, "max_pool", x, **_sliding(c))
+    # PyTorch passes NaN on, and its exporter writes the node as if ONNX did.
+    return _pool(c, "max_pool", x, skips_nan=c.producer != "pytorch", **_sliding(c))

@@ -10,7 +10,7 @@ import numpy as np
 from ....base.errors import ShapeError
 from ....base.shape import broadcast
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, FLOAT64, INT32, STRING
+from ....graph.types import BOOL, FLOAT32, FLOAT64, INT32, STRING
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
@@ -96,6 +96,9 @@ def _floor_modulo(c: Call, x: Value, y: Value) -> Value:
 @op("ClipByValue")
 def _clip(c: Call, x: Value, low: Value, high: Value) -> Value:
     """A limit that is NaN clips nothing, and of two crossed limits the lower one wins."""
+    if x.dtype.kind == "c":
+        parts = (_clip(c, *(c(part, z) for z in (x, low, high))) for part in ("real", "imag"))
+        return c("complex", *parts)
     x = c("where", c("greater", x, high), high, x)
     return c("where", c("less", x, low), low, x)
 
@@ -115,12 +118,15 @@ def _shift(c: Call, x: Value, bits: Value) -> Value:
 @op("Equal NotEqual")
 def _equal(c: Call, x: Value, y: Value) -> Value:
     name = "equal" if c.node.op == "Equal" else "not_equal"
-    if not c["incompatible_shape_error"]:
-        try:
-            broadcast(x.shape, y.shape)
-        except ShapeError:
-            return c.b.constant(name == "not_equal")
-    return c(name, x, y)
+    if c["incompatible_shape_error"]:
+        return c(name, x, y)
+    try:
+        broadcast(x.shape, y.shape)
+    except ShapeError:
+        return c.b.constant(name == "not_equal")
+    result = c(name, x, y)
+    c.context.lenient.add(result)
+    return result
 
 
 @op("Select")
@@ -147,6 +153,8 @@ def _cast(c: Call, x: Value) -> Value:
         raise Unsupported("a cast of strings")
     if c["Truncate"] and target.kind not in "iub" and target.itemsize < x.dtype.itemsize:
         raise Unsupported("Truncate=True")
+    if x.dtype.kind == "c" and target == BOOL:
+        x = c("real", x)
     return x if x.dtype == target else c.cast(x, target)
 
 

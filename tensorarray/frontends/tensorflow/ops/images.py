@@ -21,8 +21,15 @@ def _grid(c: Call) -> str:
 
 @op("ResizeBilinear")
 def _resize_linear(c: Call, x: Value, size: Value) -> Value:
-    x = c.cast(c.ranked(x, 4), FLOAT32)
-    return c("resample", x, c.items(size, 2), method="linear", grid=_grid(c))
+    """An image that has the size already is left alone, and so keeps its infinities."""
+    x, sizes = c.cast(c.ranked(x, 4), FLOAT32), list(map(c.cast, c.items(size, 2)))
+    batch, *own, channels = c.dims(x)
+    (result,) = c.b.branch(
+        c("and", *map(partial(c, "equal"), own, sizes)),
+        lambda: [x],
+        lambda: [c("resample", x, sizes, method="linear", grid=_grid(c))],
+    )
+    return c("ensure_shape", result, [batch, *sizes, channels])
 
 
 @op("ResizeNearestNeighbor")
@@ -45,6 +52,10 @@ def _crop(c: Call, images: Value, boxes: Value, owners: Value, size: Value) -> V
 def _suppress(c: Call, boxes: Value, scores: Value, limit: Value, *given: Value) -> list[Value]:
     defaults = (c.node.get("iou_threshold", 0), -float("inf"), 0)
     settings = [*given, *(c.like(scores, value) for value in defaults[len(given) :])]
+    # What a NaN does to the other boxes in TensorFlow depends on the corner that holds it.
+    is_candidate = c("greater", scores, c.cast(settings[1], scores.dtype))
+    is_sound = c("or", c("not", is_candidate), c.reduce("all", c("isfinite", boxes), -1))
+    c("assert", is_sound, message=f"{c.b.origin!r} needs finite boxes, but one is NaN or infinite")
     kept, scores = c("suppress_boxes", boxes, scores, limit, *settings)
     results, count = [c.cast(kept, INT32), scores], c.b.dim(kept, 0)
     if c.node.get("pad_to_max_output_size"):

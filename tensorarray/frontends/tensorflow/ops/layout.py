@@ -28,7 +28,6 @@ op("Shape")(lambda c, x: c.cast(_shape(c, x), c["out_type"]))
 op("ShapeN")(lambda c, xs: [c.cast(_shape(c, x), c["out_type"]) for x in xs])
 op("Size")(lambda c, x: c.cast(c.reduce("prod", _shape(c, x), 0), c["out_type"]))
 op("Rank")(lambda c, x: c.cast(c.b.dim(_shape(c, x), 0), INT32))
-op("Reshape")(lambda c, x, shape: c("reshape", x, c.vector(shape) if shape.rank == 0 else shape))
 op("ExpandDims")(lambda c, x, axis: c.expand(x, c.integer(axis)))
 op("Squeeze")(lambda c, x: c("squeeze", x, axes=c["squeeze_dims"] or None))
 op("BroadcastTo")(lambda c, x, shape: c("broadcast_to", x, shape))
@@ -43,6 +42,22 @@ op("Range")(lambda c, *bounds: c("range", *map(c.scalar, bounds)))
 op("ConcatV2")(lambda c, values, axis: c("concat", *values, axis=c.integer(axis)))
 op("Concat")(lambda c, axis, values: c("concat", *values, axis=c.integer(axis)))
 op("Split")(lambda c, axis, x: c.split_evenly(x, c["num_split"], c.integer(axis)))
+
+
+@op("Reshape")
+def _reshape(c: Call, x: Value, shape: Value) -> Value:
+    """Beside a dim of 0, TensorFlow works out -1 as if every 0 in both shapes were a 1."""
+    shape = c.vector(shape) if shape.rank == 0 else shape
+    result, given = c("reshape", x, shape), c.b.scalars(shape)
+    if x.rank is None or not given or None not in (result.shape or ()):
+        return result
+    if sum(not isinstance(dim.as_dim, int) or dim.as_dim < 1 for dim in given) < 2:
+        return result
+    dims = [c.cast(dim) for dim in given]
+    has_zero = reduce(partial(c, "or"), (c("equal", dim, 0) for dim in dims))
+    own, others = (c.product([c("maximum", dim, 1) for dim in side]) for side in (c.dims(x), dims))
+    missing = c("floor_div", c("where", has_zero, own, c.product(c.dims(x))), others)
+    return c("reshape", x, [c("where", c("equal", dim, -1), missing, dim) for dim in dims])
 
 
 @op("LinSpace")

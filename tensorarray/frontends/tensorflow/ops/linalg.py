@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from ....graph.ir import Value
+from ....graph.types import FLOAT64
 from ... import matrices
 from ...table import OpTable
 from ...unsupported import Unsupported
@@ -39,15 +44,34 @@ def _widened(c: Call, name: str, *operands: Value) -> Value:
 
 
 op("Einsum")(lambda c, xs: c("einsum", *xs, equation=c["equation"].replace(" ", "")))
-op("MatrixInverse")(lambda c, x: _widened(c, "inverse", _adjoint(c, x, c["adjoint"])))
-op("MatrixSolve")(lambda c, x, y: _widened(c, "solve", _adjoint(c, x, c["adjoint"]), y))
 op("MatrixDeterminant")(lambda c, x: _widened(c, "determinant", x))
 op("Cholesky")(lambda c, x: _widened(c, "cholesky", x))
-op("LogMatrixDeterminant")(
-    lambda c, x: [c.cast(part, x.dtype) for part in c("log_determinant", c.full_precision(x))]
-)
-op("Qr")(lambda c, x: matrices.qr(c, x, complete=c["full_matrices"]))
 op("SelfAdjointEigV2")(lambda c, x: _if(c, "compute_v", *matrices.eigh(c, x, upper=False)))
+
+
+@op("MatrixInverse MatrixSolve")
+def _solve(c: Call, x: Value, *right: Value) -> Value:
+    """One NaN reaches the whole solution, though LAPACK may spare some rows."""
+    result = _widened(c, "solve" if right else "inverse", _adjoint(c, x, c["adjoint"]), *right)
+    return c("where", c.reduce("any", c("isnan", x), -2, -1, keepdims=True), math.nan, result)
+
+
+def _is_finite(c: Call, x: Value) -> Value:
+    return c.reduce("all", c("isfinite", x), -2, -1)
+
+
+@op("LogMatrixDeterminant")
+def _log_determinant(c: Call, x: Value) -> list[Value]:
+    sign, size = (c.cast(part, x.dtype) for part in c("log_determinant", c.full_precision(x)))
+    return [c("where", c("isnan", size), math.nan, sign), size]
+
+
+@op("Qr")
+def _qr(c: Call, x: Value) -> tuple[Value, ...]:
+    factors = matrices.qr(c, x, complete=c["full_matrices"])
+    message = f"{c.b.origin!r} needs finite matrices, but one holds NaN or an infinity"
+    c("assert", _is_finite(c, x), message=message)
+    return factors
 
 
 def _if(c: Call, flag: str, values: Value, *vectors: Value) -> list[Value]:
@@ -57,13 +81,31 @@ def _if(c: Call, flag: str, values: Value, *vectors: Value) -> list[Value]:
 @op("Svd")
 def _svd(c: Call, x: Value) -> list[Value]:
     left, values, right = matrices.svd(c, x, complete=c["full_matrices"])
-    return _if(c, "compute_uv", values, left, right)
+    is_finite = c.expand(_is_finite(c, x), -1)
+    vectors = (c("where", c.expand(is_finite, -1), part, math.nan) for part in (left, right))
+    return _if(c, "compute_uv", c("where", is_finite, values, math.nan), *vectors)
 
 
 @op("MatrixTriangularSolve")
 def _triangular_solve(c: Call, x: Value, y: Value) -> Value:
-    part = matrices.triangle(c, x, upper=not c["lower"])
-    return _widened(c, "solve", _adjoint(c, part, c["adjoint"]), y)
+    """By substitution, so a NaN or a zero on the diagonal spoils only the rows that need it."""
+    wide = np.dtype(np.complex128) if x.dtype.kind == "c" else FLOAT64
+    a, side = c.cast(_adjoint(c, x, c["adjoint"]), wide), c.b.dim(x, -1)
+    fits = c("and", c("equal", c.b.dim(x, -2), side), c("equal", c.b.dim(y, -2), side))
+    c("assert", fits, message=f"{c.b.origin!r} needs square matrices, as high as the right side")
+    rows, is_lower = c.expand(c.arange(side), 1), c["lower"] != c["adjoint"]
+
+    def substitute(step: Value, rest: Value) -> list[Any]:
+        at = step if is_lower else c("sub", c("sub", side, 1), step)
+        column = c.expand(c.pick(a, -1, at), -1)
+        solved = c.expand(c("div", c.pick(rest, -2, at), c.pick(column, -2, at)), -2)
+        is_open = c("greater" if is_lower else "less", rows, at)
+        others = c("where", is_open, c("sub", rest, c("mul", column, solved)), rest)
+        return [True, c("where", c("equal", rows, at), solved, others)]
+
+    batch = c.reduce("sum", c.full_like(a, 0), -1, keepdims=True)
+    (result,) = c.b.loop(substitute, [c("add", c.cast(y, wide), batch)], trips=side)
+    return c.cast(result, x.dtype)
 
 
 @op("MatrixBandPart")

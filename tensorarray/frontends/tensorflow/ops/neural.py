@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
 from ....graph.ir import Value
+from ....graph.types import INT32
 from ...table import OpTable
 from ..call import Call
 from .arithmetic import conjugate, unless_zero
 
 op = OpTable()
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+_LRN_PRODUCT_DEPTH = 384  # Up to here TensorFlow always sums by a product with a band matrix.
 
 
 op("Relu")(lambda c, x: c("relu", x))
@@ -27,8 +31,8 @@ def _masked(c: Call, dy: Value, passes: Value) -> Value:
 
 
 # These take the function's result `y`, or its operand `x`, and the gradient `dy` of the result.
-op("TanhGrad")(lambda c, y, dy: c("mul", dy, conjugate(c, c("sub", 1, c("square", y)))))
-op("SigmoidGrad")(lambda c, y, dy: c("mul", dy, conjugate(c, c("mul", y, c("sub", 1, y)))))
+op("TanhGrad")(lambda c, y, dy: c("mul", dy, c("sub", 1, c("square", y))))
+op("SigmoidGrad")(lambda c, y, dy: c("mul", dy, c("mul", y, c("sub", 1, y))))
 op("SqrtGrad")(lambda c, y, dy: unless_zero(c, dy, c("div", c("mul", dy, 0.5), conjugate(c, y))))
 op("ReluGrad")(lambda c, dy, x: _masked(c, dy, c("greater", x, 0)))
 op("Relu6Grad")(lambda c, dy, x: _masked(c, dy, c("and", c("greater", x, 0), c("less", x, 6))))
@@ -91,6 +95,8 @@ def _batch_norm(
             new if rate == 1 else c("add", c("mul", old, 1 - rate), c("mul", new, rate))
             for old, new in zip(running, (mean, unbiased))
         ]
+    is_empty = c("equal", c.product(c.dims(x)), 0)
+    running = [c("where", is_empty, math.nan, statistic) for statistic in running]
     vectors = [_per_channel(c, vector, x) for vector in (mean, variance, scale, offset)]
     y = c("batch_norm", x, *vectors[:2], c["epsilon"], *vectors[2:])
     return [y, *running, mean, variance, c.like(scale, 0)]
@@ -98,12 +104,27 @@ def _batch_norm(
 
 @op("LRN")
 def _local_response_norm(c: Call, x: Value) -> Value:
-    operands, radius = (c.ranked(x, 4), c["alpha"], c["beta"], c["bias"]), c["depth_radius"]
-    return c("local_response_norm", *operands, axis=3, before=radius, after=radius)
+    """A value that is not finite makes NaN of the channels whose window it lies outside."""
+    x, radius = c.ranked(x, 4), c["depth_radius"]
+    settings = c["alpha"], c["beta"], c["bias"]
+    y = c("local_response_norm", x, *settings, axis=3, before=radius, after=radius)
+    depth = c.b.dim(x, 3)
+    channels, is_finite = c.cast(c.arange(depth), INT32), c("isfinite", x)
+    first = c.reduce("min", c("where", is_finite, 2**30, channels), 3, keepdims=True)
+    last = c.reduce("max", c("where", is_finite, -1, channels), 3, keepdims=True)
+    is_after = c("less", first, c("sub", channels, radius))
+    is_before = c("greater", last, c("add", channels, radius))
+    if c["beta"] in (
+        0.5,
+        1,
+    ):  # A deep image then has a running sum, which spoils only what follows.
+        is_before = c("and", is_before, c("less_equal", depth, _LRN_PRODUCT_DEPTH))
+    return c("where", c("or", is_after, is_before), math.nan, y)
 
 
 @op("SoftmaxCrossEntropyWithLogits")
 def _cross_entropy(c: Call, logits: Value, labels: Value) -> list[Value]:
+    logits = c("add", logits, c.full_like(labels, 0))  # One logit may stand for every class.
     logs = c("log_softmax", logits, axis=-1)
     loss = c("neg", c.reduce("sum", c("mul", labels, logs), -1))
     return [loss, c("sub", c("softmax", logits, axis=-1), labels)]
@@ -129,11 +150,17 @@ def _fake_quantize(c: Call, x: Value, *limits: Value) -> Value:
     def rounded(value: Value) -> Value:
         return c("floor", c("add", value, 0.5))
 
-    zero = c.clamp(rounded(c("neg", c("div", low, scale))), 0, steps)
+    lowest = int(c["narrow_range"])
+    zero = c(
+        "sub",
+        c.clamp(rounded(c("sub", lowest, c("div", low, scale))), lowest, lowest + steps),
+        lowest,
+    )
     start, stop = c("mul", c("neg", zero), scale), c("mul", c("sub", steps, zero), scale)
-    inside = c("sub", c.clamp(x, start, stop), start)
-    if not limits:  # This kernel multiplies by the inverse, so values halfway round differently.
+    inside = c("sub", c("maximum", c("minimum", x, stop), start), start)
+    if c.node.op.endswith("Vars"):
+        levels = c("div", inside, scale)
+    else:  # These kernels multiply by the inverse, so values halfway round differently.
         levels = c("mul", inside, c("div", steps, c("sub", high, low)))
-        return c("mul", rounded(c("sub", levels, zero)), scale)
-    result = c("add", c("mul", rounded(c("div", inside, scale)), scale), start)
+    result = c("mul", rounded(c("sub", levels, zero)), scale)
     return c("where", c("and", c("equal", low, 0), c("equal", high, 0)), 0, result)

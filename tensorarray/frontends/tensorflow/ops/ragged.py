@@ -93,11 +93,12 @@ def _range(c: Call, *bounds: Value) -> list[Value]:
     if bounds[0].dtype.kind != "i":
         raise Unsupported("floats")
     zeros = c.full_like(c("reshape", reduce(partial(c, "add"), bounds), [-1]), 0)
-    starts, stops, steps = (c("add", x, zeros) for x in bounds)
+    starts, stops, steps = (c.cast(c("add", x, zeros)) for x in bounds)  # A span may not fit int32.
     lengths = c("maximum", c("neg", c("floor_div", c("sub", starts, stops), steps)), 0)
-    rows, columns = ragged_places(c, c.cast(lengths))
+    rows, columns = ragged_places(c, lengths)
     first, step = (c("take", x, rows, axis=0) for x in (starts, steps))
-    return [_splits(c, lengths), c("add", first, c("mul", c.cast(columns, step.dtype), step))]
+    values = c("add", first, c("mul", columns, step))
+    return [_splits(c, lengths), c.cast(values, bounds[0].dtype)]
 
 
 @op("RaggedGather")

@@ -6,6 +6,7 @@ and are pruned unless the model uses them.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from ....graph.composites.recurrent import GRU, LSTM, Weights
@@ -93,6 +94,8 @@ op("GatherTree Addons>GatherTree")(lambda c, *operands: c("trace_beams", *operan
 def _ctc_greedy(c: Call, logits: Value, lengths: Value) -> list[Value]:
     logits = c.move_axis(c.ranked(logits, 3), 0, 1)
     _, steps, classes = c.dims(logits)
+    # The search starts from the first class, and no later NaN takes its place.
+    logits = c("where", c("equal", c.arange(classes), 0), logits, c.at_least(logits, -math.inf))
     best = c("argmax", logits, axis=2)
     inside = c("less", c.arange(steps), c.expand(c.cast(c.ranked(lengths, 1)), 1))
     blank = c["blank_index"] if c["blank_index"] >= 0 else c("add", classes, c["blank_index"])

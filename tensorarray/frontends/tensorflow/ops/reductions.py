@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import ml_dtypes
+import numpy as np
 
 from ....graph.ir import Value
 from ....graph.ops.sizes import is_whole_range
@@ -25,8 +27,16 @@ def _reduce(kind: str, c: Call, x: Value, axes: Value) -> Value:
     return c("reduce", x, axes, kind=kind, keepdims=c["keep_dims"])
 
 
-for _name in ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any"):
+for _name in ("Sum", "Prod", "Max", "Min", "All", "Any"):
     op(_name)(partial(_reduce, _name.lower()))
+
+
+@op("Mean")
+def _mean(c: Call, x: Value, axes: Value) -> Value:
+    if x.dtype != np.uint64:
+        return _reduce("mean", c, x, axes)
+    total, count = (_reduce("sum", c, terms, axes) for terms in (x, c.full_like(x, 1)))
+    return c("floor_div", total, c("maximum", count, 1))  # The graph's mean has a signed total.
 
 
 @op("EuclideanNorm")
@@ -59,8 +69,16 @@ def _running(c: Call, x: Value, axis: Value) -> Value:
     return c(c.node.op.lower(), x, axis=c.integer(axis), **options)
 
 
+def require_no_nan(c: Call, x: Value) -> None:
+    """Where TensorFlow sorts NaN to depends on its place, and on how many items are wanted."""
+    if is_float(x.dtype):
+        message = f"{c.b.origin!r} cannot put NaN in order, and TensorFlow's order is arbitrary"
+        c("assert", c("equal", x, x), message=f"{message}; replace NaN before this op")
+
+
 @op("TopK TopKV2")
 def _top_k(c: Call, x: Value, k: Value | None = None) -> list[Value]:
+    require_no_nan(c, x)
     values, positions = c("top_k", x, c["k"] if k is None else c.scalar(k), axis=-1, largest=True)
     return [values, c.cast(positions, c.node.get("index_type", INT32))]
 
@@ -85,6 +103,8 @@ def _unique(c: Call, x: Value) -> list[Value]:
 @op("LowerBound UpperBound")
 def _search(c: Call, rows: Value, values: Value) -> Value:
     side = "left" if c.node.op == "LowerBound" else "right"
+    if side == "left" and is_float(values.dtype):  # Nothing is below NaN, so it goes first.
+        values = c.at_least(values, -math.inf)
     return c.cast(c("search_sorted", rows, values, side=side), c["out_type"])
 
 
@@ -105,6 +125,7 @@ def _list_difference(c: Call, x: Value, y: Value) -> list[Value]:
 
 @op("NthElement")
 def _nth(c: Call, x: Value, n: Value) -> Value:
+    require_no_nan(c, x)
     return c.b.index(c("top_k", x, c("add", n, 1), axis=-1, largest=c["reverse"])[0], ..., -1)
 
 

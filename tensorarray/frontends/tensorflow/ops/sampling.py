@@ -36,11 +36,13 @@ def _shuffle(c: Call, x: Value) -> Value:
 def _categorical(c: Call, logits: Value, count: Value) -> Value:
     """The largest of the logits plus Gumbel noise is a draw from their softmax.
 
-    As in TensorFlow, a class whose logit is not finite is never drawn.
+    As in TensorFlow, a class whose logit is not finite is never drawn, and a row without any
+    other gives the number of classes.
     """
     logits = c.cast(c.ranked(logits, 2), FLOAT64)
     batch, classes = c.dims(logits)
     uniform = c("random", [batch, count, classes], distribution="uniform", dtype=FLOAT64)
     noisy = c("sub", c.expand(logits, 1), c("log", c("neg", c("log", uniform))))
     noisy = c("where", c.expand(c("isfinite", logits), 1), noisy, -math.inf)
-    return c.cast(c("argmax", noisy, axis=2), c["output_dtype"])
+    has_class = c.reduce("any", c("isfinite", logits), 1, keepdims=True)
+    return c.cast(c("where", has_class, c("argmax", noisy, axis=2), classes), c["output_dtype"])

@@ -75,11 +75,13 @@ def _count(c: Call, x: Value, size: Value, weights: Value) -> Value:
         shape = [c.b.dim(c.ranked(x, 2), 0), size]
         bins = c("add", x, c.expand(c("mul", c.arange(shape[0]), size), 1))
     x = c("reshape", c("where", c("less", x, size), bins, -1), [-1])
+    if c.node.get("binary_output"):
+        marks = unsorted("max", c, c("fill", c.dims(x), c.like(weights, 1)), x, c.product(shape), 0)
+        return c("reshape", marks, shape)
     weights = c("reshape", weights, [-1])
     (weights,) = c.b.branch(
         c("equal", c.b.dim(weights, 0), 0),
         lambda: [c("fill", c.dims(x), c.like(weights, 1))],
         lambda: [weights],
     )
-    counts = c("reshape", unsorted("add", c, weights, x, c.product(shape)), shape)
-    return c("minimum", counts, 1) if c.node.get("binary_output") else counts
+    return c("reshape", unsorted("add", c, weights, x, c.product(shape)), shape)

@@ -53,18 +53,25 @@ def _to_number(c: Call, x: Value) -> Value:
 def _as_string(c: Call, x: Value) -> Value:
     if x.dtype.kind not in "iu" or c["width"] > 0:
         raise Unsupported("anything but plain integers")
-    return _map(c, "decimal", x)
+    digits = _map(c, "decimal", x)
+    if c["fill"] not in ("+", " ") or x.dtype.kind == "u":
+        return digits
+    signed = _map(c, "join", c.like(digits, ""), c.b.constant(c["fill"].encode(), STRING), digits)
+    return c("where", c("less", x, 0), digits, signed)
 
 
 @op("ReduceJoin")
 def _reduce_join(c: Call, x: Value, axes: Value) -> Value:
+    is_empty = c("equal", c.reduce("prod", c("shape", x), 0), 0)
     for axis in (order := [c.axis(x, axis) for axis in c.integers(axes)]):
         x = c.expand(c("join_strings", x, axis=axis, separator=_separator(c)), axis)
+    if len(order) > 1:  # Joining one axis at a time would put separators between no strings.
+        x = c("where", is_empty, c.like(x, ""), x)
     return x if c["keep_dims"] else c("squeeze", x, axes=tuple(order))
 
 
 @op("StringSplitV2")
 def _split(c: Call, x: Value, separator: Value) -> list[Value]:
-    pieces, lengths = c("split_strings", x, separator, limit=c["maxsplit"] or -1)
+    pieces, lengths = c("split_strings", x, separator, limit=c["maxsplit"])
     shape = c.vector(c.b.dim(lengths, 0), c("maximum", c.reduce("max", lengths, 0), 0))
     return [c("stack", *ragged_places(c, lengths), axis=1), pieces, shape]

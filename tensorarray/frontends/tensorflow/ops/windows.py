@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from ....graph.ir import Value
+from ....graph.types import FLOAT32, FLOAT64
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
@@ -84,12 +87,25 @@ def _kernel_gradient(c: Call, x: Value, shape: Value, dy: Value) -> Value:
     return c("einsum", patches, _to_last(c, dy), equation=f"n{places}{taps}i,n{places}o->{taps}io")
 
 
-@op("MaxPool MaxPool3D MaxPoolV2 AvgPool AvgPool3D")
-def _pool(c: Call, x: Value, *given: Value) -> Value:
+def _pool(c: Call, name: str, x: Value, given: Any, **options: Any) -> Value:
     window, strides = [c.integers(v, "a window") for v in given] or (c["ksize"], c["strides"])
-    name = "max_pool" if c.node.op.startswith("Max") else "average_pool"
-    pooled = c(name, _to_last(c, x), window=_spatial(c, window), **_settings(c, strides))
-    return _from_last(c, pooled)
+    sliding = _settings(c, strides) | {"window": _spatial(c, window)}
+    return _from_last(c, c(name, _to_last(c, x), **sliding, **options))
+
+
+op("AvgPool AvgPool3D")(lambda c, x: _pool(c, "average_pool", x, ()))
+
+
+@op("MaxPool MaxPool3D MaxPoolV2")
+def _max_pool(c: Call, x: Value, *given: Value) -> Value:
+    """A maximum starts as the lowest finite number, which NaN never beats.
+
+    For 16-bit floats that is float32's, which they round to an infinity.
+    """
+    pooled = _pool(c, "max_pool", x, given, skips_nan=True)
+    if x.dtype in (FLOAT32, FLOAT64):
+        return c.at_least(pooled, np.finfo(x.dtype).min)
+    return pooled
 
 
 @op("ExtractImagePatches")
