@@ -7,3 +7,4 @@ MAX_BLOCK_DEPTH = 48  # Loops and branches together.
 MAX_CALL_DEPTH = 64
 MAX_RANK = 64  # NumPy's own limit.
 MAX_OUTPUTS = 100_000  # Of one node.
+MAX_DIM = 2**47  # No address space holds a longer axis.

@@ -166,6 +166,7 @@ class Builder:
         result = self.constant(dim.scale)
         for axis in dim.axes:
             result = self("mul", result, self.dim(self._inputs[axis.input], axis.position))
+        result.is_size = True  # Some tensor has an axis this long.
         return result
 
     def shape_of_dims(self, dims: Sequence[Dim] | None) -> Value:
@@ -233,6 +234,7 @@ class Builder:
         values = self.append(node, types)
         if len(values) == 1:
             values[0].symbol = sizes.symbol_of(node)
+            values[0].is_size = sizes.gives_size(node)
         contents = evaluate(node) if _foldable(node) else None
         if contents is None:
             return values

@@ -28,7 +28,8 @@ class Value:
     name: str = ""  # A hint, not unique, and possibly any text from a model.
     node: Node | None = None  # None for a block's parameter.
     constant: np.ndarray | None = None  # The contents, where they are known.
-    symbol: Symbol | None = None  # For an integer scalar that equals a free size.
+    symbol: Symbol | None = None  # For an integer scalar that equals a free size, unless it wraps.
+    is_size: bool = False  # An integer scalar that is sure to be neither negative nor wrapped.
     is_counter: bool = False  # A loop's index.
 
     @property

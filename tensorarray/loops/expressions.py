@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ..base.limits import MAX_DIM
 from ..graph.types import BOOL, FLOAT32, INT32, INT64, is_half
 from .terms import (
     Buffer,
@@ -188,6 +189,17 @@ def floor_divide(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar]:
     signs_differ = apply("xor", apply("less", rest, 0), apply("less", second, 0))
     is_over = apply("and", apply("not_equal", rest, 0), signs_differ)
     return where(is_over, quotient - 1, quotient), where(is_over, rest + second, rest)
+
+
+def as_data(x: Scalar) -> Scalar:
+    """Return the result of a model's own arithmetic, which may wrap round as an index never does.
+
+    Unless it is too small for that, it is hidden from the rules that simplify sizes.
+    """
+    if not isinstance(x, Term) or x.op != "poly" or not is_small(x):
+        return x
+    largest = sum(abs(factor) * MAX_DIM ** len(atoms) for atoms, factor in x.data)
+    return x if largest < 2**63 else make("bitcast", INT64, (x,))
 
 
 def bitcast(x: Scalar, dtype: Any) -> Term:

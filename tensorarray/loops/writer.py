@@ -54,6 +54,7 @@ class Writer:
     not_ = staticmethod(e.not_)
     cast = staticmethod(e.cast)
     bitcast = staticmethod(e.bitcast)
+    as_data = staticmethod(e.as_data)
     pair = staticmethod(e.pair)
     parts = staticmethod(e.parts)
     divide = staticmethod(e.divide)

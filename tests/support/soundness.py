@@ -58,7 +58,9 @@ class _Interpreter:
                 f"{value!r} from {value.node.op.name} at {value.node.origin}" if value.node else ""
             )
             self.check(value.type, actual, place)
-            if value.symbol:
+            if value.is_size:
+                assert actual >= 0, place
+            if value.symbol and value.is_size:
                 assert self.number(value.symbol) == actual, place
             is_number = isinstance(actual, np.ndarray) and not actual.dtype.hasobject
             self.values[value] = actual[()] if is_number and not actual.ndim else actual

@@ -14,6 +14,7 @@ from ...graph.names import Namespace, hint_for
 from ...graph.ops.indexing import key_source, resolved
 from ...graph.types import STRING
 from ..weights import Weights
+from .integers import may_outgrow_int64
 from .updates import find_in_place
 
 _INLINE_WIDTH = 48  # A value with one use goes into its user's line if its text is this short.
@@ -80,7 +81,10 @@ class FunctionWriter:
         return f"({self.expression(value.node)})"
 
     def expression(self, node: Node) -> str:
-        return expression(node, [self._operand(node, value) for value in node.inputs])
+        operands = [self._operand(node, value) for value in node.inputs]
+        if may_outgrow_int64(node):
+            operands[0] = f"np.int64({operands[0]})"
+        return expression(node, operands)
 
     def _operand(self, node: Node, value: Value) -> str:
         """Beside an array of its own dtype a plain number will do, as NumPy keeps the dtype."""

@@ -73,4 +73,4 @@ class Call(call.Call):
 def never_negative(value: Value) -> bool:
     if value.constant is not None:
         return bool((value.constant >= 0).all())
-    return bool(value.is_counter or value.symbol or value.made_by("dim", "size", "argmax"))
+    return bool(value.is_counter or value.is_size or value.made_by("argmax"))

@@ -14,9 +14,9 @@ from ...base.shape import broadcast
 from ..emitter import Emitter
 from ..expression import dtype_source
 from ..ir import Node, Op, Value
-from ..types import BOOL, STRING, TensorType
+from ..types import BOOL, INT64, STRING, TensorType
 from . import complexes, scalars, sizes
-from .rules import Loops, Tensor, common_dtype, is_size, without_cast
+from .rules import Loops, Tensor, common_dtype, without_cast
 from .scalars import Form, instruction, library, of_floats, rounding, routine
 
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "floor_div": 1, "and": True, "or": False}
@@ -55,22 +55,22 @@ def _simplify(name: str, b: Emitter, *operands: Value) -> Value | None:
             return x
         if name in _SYMMETRIC and _is_neutral(name, x):
             return y
-        if x.symbol and x.symbol == y.symbol:
+        if x.symbol and x.symbol == y.symbol and (x is y or (x.is_size and y.is_size)):
             if name in _ON_EQUAL_SIZES:
                 return b.constant(_ON_EQUAL_SIZES[name])
             if name in ("minimum", "maximum"):
                 return x
-        if name == "maximum" and (x.symbol or y.symbol) and 0 in (x.as_dim, y.as_dim):
-            return x if x.symbol else y
-        if name == "minimum" and x.rank == y.rank == 0:
-            for size, other in ((x, y), (y, x)):
+        for size, other in ((x, y), (y, x)):
+            if name == "maximum" and size.is_size and _is_all(other, 0):
+                return size
+            if name == "minimum" and size.is_size and size.symbol and other.rank == 0:
                 wider = other.made_by("maximum")
-                if size.symbol and wider and any(v.symbol == size.symbol for v in wider.inputs):
+                if wider and any(v.is_size and v.symbol == size.symbol for v in wider.inputs):
                     return size
-        if name == "less" and x.symbol and _is_all(y, 0) and is_size(x.symbol):
+        if name == "less" and x.is_size and _is_all(y, 0):
             return b.constant(False)
         # Exporters test each size for -1, which would hide that it is a size.
-        if name == "equal" and (x.symbol or x.made_by("dim")) and _is_all(y, -1):
+        if name == "equal" and (x.is_size or (x.symbol and x.dtype == INT64)) and _is_all(y, -1):
             return b.constant(False)
     return sizes.item_by_item(b, name, operands)
 
@@ -93,7 +93,7 @@ def _op(
         if refusal and dtype.kind in "iu":
             n.check_all(n.map(partial(refusal[0], n), operands[-1]), "model", refusal[1])
         own = complexes.FORMS.get(name, form) if dtype.kind == "c" else form
-        items = n.map(lambda *items: own(n, *items), *map(n.widened, operands))
+        items = n.map(lambda *items: n.as_data(own(n, *items)), *map(n.widened, operands))
         return n.astype(items, result(dtype))
 
     operands = "x y" if "{y}" in source else "x"
@@ -147,7 +147,7 @@ def _cast_source(node: Node, x: str) -> str:
         x = f"np.real({x})"
     if operand.rank:
         return f"{x}.astype({target})"
-    is_counter = without_cast(result) is operand or operand.symbol
+    is_counter = without_cast(result) is operand or operand.is_size
     if operand.rank == 0 and is_counter and result.dtype != STRING and result.dtype.itemsize > 2:
         return f"{target}({x})"
     return f"rt.cast({x}, {target})"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...base.errors import ShapeError
+from ...base.limits import MAX_DIM
 from ...base.shape import Dim, Symbol, same_dim
 from ..emitter import Emitter
 from ..ir import Node, Op, Value
@@ -14,7 +15,6 @@ from ..types import TensorType
 from .rules import Loops, Tensor, common_dtype, require_index, same_type, without_cast
 from .sizes import is_stacked
 
-_FAR = 2**31 - 1  # Exporters write this, or more, for "to the end".
 _HUGE = 2**61  # Beyond any dim, and far from overflowing.
 WHOLE = slice(None)
 OUTSIDE = "index {} is out of range for an axis of length {}"
@@ -48,7 +48,7 @@ def _lifted(x: Value, key: Sequence[Any]) -> tuple[list[Value], tuple[Any, ...]]
         if isinstance(part, slice):
             start, stop, step = lift(part.start), lift(part.stop), lift(part.step)
             if step is None or step == 1:
-                far = isinstance(stop, int) and stop >= _FAR
+                far = isinstance(stop, int) and stop >= MAX_DIM
                 return slice(start or None, None if far else stop)
             return slice(start, stop, step)
         if not isinstance(part, Value):

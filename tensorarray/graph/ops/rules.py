@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...base.errors import DTypeError, ShapeError
-from ...base.shape import Dim, Dims, Shape, Symbol, merge
+from ...base.shape import Dims, Shape, merge
 from ..ir import Op, Value
 from ..types import TensorType, dtype_name
 
@@ -89,18 +89,13 @@ def with_dim(shape: tuple[Any, ...], axis: int, *dims: Any) -> tuple[Any, ...]:
     return shape[:axis] + dims + shape[axis + 1 :]
 
 
-def is_size(dim: Dim) -> bool:
-    """Whether `dim` is known and not negative."""
-    return isinstance(dim, Symbol) or (dim is not None and dim >= 0)
-
-
 def without_cast(index: Value) -> Value:
     """Return the counter or size behind a cast between int32 and int64."""
     node = index.made_by("cast")
     if not node or index.dtype.name not in ("int32", "int64") or index.rank != 0:
         return index
     (inner,) = node.inputs
-    small = inner.symbol or inner.made_by("dim", "size") or inner.is_counter
+    small = inner.is_size or inner.is_counter
     return (
         inner if inner.dtype.name == "int32" or (inner.dtype.name == "int64" and small) else index
     )

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...base.errors import ShapeError
+from ...base.limits import MAX_DIM
 from ...base.shape import Axis, Symbol, normal_axis, product, quotient, total
 from ..emitter import Emitter
 from ..expression import tuple_source
@@ -76,10 +77,23 @@ def symbol_of(node: Node) -> Symbol | None:
     elif name in ("mul", "floor_div", "trunc_div", "add"):
         x, y = (operand.as_dim for operand in node.inputs)
         found = total([x, y]) if name == "add" else product([x, y]) if name == "mul" else None
-        found = found or (quotient(x, y) if name.endswith("div") else None)
-    # A large multiple of a size may wrap round, and is then no size.
+        if name.endswith("div") and isinstance(y, int):  # A free divisor may be 0.
+            found = quotient(x, y)
+    # A large multiple of a size is a hash, which is meant to wrap round.
     most = 2 ** (4 * result.dtype.itemsize)
     return found if isinstance(found, Symbol) and found.scale <= most else None
+
+
+def gives_size(node: Node) -> bool:
+    """Whether a node's integer scalar is sure to be neither negative nor wrapped round."""
+    result, symbol = node.output, node.output.symbol
+    if node.op.name in ("dim", "size"):
+        return True
+    if symbol is None or not all(x.is_size or x.constant is not None for x in node.inputs):
+        return False
+    if node.op.name in ("cast", "floor_div", "trunc_div"):
+        return True
+    return result.dtype == INT64 and len(symbol.axes) == 1 and symbol.scale * MAX_DIM < 2**63
 
 
 def _dim_type(x: Value, *, axis: int) -> TensorType:
@@ -158,6 +172,12 @@ def _dim_loops(n: Loops, x: Tensor, *, axis: int) -> Tensor:
     return n.full([], n.size(x.shape[at]))
 
 
+def _dims_loops(n: Loops, *dims: Tensor) -> Tensor:
+    """As a shape, a product of sizes stands for itself: one that wrapped round would be no size."""
+    sizes = [n.size_of(value.symbol) for value in n.node.inputs]
+    return n.vector([n.integer(n.elements(x)) if k is None else k for x, k in zip(dims, sizes)])
+
+
 def _range_loops(n: Loops, start: Tensor, stop: Tensor, step: Tensor) -> Tensor:
     dtype = start.dtype
     if dtype.kind in "iu":
@@ -177,7 +197,7 @@ def _range_loops(n: Loops, start: Tensor, stop: Tensor, step: Tensor) -> Tensor:
         count = n.where(low < high, n.cast(whole, INT64) + 1, 0)
     (count,) = n.checked_sizes([count])
     places = n.astype(n.positions([count], 0), INT64 if dtype.kind in "iu" else dtype)
-    return n.map(lambda k: n.cast(first + k * stride, dtype), places)
+    return n.map(lambda k: n.as_data(n.cast(first + k * stride, dtype)), places)
 
 
 OPS = [
@@ -198,7 +218,7 @@ OPS = [
         _dims_type,
         lambda _, *dims: tuple_source(dims),
         _simplify_dims,
-        loops=lambda n, *dims: n.vector([n.integer(n.elements(dim)) for dim in dims]),
+        loops=_dims_loops,
         any_rank=True,
     ),
     Op(

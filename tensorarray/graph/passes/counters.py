@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 
+import numpy as np
+
 from ..builder import Builder
 from ..ir import FOREVER, Block, Graph, Node, Value
-from ..ops.rules import is_size
 from ..rewrite import Rewriter
 from ..types import INT64
 
@@ -40,16 +41,28 @@ def _counters(body: Block) -> dict[int, int]:
     return found
 
 
+def _is_count(x: Value) -> bool:
+    return x.is_size or (isinstance(x.as_dim, int) and x.as_dim >= 0)
+
+
 def _gap(b: Builder, low: Value, high: Value) -> Value:
     """Return `high - low` as an int64, which does not wrap round if they are far apart."""
     is_narrow = low.dtype != INT64
     low, high = (b("cast", x, dtype=INT64) for x in (low, high))
     gap = b("sub", high, low)
-    if is_narrow or low.as_dim == 0 or (is_size(low.as_dim) and is_size(high.as_dim)):
+    if is_narrow or low.as_dim == 0 or (_is_count(low) and _is_count(high)):
         return gap
     return b(
         "where", b("less", high, low), b.constant(-1), b("where", b("less", gap, 0), FOREVER, gap)
     )
+
+
+def _unless_extreme(b: Builder, limit: Value, gain: int, trips: Value) -> Value:
+    """A counter never passes the end of its dtype, but wraps round, so that is no limit."""
+    if limit.is_size and (gain < 0 or limit.dtype == INT64):
+        return trips
+    ends = np.iinfo(limit.dtype)
+    return b("where", b("equal", limit, ends.max if gain > 0 else ends.min), FOREVER, trips)
 
 
 class _Counters(Rewriter):
@@ -117,5 +130,6 @@ class _Counters(Rewriter):
                 trips = _gap(b, low, high)
                 if test.op.name.endswith("equal"):
                     trips = b("add", b("minimum", trips, FOREVER - 1), 1)
+                    trips = _unless_extreme(b, self.new[limit], gain, trips)
                 return b(test.op.name, *(low, high)[::order]), trips
         return None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....base.errors import ShapeError
+from ....base.limits import MAX_DIM
 from ....graph.ir import Value
 from ....graph.types import FLOAT64, INT64
 from ...table import OpTable
@@ -15,7 +16,7 @@ from ..call import Call, never_negative
 
 op = OpTable()
 
-_FAR_BACK = 1 - 2**31  # Exporters write a stop this low for "back to the first element".
+_TO_THE_END = 2**31 - 1  # onnxruntime takes this one stop so, however long the axis is.
 _COMBINERS = {None: "set", "none": "set"} | {x: x for x in ("add", "sub", "mul", "min", "max")}
 
 
@@ -37,9 +38,11 @@ def _slice(c: Call, x: Value, *operands: Any) -> Value:
             # Going backwards from before the first element, ONNX still takes that element.
             if not never_negative(start) and start.as_dim != -1:
                 start = c("maximum", start, c("neg", c.b.dim(x, axis)))
-            is_far = isinstance(stop.as_dim, int) and stop.as_dim <= _FAR_BACK
+            is_far = isinstance(stop.as_dim, int) and stop.as_dim <= -MAX_DIM
             if is_far and step[0].constant is not None:
                 stop = None
+        elif stop.as_dim == _TO_THE_END:
+            stop = None
         x = c.pick(x, axis, slice(start, stop, *step))
     return x
 
