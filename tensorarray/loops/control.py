@@ -11,10 +11,23 @@ from ..graph.types import BOOL, INT64, ArrayType
 from . import expressions as e
 from .host import Host, is_opaque
 from .ownership import slowest_first
-from .statements import Assign, Poll, Swap, While
+from .statements import Assign, Call, Nest, Poll, Statement, Swap, While, walk
 from .tensors import Array, Item, Opaque, Rankless, Tensor, packed, same
 from .terms import Buffer, Term, Variable, as_term
 from .writer import NeverPasses, Scope
+
+_CALL_CYCLES = 2**15  # What a kernel's call counts for toward a poll; it may copy any amount.
+
+
+def _fixed_cycles(statements: list[Statement]) -> int:
+    """Return the work that is known ahead. A nest whose work varies counts that for itself."""
+    cycles = 0
+    for statement in walk(statements):
+        if isinstance(statement, Nest) and statement.work.op == "const":
+            cycles += statement.work.data
+        else:
+            cycles += _CALL_CYCLES if isinstance(statement, Call) else 1
+    return min(cycles, 2**40)
 
 
 def _growing_axis(carried: Value, result: Value) -> int | None:
@@ -138,7 +151,7 @@ class Control(Host):
                 with self.inside(scope), suppress(NeverPasses):
                     self.block(body, [Tensor((), step), *holders], [Tensor((), again), *holders])
                     self.emit(Assign(step, e.apply("add", step, 1)))
-                    self.emit(Poll())
+                    self.emit(Poll(as_term(_fixed_cycles(scope.statements))))
             finally:
                 self.step = outer_step
                 self._enter(holders, -1)

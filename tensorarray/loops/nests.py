@@ -426,6 +426,8 @@ class Nests(Templates):
             with self.grid(lengths[:-1]) as index:
                 position = position | {x: k + at for (x, _), k, at in zip(inner, starts, index)}
                 first, last = (starts[-1], lengths[-1]) if inner else (0, 1)
+                if index and not outer:  # What broadcasts may be far larger than memory.
+                    self.poll(last)
                 self.in_vectors(
                     last, inner_width, lambda at, own: step(total, position, first + at, own)
                 )

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from .terms import Buffer, Term, Variable
 
 SHARED_WORK = 6_000  # Cycles from which a nest is worth sharing among threads.
+LONG_WORK = 2**24  # Cycles from which a nest must let the host stop it: a few milliseconds.
 
 
 @dataclass(eq=False)
@@ -116,7 +117,9 @@ class Call:
 
 @dataclass(eq=False)
 class Poll:
-    """Now and then, let the host stop the call."""
+    """Count these cycles, and after enough of them let the host stop the call."""
+
+    cycles: Term
 
 
 Statement: TypeAlias = (

@@ -13,7 +13,19 @@ import numpy as np
 from ..deploy.machine_code import FIRST_FAULT, Target
 from ..graph.types import INT64
 from . import expressions as e
-from .statements import SHARED_WORK, Allocate, Assign, Check, If, Nest, Statement, Store, While
+from .statements import (
+    LONG_WORK,
+    SHARED_WORK,
+    Allocate,
+    Assign,
+    Check,
+    If,
+    Nest,
+    Poll,
+    Statement,
+    Store,
+    While,
+)
 from .tensors import Tensor, packed
 from .terms import (
     Buffer,
@@ -66,6 +78,7 @@ class Writer:
         self.scopes = [Scope([])]
         self.depth = 0  # Of the graph's loops.
         self.in_nest = False
+        self._is_long = False  # Whether the open nest may take long.
         self.origin = ""
         self.faults: dict[tuple[str, str], int] = {}  # Each status, by its kind and template.
 
@@ -203,12 +216,17 @@ class Writer:
             nest.tasks = as_term(tasks)
             first = nest.first = Variable(INT64, is_size=True)
             stop = nest.stop = Variable(INT64, is_size=True)
-        self.in_nest = True
+        self.in_nest, self._is_long = True, not isinstance(work, int) or work >= LONG_WORK
         try:
             with self.inside(nest.body), self.range(stop, first) as task:
                 yield self.size(e.where(backwards, first + stop - 1 - task, task))
         finally:
             self.in_nest = False
+
+    def poll(self, cycles: Size) -> None:
+        """Let the host stop a nest that has one long task. It polls between its tasks anyway."""
+        if self._is_long:
+            self.emit(Poll(as_term(cycles)))
 
     def may_share(self, work: Size) -> bool:
         return not self.in_nest and (not isinstance(work, int) or work >= SHARED_WORK)

@@ -19,7 +19,11 @@ from .instructions import BYTE, Instructions, stored_dtype, type_of, width_of
 
 _PART = 48  # Statements in one function.
 _FEW_PARTS = 3
-_BOUNDS = """%tasks = load i64, ptr %job
+# A job is these words, and then its nest's arguments.
+JOB = {name: word for word, name in enumerate(("tasks", "skipped", "frame", "status"))}
+_BOUNDS = f"""%tasks = load i64, ptr %job
+%skipped.at = getelementptr i64, ptr %job, i64 {JOB["skipped"]}
+%skipped = load i64, ptr %skipped.at
 %whole = icmp eq i64 %parts, 1
 br i1 %whole, label %bounded, label %cut
 cut:
@@ -29,9 +33,10 @@ cut:
 %to = udiv i64 %high, %parts
 br label %bounded
 bounded:
-%first = phi i64 [0, %start], [%from, %cut]
-%stop = phi i64 [%tasks, %start], [%to, %cut]"""
-_CALL_CYCLES = 2**15  # What a kernel's call counts for toward a poll; it may copy any amount.
+%own.first = phi i64 [0, %start], [%from, %cut]
+%own.stop = phi i64 [%tasks, %start], [%to, %cut]
+%first = add i64 %own.first, %skipped
+%stop = add i64 %own.stop, %skipped"""
 
 
 class Module(Protocol):
@@ -88,6 +93,14 @@ class _Function(Instructions):
         self.lines.append(f"br label %{target}")
         self.start(label)
 
+    def _succeed(self, status: str) -> None:
+        passed = self.split(self.emit(f"icmp ne i64 {status}, 0"))
+        self.lines.append(f"ret i64 {status}")
+        self.start(passed)
+
+    def on_poll(self, statement: s.Poll) -> None:
+        self._succeed(self.emit(f"call i64 @spend(ptr %frame, {self.typed(statement.cycles)})"))
+
     def on_assign(self, statement: s.Assign) -> None:
         item = self.typed(statement.value, width_of(statement.variable))
         self.lines.append(f"store {item}, ptr {self.home(statement.variable)}")
@@ -133,7 +146,9 @@ class _Elements(_Function):
     def __init__(self, module: Module, nest: s.Nest) -> None:
         super().__init__(module)
         inner = list(s.walk(nest.body))
-        self.may_fail = any(isinstance(x, s.Check) for x in inner)
+        self._is_shared = nest.tasks is not None
+        failures = s.Check if self._is_shared else s.Check | s.Poll
+        self.may_fail = any(isinstance(x, failures) for x in inner)
         self._written = {_owner(x.place.data) for x in inner if isinstance(x, s.Store)}
         own = dict.fromkeys(x.variable for x in inner if isinstance(x, s.Assign))
         self._homes = {
@@ -149,6 +164,12 @@ class _Elements(_Function):
         self._origins: dict[Any, int] = {}
         self.block(nest.body)
         self.lines.append("ret i64 0")
+
+    def on_poll(self, statement: s.Poll) -> None:
+        if not self._is_shared:
+            return super().on_poll(statement)
+        words = f"ptr %job, i64 %part, {self.typed(statement.cycles)}"
+        return self._succeed(self.emit(f"call i64 @spend_in_part({words})"))
 
     def _argument(self, key: Any) -> str:
         return self.arguments.setdefault(key, f"%a{len(self.arguments)}")
@@ -189,6 +210,10 @@ class _Elements(_Function):
         return isinstance(atom, Variable) and atom not in self._homes and atom not in self._bounds
 
 
+def _may_be_long(nest: s.Nest) -> bool:
+    return nest.work.op != "const" or nest.work.data >= s.LONG_WORK
+
+
 def _weight(statement: s.Statement) -> int:
     """Return how many statements this puts into the function that it is in."""
     inner = [] if isinstance(statement, s.Nest | s.Region) else s.blocks_of(statement)
@@ -213,14 +238,11 @@ class Steering(_Function):
             return super().block(statements)
         parts, room = list[list[s.Statement]](), 0
         for statement in statements:
-            if isinstance(statement, s.Poll) or (room := room - _weight(statement)) < 0:
+            if (room := room - _weight(statement)) < 0:
                 parts.append([])
                 room = _PART - _weight(statement)
             parts[-1].append(statement)
         for part in parts:
-            if isinstance(part[0], s.Poll):
-                super().block(part)
-                continue
             # Optimising the steering of a long stretch would cost far more than it saves.
             hot = (self._is_hot or bool(self._loops)) and len(parts) <= _FEW_PARTS
             cold = not hot and not any(isinstance(x, s.While) for x in s.walk(part))
@@ -228,11 +250,6 @@ class Steering(_Function):
             function = self.module.define("part", ["ptr %frame"], lines, cold)
             self._succeed(self.emit(f"call i64 {function}(ptr %frame)"))
         return None
-
-    def _succeed(self, status: str) -> None:
-        passed = self.split(self.emit(f"icmp ne i64 {status}, 0"))
-        self.lines.append(f"ret i64 {status}")
-        self.start(passed)
 
     def home(self, variable: Term) -> str:
         return self.in_frame(self.module.offset_of(variable))
@@ -273,19 +290,13 @@ class Steering(_Function):
             buffer, offset = bound[buffer].data, bound[buffer].args[0] + substitute(offset, bound)
         return f"ptr {self._at(BYTE, self._pointer(buffer), plain(offset))}"
 
-    def _spend(self, cycles: str) -> str:
-        budget = self.field("budget")
-        left = self.emit(f"sub i64 {self.emit(f'load i64, ptr {budget}')}, {cycles}")
-        self.lines.append(f"store i64 {left}, ptr {budget}")
-        return left
-
     def _function_of(self, nest: s.Nest) -> tuple[list[Any], str, bool]:
         body = _Elements(self.module, nest)
         parameters, lines = ["ptr %frame"] * body.may_fail + body.parameters(), body.lines
         if nest.tasks is not None:  # A task of the pool, which finds its arguments in a job.
             assert not body.may_fail
             loads = [
-                f"%p{k} = getelementptr i64, ptr %job, i64 {k + 1}\n"
+                f"%p{k} = getelementptr i64, ptr %job, i64 {k + len(JOB)}\n"
                 f"%a{k} = load {parameter.split()[0]}, ptr %p{k}"
                 for k, parameter in enumerate(parameters)
             ]
@@ -329,14 +340,19 @@ class Steering(_Function):
             )
         else:
             self.emit(f"call i64 {function}({', '.join(arguments)})")
-        if nest.work.op != "const" and nest.tasks is None:
-            self._spend(self.value(nest.work))
+        if nest.tasks is None and _may_be_long(nest):
+            self.on_poll(s.Poll(nest.work))
 
     def _share(self, function: str, nest: s.Nest, arguments: list[str]) -> None:
-        for position, word in enumerate([self.typed(nest.tasks), *arguments]):
+        words = {JOB["tasks"]: self.typed(nest.tasks), **dict(enumerate(arguments, len(JOB)))}
+        for position, word in words.items():
             self.do(f"store {word}, ptr {self._at(INT64, '%job', position)}")
-        self._job_words = max(self._job_words, len(arguments) + 1)
-        self.do(f"call void @share(ptr %frame, ptr {function}, ptr %job, {self.typed(nest.work)})")
+        self._job_words = max(self._job_words, len(arguments) + len(JOB))
+        given = f"ptr %frame, ptr {function}, ptr %job, {self.typed(nest.work)}"
+        if _may_be_long(nest):
+            self._succeed(self.emit(f"call i64 @share_in_rounds({given})"))
+        else:
+            self.do(f"call void @share({given}, i64 0)")
 
     def on_allocate(self, statement: s.Allocate) -> None:
         if statement.buffer not in self.module.plan.slots:
@@ -369,18 +385,6 @@ class Steering(_Function):
         self._loops.append(statement)
         super().on_while(statement)
         self._loops.pop()
-
-    def on_poll(self, _statement: s.Poll) -> None:
-        cycles = 0
-        for inner in s.walk(self._loops[-1].body):
-            if isinstance(inner, s.Nest) and inner.work.op == "const":
-                cycles += inner.work.data
-            else:
-                cycles += _CALL_CYCLES if isinstance(inner, s.Call) else 1
-        after = self.split(self.emit(f"icmp slt i64 {self._spend(str(min(cycles, 2**40)))}, 0"))
-        poll = self.emit(f"load ptr, ptr {self.field('poll')}")
-        self._succeed(self.emit(f"call i64 {poll}(ptr %frame)"))
-        self.go_on(after, after)
 
 
 class Routine(Instructions):

@@ -16,15 +16,20 @@ from ...loops.memory import plan_memory
 from ...loops.routines import ROUTINES
 from ...loops.statements import SHARED_WORK
 from ...loops.terms import Buffer, Term, Variable, as_term
-from .functions import Routine, Steering
+from .functions import JOB, Routine, Steering
 from .instructions import type_of, width_of
 
 _FINE_WORK = 2**19  # Cycles for each further part, with which a late thread is made up for.
 _MOST_PARTS = 8  # For each thread.
+_ROUND_WORK = 2**28  # Cycles between polls: threads must meet for one, and a person barely waits.
 
 
 def _word(name: str) -> str:
     return f"getelementptr i64, ptr %frame, i64 {Frame.offsets[name]}"
+
+
+def _job(name: str) -> str:
+    return f"getelementptr i64, ptr %job, i64 {JOB[name]}"
 
 
 _SUPPORT = f"""
@@ -67,12 +72,83 @@ define internal void @swap(ptr %a, ptr %b) #1 {{
   ret void
 }}
 
-; Runs a nest's tasks, whose number leads the job, in as many parts as they are worth.
-define internal void @share(ptr %frame, ptr %task, ptr %job, i64 %work) #0 {{
+define internal i64 @spend(ptr %frame, i64 %cycles) #1 {{
   %budget = {_word("budget")}
   %had = load i64, ptr %budget
-  %left = sub i64 %had, %work
+  %left = sub i64 %had, %cycles
   store i64 %left, ptr %budget
+  %is_due = icmp slt i64 %left, 0
+  br i1 %is_due, label %due, label %done
+done:
+  ret i64 0
+due:
+  %place = {_word("poll")}
+  %poll = load ptr, ptr %place
+  %status = call i64 %poll(ptr %frame)
+  ret i64 %status
+}}
+
+; Only part 0 is sure to run on the caller's thread, so it polls for the others.
+define internal i64 @spend_in_part(ptr %job, i64 %part, i64 %cycles) #0 {{
+  %status.at = {_job("status")}
+  %is_first = icmp eq i64 %part, 0
+  br i1 %is_first, label %first, label %done
+first:
+  %frame.at = {_job("frame")}
+  %frame = load ptr, ptr %frame.at
+  %own = call i64 @spend(ptr %frame, i64 %cycles)
+  store atomic i64 %own, ptr %status.at monotonic, align 8
+  br label %done
+done:
+  %status = load atomic i64, ptr %status.at monotonic, align 8
+  ret i64 %status
+}}
+
+; Runs a job's tasks some at a time, and polls after each round.
+define internal i64 @share_in_rounds(ptr %frame, ptr %task, ptr %job, i64 %work) #0 {{
+start:
+  %frame.at = {_job("frame")}
+  store ptr %frame, ptr %frame.at
+  %status.at = {_job("status")}
+  store i64 0, ptr %status.at
+  %tasks = load i64, ptr %job
+  %is_short = icmp ult i64 %work, {_ROUND_WORK}
+  br i1 %is_short, label %round, label %long
+long:
+  %rounds = udiv i64 %work, {_ROUND_WORK}
+  %even = udiv i64 %tasks, %rounds
+  %threads.at = {_word("threads")}
+  %threads = load i64, ptr %threads.at
+  %least = mul i64 %threads, {_MOST_PARTS}
+  %chosen = call i64 @llvm.smax.i64(i64 %even, i64 %least)
+  br label %round
+round:
+  %skipped = phi i64 [0, %start], [0, %long], [%next, %polled]
+  %most = phi i64 [%tasks, %start], [%chosen, %long], [%most, %polled]
+  %spent = call i64 @llvm.umin.i64(i64 %work, i64 {_ROUND_WORK})
+  %rest = sub i64 %tasks, %skipped
+  %count = call i64 @llvm.smin.i64(i64 %rest, i64 %most)
+  store i64 %count, ptr %job
+  call void @share(ptr %frame, ptr %task, ptr %job, i64 %spent, i64 %skipped)
+  %inner = load i64, ptr %status.at
+  %was_stopped = icmp ne i64 %inner, 0
+  br i1 %was_stopped, label %done, label %polled
+polled:
+  %outer = call i64 @spend(ptr %frame, i64 %spent)
+  %next = add i64 %skipped, %count
+  %has_more = icmp slt i64 %next, %tasks
+  %is_well = icmp eq i64 %outer, 0
+  %goes_on = and i1 %has_more, %is_well
+  br i1 %goes_on, label %round, label %done
+done:
+  %status = phi i64 [%inner, %round], [%outer, %polled]
+  ret i64 %status
+}}
+
+; Runs a job's tasks in as many parts as they are worth.
+define internal void @share(ptr %frame, ptr %task, ptr %job, i64 %work, i64 %skipped) #0 {{
+  %skipped.at = {_job("skipped")}
+  store i64 %skipped, ptr %skipped.at
   %place = {_word("threads")}
   %threads = load i64, ptr %place
   %tasks = load i64, ptr %job

@@ -156,6 +156,7 @@ def _beams_loops(n: Loops, scores: Tensor, lengths: Tensor, *, width: int, count
         n.check(lengths[row] <= steps, "model", BAD_LENGTH, lengths[row], steps)
         search.start()
         with n.range(lengths[row]) as step:
+            n.poll(width * (width + classes))
             search.advance(n.pick(n.pick(scores, 0, step), 0, row))
         n.check(search.size >= count, "model", TOO_FEW_PATHS, search.size, count)
         with n.range(count) as rank:

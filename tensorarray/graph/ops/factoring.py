@@ -55,6 +55,7 @@ def _qr_loops(n: Loops, x: Tensor, *, complete: bool) -> tuple[Tensor, Tensor]:
         a, normal = matrix_of(work, batch), matrix_of(normals, batch)
 
         def reflect(matrix: Any, k: Any, width: Any) -> None:
+            n.poll(rows * width)
             with n.range(width, k) as j:
                 along = _dot(n, lambda i: normal(k, i), lambda i: matrix(i, j), rows, k)
                 along = n.let(along * scales[(*batch, k)])
@@ -98,6 +99,7 @@ def _vectors_loops(n: Loops, x: Tensor) -> Tensor:
             n.set(has_turned, False)
             n.set(sweeps_left, sweeps_left - 1)
             with n.range(columns) as p, n.range(columns, p + 1) as q:
+                n.poll(8 * rows)
                 left, right, both = dot(p, p), dot(q, q), dot(p, q)
                 lengths = n.apply("sqrt", left) * n.apply("sqrt", right)
                 with n.when(abs(both) > _ORTHOGONAL * lengths):

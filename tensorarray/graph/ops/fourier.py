@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from ...base.shape import merge
 from ..ir import Value
 from ..types import TensorType
+from .complexes import conj
 from .padding import padded
 from .rules import Loops, Tensor, full_shape, runtime_op, with_dim
 
 _WORKING = np.dtype(np.complex128)
+_LARGEST_RADIX = 64  # A stage costs its radix for each element; Bluestein's way costs about this.
 
 
 def _result_dtype(dtype: np.dtype, kind: str) -> np.dtype:
@@ -54,16 +57,17 @@ def _stage(n: Loops, old: Any, new: Any, roots: Tensor, done: Any, radix: Any, r
         n.store(new(step + t), total)
 
 
-def _transform(n: Loops, x: Tensor, axis: int, sign: int) -> Tensor:
-    """Stockham's scheme, with a stage for each prime factor of the length."""
-    x = n.move_axis(x, axis, -1)
+def _turn(n: Loops, part: Any, whole: Any) -> Any:
+    """Return the point of the unit circle that is `part / whole` of the way round."""
+    angle = n.cast(part, float) * (2 * math.pi) / n.cast(whole, float)
+    return n.pair(n.library("cos", angle), n.library("sin", angle))
+
+
+def _stockham(n: Loops, x: Tensor, sign: int) -> Tensor:
+    """Transform the last axis, with a stage for each prime factor of its length."""
     *outer, length = x.dims
-
-    def root(k: Any) -> Any:
-        angle = n.cast(k, float) * (sign * 2 * math.pi) / n.cast(length, float)
-        return n.pair(n.library("cos", angle), n.library("sin", angle))
-
-    roots, work = n.early(n.tensor([length], root)), n.new(_WORKING, [2, *x.dims])
+    roots = n.early(n.tensor([length], lambda k: _turn(n, sign * k, length)))
+    work = n.new(_WORKING, [2, *x.dims])
     n.assign(n.pick(work, 0, 0), x)
     with n.nest(x.count * 40, n.count_of(outer)) as task:
         row, side = n.unravel(task, outer), n.variable(0)
@@ -71,6 +75,7 @@ def _transform(n: Loops, x: Tensor, axis: int, sign: int) -> Tensor:
         with n.while_(rest > 1):
             with n.while_(n.not_(n.equal(n.divide(rest, radix)[1], 0))):
                 n.set(radix, radix + 1)
+            n.poll(4 * length * radix)
             n.set(rest, n.divide(rest, radix)[0])
             sides = (lambda k, side=s: work[(side, *row, k)] for s in (side, 1 - side))
             _stage(n, *sides, roots, done, radix, rest)  # type: ignore[call-arg]
@@ -78,7 +83,57 @@ def _transform(n: Loops, x: Tensor, axis: int, sign: int) -> Tensor:
             n.set(side, 1 - side)
         with n.when(side > 0), n.range(length) as k:
             n.store(work[(0, *row, k)], work[(1, *row, k)])
-    return n.move_axis(n.pick(work, 0, 0), -1, axis)
+    return n.pick(work, 0, 0)
+
+
+def _bluestein(n: Loops, x: Tensor, sign: int) -> Tensor:
+    """Transform the last axis as a convolution with a chirp, whose length is a power of two."""
+    length, last = x.dims[-1], x.rank - 1
+    if isinstance(length, int):
+        padded_length = 1 << (2 * length - 2).bit_length()
+    else:
+        power = n.variable(1)
+        with n.while_(power < 2 * length - 1):
+            n.set(power, 2 * power)
+        padded_length = n.size(power)
+
+    def chirp_at(k: Any) -> Any:
+        square = n.cast(k, np.uint64) * n.cast(k, np.uint64) % n.cast(2 * length, np.uint64)
+        return _turn(n, sign * n.cast(square, np.int64), 2 * length)
+
+    chirp = n.early(n.tensor([length], chirp_at))
+
+    def kernel_at(k: Any) -> Any:
+        distance = n.minimum(k, padded_length - k)
+        return n.guarded(distance < length, conj(n, chirp[distance]), 0)
+
+    kernel = _stockham(n, n.tensor([padded_length], kernel_at), -1)
+    signal = _stockham(n, _fitted(n, n.map(mul, x, chirp), last, padded_length), -1)
+    convolved = n.first(_stockham(n, n.map(mul, signal, kernel), 1), length, last)
+    scale = n.let(n.cast(1 / n.cast(padded_length, float), _WORKING))
+    return n.map(lambda z, turn: z * turn * scale, convolved, chirp)
+
+
+def _has_small_factors(n: Loops, length: Any) -> Any:
+    if isinstance(length, int):
+        return math.factorial(_LARGEST_RADIX) ** length.bit_length() % length == 0
+    rest = n.variable(length)
+    with n.range(_LARGEST_RADIX + 1, 2) as k, n.while_(n.equal(n.divide(rest, k)[1], 0)):
+        n.set(rest, n.divide(rest, k)[0])
+    return n.equal(rest, 1)
+
+
+def _transform(n: Loops, x: Tensor, axis: int, sign: int) -> Tensor:
+    x = n.move_axis(x, axis, -1)
+    is_smooth = _has_small_factors(n, x.dims[-1])
+    if isinstance(is_smooth, bool):
+        return n.move_axis((_stockham if is_smooth else _bluestein)(n, x, sign), -1, axis)
+    result = n.new(_WORKING, x.dims)
+    with n.when(is_smooth):
+        n.assign(result, _stockham(n, x, sign))
+    with n.otherwise():
+        n.assign(result, _bluestein(n, x, sign))
+    return n.move_axis(result, -1, axis)
 
 
 def _mirrored(n: Loops, x: Tensor, length: Any) -> Tensor:

@@ -127,6 +127,7 @@ def _suppress_loops(n: Loops, boxes: Tensor, scores: Tensor, limit: Tensor, *lev
     with n.nest(scores.count * scores.count):
         count, best = n.variable(0), n.variable(0)
         with n.while_((best >= 0) & (count < most)):
+            n.poll(20 * scores.count)
             n.set(best, -1)
             with n.range(scores.count) as k:
                 n.set(

@@ -38,6 +38,7 @@ def _eliminate(n: Loops, a: Any, side: Any, others: list[tuple[Any, Any]]) -> An
     """
     sign = n.variable(n.cast(1.0, a(0, 0).dtype))
     with n.range(side) as step:
+        n.poll(side * sum((width for _, width in others), side))
         best = n.variable(step)
         with n.range(side, step + 1) as row:
             n.set(best, n.where(abs(a(row, step)) > abs(a(best, step)), row, best))
@@ -74,6 +75,7 @@ def _solve_loops(n: Loops, x: Tensor, y: Tensor) -> Tensor:
         a, b = matrix_of(left, batch), matrix_of(right, batch)
         _eliminate(n, a, side, [(b, width)])
         with n.range(side) as back:
+            n.poll(side * width)
             row = side - 1 - back
             n.check(n.not_(n.equal(a(row, row), 0)), "model", "Singular matrix")
             with n.range(width) as column:
@@ -130,6 +132,7 @@ def _logarithm_loops(n: Loops, x: Tensor) -> tuple[Tensor, Tensor]:
 def _cholesky_loops(n: Loops, x: Tensor) -> Tensor:
     side, work, is_complex = _side(n, x), working_copy(n, x), x.dtype.kind == "c"
     with n.nest(x.count * side), n.grid(x.dims[:-2]) as batch, n.range(side) as row:
+        n.poll(row * row)
         a = matrix_of(work, batch)
         with n.range(row + 1) as column:
             rest = n.variable(a(row, column))

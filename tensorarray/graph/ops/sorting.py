@@ -22,6 +22,7 @@ def _merge_sort(n: Loops, places: Any, length: Any, precedes: Any) -> Any:
         n.store(places(0, k), k)
     side, run = n.variable(0), n.variable(1)
     with n.while_(run < length):
+        n.poll(8 * length)
         start = n.variable(0)
         with n.while_(start < length):
             middle, stop = (n.let(n.minimum(start + runs * run, length)) for runs in (1, 2))

@@ -69,7 +69,9 @@ def test_dividing_by_a_free_size_of_zero_is_an_error(jit):
 @pytest.mark.parametrize("stop", [2**31 - 1, 2**31, 2**40])
 def test_a_slice_stops_where_it_says_on_a_very_long_axis(stop):
     x = np.zeros((0, 2**31 + 5), np.uint8)
-    check_function(lambda x: tf.shape(x[:, np.int64(0) : np.int64(stop)], tf.int64), [x], [x[:, :7]])
+    check_function(
+        lambda x: tf.shape(x[:, np.int64(0) : np.int64(stop)], tf.int64), [x], [x[:, :7]]
+    )
     text = "g (uint8[A,B] x) => (uint8[A,C] y) { y = Slice(x, start, stop, axis) }"
     bounds = {"start": np.int64([0]), "stop": np.int64([stop]), "axis": np.int64([1])}
     assert_like_onnxruntime(parse(text, **bounds), [x], [x[:, :7]])
