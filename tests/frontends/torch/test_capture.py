@@ -291,6 +291,11 @@ def growing(self, x):
     return x @ self.keys.T
 
 
+def at_a_position(self, x):
+    self.start += 2
+    return x + self.table[self.start - 2 : self.start]
+
+
 def toggling(self, x):
     self.is_odd = not self.is_odd
     return x if self.is_odd else -x
@@ -317,6 +322,7 @@ def on_first_use(self, x):
         (in_a_window, {"recent": collections.deque(maxlen=2)}),
         (growing, {"keys": None}),
         (growing, {"keys": torch.zeros(0, 4)}),
+        (at_a_position, {"start": 0, "table": torch.arange(40.0).view(10, 4)}),
         (toggling, {"is_odd": False}),
         (adding, {"total": torch.zeros(2, 4), "calls": torch.zeros(())}),
         (on_first_use, {}),

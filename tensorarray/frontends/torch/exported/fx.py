@@ -52,6 +52,11 @@ def type_of(example: Any) -> Any:
     return torch._C.TensorType.get()
 
 
+def _only_asserts(node: Any) -> bool:
+    is_bound = node.target is operator.ge and node.args[1] == 0
+    return is_bound and all(user.target is aten._assert_scalar.default for user in node.users)
+
+
 def _is_channels_last(node: Any) -> bool | None:
     """Whether an image was traced with dense channels last, or None if that was not recorded."""
     image = node.meta.get("val")
@@ -125,6 +130,8 @@ class Writer:
         is_several = isinstance(example, list | tuple)
         if target is operator.getitem and isinstance(args[0], list):
             return args[0][args[1]]
+        if kind == "aten::sym_storage_offset" and all(map(_only_asserts, node.users)):
+            return 0  # Export asserts that a slice at a computed place starts within its storage.
         if kind in _CONTROL and (results := _CONTROL[kind](self, *args)) is not None:
             return results
         if not isinstance(target, torch._ops.OpOverload):
