@@ -35,7 +35,8 @@ REFUSALS = {
     # PyTorch lets an empty tensor have the wrong rank here. That needs its shape to be pinned.
     "cat": "axis 1 is out of range",
     "gather": r"expected 1 dims, but the shape is \[\?, \?\]",
-    "nn.functional.batch_norm": r"expected a batch and channels, but got float32\[\?\]",
+    "nn.functional.batch_norm": r"channels, but got float32\[\?\]|changes its input",
+    "nn.functional.instance_norm": "changes its input",  # Which holds the running statistics.
 }
 # By the form of a case: the changes in place that cannot be followed.
 REFUSED_CHANGES = {
