@@ -26,7 +26,7 @@ from .cpython import (
 from .faults import NO_MEMORY, fault, set_shape
 from .frames import RAISED, Frame, Packed, port_at
 from .instances import Instance, begin, finish, run, take_tensors, tensor_at
-from .native import Words, address, external, inlined, load_int32
+from .native import Words, address, call_address, external, inlined, load_int32
 from .pieces import copy_bytes
 from .serving import Server, borrow_frame, lock, return_frame, try_lock, unlock
 from .strided import count_of
@@ -153,8 +153,26 @@ def _start(instance: Instance, context: int) -> Frame:
 
 
 @inlined
-def _no_frame(instance: Instance) -> int:
-    return fault(NO_MEMORY, instance.engine.code.frame_bytes, 1, 0, 0, 0)
+def _no_frame(server: Server) -> int:
+    return fault(NO_MEMORY, server.engine.code.frame_bytes, 1, 0, 0, 0)
+
+
+@Kernel
+def prepare(_bound: int, arguments: Words, _count: int) -> int:
+    """Take a server's address and a context, and pack the weights."""
+    server = Server(to_integer(arguments[0]))
+    frame = borrow_frame(server)
+    if frame:
+        frame.budget, frame.polled, frame.context = _POLL_CYCLES, 0, arguments[1]
+        state = release_gil()
+        status = call_address(frame.code.prepare, frame)
+        acquire_gil(state)
+    else:
+        status = _no_frame(server)
+    if status and status != RAISED:
+        _call_python(server.raise_error, frame, status)
+    return_frame(server, frame, status)
+    return 0 if status else from_integer(0)
 
 
 @Kernel
@@ -178,7 +196,7 @@ def call_from_python(_bound: int, arguments: Words, _count: int) -> int:
         finish(instance, frame, status)
         limit_threads(limit)
     else:
-        status = _no_frame(instance)
+        status = _no_frame(server)
     unlock(held)
     if status and status != RAISED:
         _call_python(server.raise_error, frame, status)
@@ -219,7 +237,7 @@ def call_from_compiled(instance: Instance, inputs: Words, outputs: Words) -> int
         finish(instance, frame, status)
         limit_threads(limit)
     else:
-        status = _no_frame(instance)
+        status = _no_frame(server)
     unlock(held)
     if status:
         state = _enter()

@@ -11,6 +11,7 @@ from .threads import MAX_THREADS
 
 RAISED = 1  # The status for which the host holds an exception. A negative one is a fault's ticket.
 FIRST_FAULT = 2  # From here a status numbers one of the model's own messages.
+PACKED = -3  # The step with which `prepare` tells the host that it has packed another weight.
 EXACTLY = 2  # For `keeps`: keep the contents, and take no room to spare.
 _LINE = 64
 _MOST_BYTES = 2**47

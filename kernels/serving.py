@@ -13,7 +13,6 @@ from .native import (
     View,
     Words,
     address,
-    call_address,
     calloc,
     compare_and_swap,
     external,
@@ -129,19 +128,6 @@ def return_frame(server: Server, frame: Frame, status: int) -> None:
         server.has_many = 1
     if server.has_many:
         drop_frames(server, max(others, 0) + 1, _SPARE_BYTES)
-
-
-@Kernel
-def prepare(server: Server) -> int:
-    """Pack the weights."""
-    frame, code = borrow_frame(server), server.engine.code
-    status = (
-        call_address(code.prepare, frame)
-        if frame
-        else fault(NO_MEMORY, code.frame_bytes, 1, 0, 0, 0)
-    )
-    return_frame(server, frame, status)
-    return status
 
 
 @Kernel

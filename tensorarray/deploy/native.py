@@ -20,11 +20,11 @@ from ..kernels.native import Pointer
 from ..kernels.objects import Loaded, link
 from ..kernels.serving import Server
 from ..kernels.targets import has_byte_dots
-from .failures import Failures, check
+from .failures import Failures
 from .host import Host, packed
 from .machine_code import MachineCode
 
-_prepare, _drop_frames = Entry(serving.prepare), Entry(serving.drop_frames)
+_drop_frames = Entry(serving.drop_frames)
 
 
 @functools.cache
@@ -91,7 +91,7 @@ class Native:
         )
         weakref.finalize(self, _free, self._server, layout).atexit = False
         self.call, self.call_locked = map(builtin, (calling.call_from_python, calling.call_locked))
-        check(_prepare.call(self.address))
+        builtin(calling.prepare)(self.address, lambda _frame, _step: None)
 
     def idle_frame(self) -> int:
         """Return the address of the frame that calls use for as long as none overlap."""

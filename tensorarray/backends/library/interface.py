@@ -72,7 +72,6 @@ NULL = define("misuse", "an argument is a null pointer")
 NO_STATE = define("range", "the model has {1} pieces of state, so there is no number {0}")
 WRONG_STATE = define("shape", "state {0} must have the shape {first}, but it has {second}")
 BAD_THREADS = define("range", "the number of threads must be 1 or more, but it is {0}")
-UNKNOWN_RANK = define("shape", "an input has a rank that the model was not exported for")
 
 
 class Message(Pointer):
@@ -240,7 +239,8 @@ def _equip(model: Model) -> int:
 
 @Kernel
 def _no_host(_frame: Frame, _step: int) -> int:
-    return fault(UNKNOWN_RANK, 0, 0, 0, 0, 0)
+    """An exported model has no node that needs Python, so the only step is `PACKED`."""
+    return 0
 
 
 @Kernel

@@ -9,12 +9,12 @@ import numpy as np
 
 from ...array.storage.layout import Handle
 from ...deploy.machine_code import Target
-from ...kernels.frames import Frame, Packed, Slot
+from ...kernels.frames import PACKED, Frame, Packed, Slot
 from ...loops.expressions import lanes
 from ...loops.lowering import Lowered
 from ...loops.memory import plan_memory
 from ...loops.routines import ROUTINES
-from ...loops.statements import SHARED_WORK
+from ...loops.statements import SHARED_WORK, Call, Nest
 from ...loops.terms import Buffer, Term, Variable, as_term
 from .functions import JOB, Routine, Steering
 from .instructions import type_of, width_of
@@ -208,7 +208,11 @@ class ModuleText:
         self._variables: dict[Term, int] = {}
         self._names: dict[object, str] = {}
         self._functions: list[str] = []
-        for name, statements in (("prepare", lowered.preparation), ("run", lowered.body)):
+        packed = Call("host", (as_term(PACKED),))  # So that it can unmap what has been read.
+        preparation = [
+            y for x in lowered.preparation for y in ([x, packed] if isinstance(x, Nest) else [x])
+        ]
+        for name, statements in (("prepare", preparation), ("run", lowered.body)):
             self._add(f"i64 @{name}", ["ptr %frame"], Steering(self, statements).lines)
             self._is_timed = timed
 
