@@ -25,6 +25,7 @@ from .failures import ModelMemoryError
 from .instance import Instance, NativeInstance, NumpyInstance
 from .machine_code import CONVENTION
 from .native import Native
+from .old_formats import prepare_weights
 from .ports import accept, bind, nested, release
 from .program import Program, read_program
 
@@ -171,8 +172,7 @@ def _compile_source(program: Program, filename: str | None) -> Callable[..., Seq
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
     namespace: dict[str, Any] = {"__name__": f"tensorarray_model_{digest[:32]}"}
     exec(compile(source, filename, "exec"), namespace)
-    if "prepare" in namespace:  # Of format 1.
-        namespace["prepare"](weights)
+    prepare_weights(namespace, weights)
     for name, x in vars(weights).items():
         if isinstance(x, np.ndarray):  # A view, so that an output that is a weight gets copied.
             setattr(weights, name, x.view())

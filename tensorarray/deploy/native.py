@@ -23,6 +23,7 @@ from ..kernels.targets import has_byte_dots
 from .failures import Failures
 from .host import Host, packed
 from .machine_code import MachineCode
+from .weights_file import drop_pages, maps_of
 
 _drop_frames = Entry(serving.drop_frames)
 
@@ -91,7 +92,8 @@ class Native:
         )
         weakref.finalize(self, _free, self._server, layout).atexit = False
         self.call, self.call_locked = map(builtin, (calling.call_from_python, calling.call_locked))
-        builtin(calling.prepare)(self.address, lambda _frame, _step: None)
+        maps = maps_of(self._constants)  # Once a weight is packed, its file's pages are a copy.
+        builtin(calling.prepare)(self.address, lambda _frame, _step: drop_pages(maps))
 
     def idle_frame(self) -> int:
         """Return the address of the frame that calls use for as long as none overlap."""

@@ -1,10 +1,10 @@
 """A converted model as data, and its form on disk.
 
-model.json    the format version, inputs, outputs, and how each stored array is encoded
-weights.npz   the weights and the first state, never pickled
-graph.py      the model as plain Python
-TARGET.o      the same as machine code, for each target; format 1 has none
-__init__.py   opens the three above
+model.json            the format version, the ports, and digests of all but `__init__.py`
+weights.safetensors   the weights and the first state
+graph.py              the model as plain Python
+TARGET.o              the same as machine code, for each target
+__init__.py           opens the others
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +21,12 @@ import numpy as np
 from ..base.dtypes import as_dtype
 from ..base.errors import ModelError
 from ..kernels.targets import TARGETS
-from .machine_code import MachineCode, seal
+from .machine_code import CONVENTION, MachineCode, seal
+from .old_formats import OLD_WEIGHTS_FILE, has_digest, may_miss_an_edit, read_old_arrays, upgraded
+from .weights_file import WEIGHTS_FILE, ChangedWeights, read_arrays, write_arrays
 
 FORMAT = "tensorarray-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "model.json"
 EACH = -1  # In a port's path, every item of a list.
 
@@ -76,44 +77,30 @@ class Program:
         return self.state_ports or tuple(ports)
 
 
-def _encode(data: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-    """Return what `.npy` can hold without a pickle, and how to undo that."""
-    if data.dtype.name == "bfloat16":
-        return data.view(np.uint16), {"encoding": "bfloat16"}
-    if data.dtype != object:
-        return data, {}
-    is_text = any(isinstance(item, str) for item in data.flat)
-    items = [item.encode() if is_text else item for item in data.flat]
-    notes = {"encoding": "str" if is_text else "bytes", "shape": data.shape}
-    return np.frombuffer(b"".join(items), np.uint8), notes | {"lengths": list(map(len, items))}
-
-
-def _decode(data: np.ndarray, notes: dict[str, Any]) -> np.ndarray:
-    if not notes:
-        return data
-    if notes["encoding"] == "bfloat16":
-        return data.view(as_dtype("bfloat16"))
-    raw, stops = data.tobytes(), np.cumsum([0, *notes["lengths"]])
-    items = [raw[start:stop] for start, stop in pairwise(stops)]
-    texts = [item.decode() for item in items] if notes["encoding"] == "str" else items
-    return np.array(texts, object).reshape(notes["shape"])
-
-
 def _machine_entry(code: MachineCode, source: str) -> dict[str, Any]:
     return {"code": code.description(), "seal": seal(code.description(), code.code, source)}
 
 
-def _read_machine(folder: Path, entries: list[Any], source: str) -> dict[str, Any]:
+def _read_machine(
+    folder: Path, manifest: dict[str, Any], source: str, weights: dict[str, np.ndarray]
+) -> dict[str, Any]:
     """Machine code is used only if nothing that it was made with has changed."""
-    found, lost = [], ""
-    for entry in entries:
+    found, lost, shown = [], "", repr(str(folder))
+    for entry in manifest["machine"]:
         fields = entry["code"]
+        if fields["convention"] != CONVENTION:  # Then even its description may have other fields.
+            lost = f"the machine code in {shown} was made by another release"
+            continue
         path = folder / f"{TARGETS[fields['target']].name}.o"
-        code = path.read_bytes() if path.is_file() else b""
-        if seal(fields, code, source) == entry["seal"]:
-            found.append(MachineCode.described(fields, code))
+        data = path.read_bytes() if path.is_file() else b""
+        if seal(fields, data, source) != entry["seal"]:
+            lost = f"{path.name} or graph.py in {shown} has changed since it was converted"
+            continue
+        code = MachineCode.described(fields, data)
+        if manifest["version"] == 2 and may_miss_an_edit(code, source, weights, folder / MANIFEST):
+            lost = f"{OLD_WEIGHTS_FILE} in {shown} seems to have changed since it was converted"
         else:
-            lost = f"{path.name} or graph.py in {str(folder)!r} has changed since it was converted"
+            found.append(code)
     return {"machine": tuple(found), "lost": lost}
 
 
@@ -124,24 +111,21 @@ def _digest(manifest: dict[str, Any]) -> str:
 
 
 def write_program(program: Program, folder: Path) -> None:
-    arrays = {f"weight.{name}": data for name, data in program.weights.items()}
-    arrays |= {f"state.{position}": data for position, data in enumerate(program.state)}
-    encoded = {key: _encode(data) for key, data in arrays.items()}
+    weights = {f"weight.{name}": data for name, data in program.weights.items()}
+    state = {f"state.{position}": data for position, data in enumerate(program.state)}
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "inputs": [asdict(port) for port in program.inputs],
         "outputs": [asdict(port) for port in program.outputs],
         "state": [asdict(port) for port in program.state_ports],
-        "arrays": {key: notes for key, (_, notes) in encoded.items()},
+        "weights": write_arrays(folder / WEIGHTS_FILE, weights, state),
         "notes": program.notes,
         "machine": [_machine_entry(code, program.source) for code in program.machine],
     }
     manifest["digest"] = _digest(manifest)
     for code in program.machine:
         (folder / f"{code.target}.o").write_bytes(code.code)
-    stored: dict[str, Any] = {key: data for key, (data, _) in encoded.items()}
-    np.savez(folder / "weights.npz", **stored)
     (folder / "graph.py").write_text(program.source, encoding="utf-8")
     (folder / "__init__.py").write_text(_INIT, encoding="utf-8")
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
@@ -172,23 +156,32 @@ def read_program(folder: Path) -> Program:
                 f"{str(folder)!r} has format version {manifest['version']}, but this release reads "
                 f"up to version {FORMAT_VERSION}. Upgrade tensorarray, or convert the model again."
             )
-        if manifest.get("digest", "") != ("" if manifest["version"] == 1 else _digest(manifest)):
+        if has_digest(manifest) and manifest["digest"] != _digest(manifest):
             raise ValueError(f"{MANIFEST} has changed")
-        with np.load(folder / "weights.npz", allow_pickle=False) as stored:
-            arrays = {key: _decode(stored[key], notes) for key, notes in manifest["arrays"].items()}
+        if manifest["version"] == FORMAT_VERSION:
+            arrays = read_arrays(folder / WEIGHTS_FILE, manifest["weights"])
+        else:
+            manifest, arrays = upgraded(manifest), read_old_arrays(folder, manifest)
+        weights = {key[7:]: data for key, data in arrays.items() if key.startswith("weight.")}
         source = (folder / "graph.py").read_text(encoding="utf-8-sig")
         return Program(
             source=source,
-            weights={key[7:]: data for key, data in arrays.items() if key.startswith("weight.")},
+            weights=weights,
             inputs=_ports(manifest["inputs"]),
             outputs=_ports(manifest["outputs"]),
             state=tuple(data for key, data in arrays.items() if key.startswith("state.")),
-            state_ports=_ports(manifest.get("state", [])),
+            state_ports=_ports(manifest["state"]),
             notes=tuple(manifest["notes"]),
-            **_read_machine(folder, manifest.get("machine", []), source),
+            **_read_machine(folder, manifest, source, weights),
         )
     except ModelError:
         raise
+    except ChangedWeights:
+        raise ModelError(
+            f"{WEIGHTS_FILE} in {str(folder)!r} has changed since it was converted, so it is "
+            "damaged or was edited. Some weights are compiled into the code, so an edit would "
+            "apply only in part. Change them in the source model, and convert that again."
+        ) from None
     except Exception as error:  # The readers of JSON, zip and .npy have no common error.
         raise ModelError(
             f"the converted model in {str(folder)!r} is damaged or incomplete "
@@ -198,6 +191,6 @@ def read_program(folder: Path) -> Program:
 
 def holds_only_a_program(folder: Path) -> bool:
     """Whether `convert` wrote all that is in this folder, so that replacing it loses nothing."""
-    ours = {MANIFEST, "weights.npz", "graph.py", "__init__.py", "__pycache__"}
+    ours = {MANIFEST, WEIGHTS_FILE, OLD_WEIGHTS_FILE, "graph.py", "__init__.py", "__pycache__"}
     ours.update(f"{name}.o" for name in TARGETS)
     return is_converted(folder) and all(path.name in ours for path in folder.iterdir())

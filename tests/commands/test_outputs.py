@@ -35,7 +35,7 @@ def model(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])
-@pytest.mark.parametrize("source, own", [("m.onnx", "m.data"), ("out", "out/weights.npz")])
+@pytest.mark.parametrize("source, own", [("m.onnx", "m.data"), ("out", "out/weights.safetensors")])
 def test_run_keeps_off_the_models_files(source, own, link, capsys):
     assert main(["convert", "m.onnx", "-o", "out", "--no-jit"]) == 0
     before = Path(own).read_bytes()

@@ -11,6 +11,7 @@ from ...array.storage import handles
 from ...base.dtypes import as_dtype
 from ...deploy.machine_code import MachineCode
 from ...deploy.program import Program
+from ...deploy.weights_file import is_all_zeros
 from ...kernels import regions, threads
 from ...kernels.binding import Kernel
 from ...kernels.faults import TEMPLATES
@@ -196,6 +197,12 @@ class Description:
             self.weight_bytes += -(-array.nbytes // 64) * 64
         return f"getelementptr (i8, ptr @{self._name}.weights, i64 {self._offsets[id(array)]})"
 
+    def _zeros(self, count: int) -> str:
+        """They are not a constant, since that would take room in the file."""
+        name = f"@zeros{len(self._lines)}"
+        self._lines.append(f"{name} = internal global [{count} x i8] zeroinitializer")
+        return name
+
     def _message(self, code: int, kind: str, template: str) -> str:
         return self._struct(Message, code=code, status=_KINDS[kind], template=self._text(template))
 
@@ -225,7 +232,8 @@ class Description:
         for port, first in zip(program.state_ports, program.state):
             dims = [-1 if dim is None else dim for dim in port.shape or ()]
             declared = self._table([-1 if port.shape is None else len(dims), *dims])
-            tensor = self._weight(first), first.ndim, self._table(first.shape)
+            data = self._zeros(first.nbytes) if is_all_zeros(first) else self._weight(first)
+            tensor = data, first.ndim, self._table(first.shape)
             states.append(self._table([*tensor, as_dtype(port.dtype).itemsize, declared]))
         codes = sorted(program.machine, key=lambda code: -list(TARGETS).index(code.target))
         messages = [self._message(code, *TEMPLATES[code]) for code in sorted(TEMPLATES)]

@@ -68,6 +68,8 @@ def test_a_forked_child_has_the_state_of_the_last_finished_call():
 
 def test_a_seed_gives_the_draws_that_it_gives_in_python():
     export(parse(NOISE), "noise")
+    output_of("cc", "noise/example.c", "noise/libnoise.a", "-lm", "-pthread", "-o", "example")
+    assert output_of("./example") == "the outputs match\n"
     model, x = tensorarray.load(parse(NOISE)), np.zeros(4, np.float32)
     model.seed(-7)
     first, second = (model(x).tobytes().hex() for _ in range(2))

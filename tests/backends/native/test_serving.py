@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
+from safetensors.numpy import load_file
 
 import tensorarray
 from tests.support.compare import assert_same
@@ -160,4 +161,4 @@ def test_a_folder_that_was_changed_runs_its_python_with_a_warning(save, tmp_path
 def test_equal_weights_are_stored_once(save):
     save(SCALE, v=WEIGHT, w=WEIGHT.copy())
     tensorarray.convert("m.onnx", "converted")
-    assert len(np.load("converted/weights.npz")) == 1
+    assert len(load_file("converted/weights.safetensors")) == 1
