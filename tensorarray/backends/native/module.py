@@ -14,7 +14,7 @@ from ...loops.expressions import lanes
 from ...loops.lowering import Lowered
 from ...loops.memory import plan_memory
 from ...loops.routines import ROUTINES
-from ...loops.statements import SHARED_WORK, Call, Nest
+from ...loops.statements import SHARED_WORK, Call, Nest, Statement
 from ...loops.terms import Buffer, Term, Variable, as_term
 from .functions import JOB, Routine, Steering
 from .instructions import type_of, width_of
@@ -209,9 +209,9 @@ class ModuleText:
         self._names: dict[object, str] = {}
         self._functions: list[str] = []
         packed = Call("host", (as_term(PACKED),))  # So that it can unmap what has been read.
-        preparation = [
-            y for x in lowered.preparation for y in ([x, packed] if isinstance(x, Nest) else [x])
-        ]
+        preparation: list[Statement] = []
+        for statement in lowered.preparation:
+            preparation += [statement, packed] if isinstance(statement, Nest) else [statement]
         for name, statements in (("prepare", preparation), ("run", lowered.body)):
             self._add(f"i64 @{name}", ["ptr %frame"], Steering(self, statements).lines)
             self._is_timed = timed
