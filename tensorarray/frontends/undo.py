@@ -11,13 +11,15 @@ import sys
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, partial
-from types import CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from functools import lru_cache, partial
+from inspect import getattr_static
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _ABSENT = object()
+_KINDS = 256  # How many classes are remembered.
 _PLAIN = (int, float, complex, str, bytes, type(None), type, ModuleType)
 _CONTAINERS = (dict, list, set, deque)
 _HOLDERS = {"builtins", "types", "argparse", "functools", "collections"}
@@ -90,7 +92,7 @@ def _save(item: Any) -> Iterator[Saved]:
     elif kind is random.Random:
         yield Saved(partial(item.setstate, item.getstate()))
     elif kind is FunctionType:
-        yield Saved(parts=_reached_by(item))
+        yield from _save_function(item)
     elif kind is MethodType:
         yield Saved(parts=(item.__self__, item.__func__))
     elif kind is CellType:
@@ -103,16 +105,28 @@ def _save(item: Any) -> Iterator[Saved]:
         yield from (_save_slot(item, slot) for slot in _slots(kind))
         if kind is partial:
             yield Saved(parts=(item.func, item.args, item.keywords))
+        yield Saved(parts=_calls(kind))
         with suppress(AttributeError):
             yield Saved(parts=[object.__getattribute__(item, "__dict__")])
 
 
-def _reached_by(function: Any) -> Iterator[Any]:
-    """Of the globals that it names, only objects count: a list there is the program's own."""
-    yield from (*(function.__closure__ or ()), function.__defaults__, vars(function))
-    if str(function.__module__).partition(".")[0] not in _SHARED | _FRAMEWORKS:
-        named = map(function.__globals__.get, function.__code__.co_names)
-        yield from (x for x in named if not issubclass(type(x), (*_CONTAINERS, np.ndarray)))
+def _is_users(function: Any) -> bool:
+    return str(function.__module__).partition(".")[0] not in _SHARED | _FRAMEWORKS
+
+
+def _save_function(function: Any) -> Iterator[Saved]:
+    yield Saved(parts=(*(function.__closure__ or ()), function.__defaults__, vars(function)))
+    if not _is_users(function):
+        return
+    scope = function.__globals__
+    before = {name: scope[name] for name in _names_in(function.__code__) if name in scope}
+    yield Saved(partial(scope.update, before), before.values())
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        yield from _names_in(inner) if isinstance(inner, CodeType) else ()
 
 
 def _save_array(array: np.ndarray) -> Saved:
@@ -151,7 +165,13 @@ def _save_container(container: Any, base: Any) -> Saved:
     return Saved(restore, before)
 
 
-@cache
+@lru_cache(_KINDS)
+def _calls(kind: type) -> list[Any]:
+    found = (getattr_static(kind, name, None) for name in ("__call__", "forward"))
+    return [x for x in found if type(x) is FunctionType and _is_users(x)]
+
+
+@lru_cache(_KINDS)
 def _slots(kind: type) -> list[MemberDescriptorType]:
     members = (x for base in kind.__mro__ if "__slots__" in vars(base) for x in vars(base).values())
     return [x for x in members if isinstance(x, MemberDescriptorType)]

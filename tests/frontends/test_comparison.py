@@ -82,6 +82,30 @@ def test_state_in_python_is_refused_and_put_back():
     assert (state.calls, state.seen) == (0, [])
 
 
+KEPT = {"h": 0.0}
+
+
+def test_an_array_that_is_kept_in_a_global_is_refused_and_put_back():
+    def summing(x):
+        KEPT["h"] = KEPT["h"] + x
+        return KEPT["h"]
+
+    with pytest.raises(ModelError):
+        load(summing, {"x": (4,)})
+    assert KEPT == {"h": 0.0}
+
+
+@pytest.mark.parametrize("prepare", [lambda x: x, torch.jit.script])
+def test_a_transformer_with_a_padding_mask_is_not_refused(prepare):
+    module = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1).eval()
+    model = load(
+        prepare(module),
+        {"src": (None, None, 4), "mask": (None, None), "src_key_padding_mask": "bool[?, ?]"},
+    )
+    given = X[None], np.zeros((3, 3), np.float32), np.array([[False, False, True]])
+    assert_same(model(*given), module(*map(torch.tensor, given)).detach().numpy(), 1e-3)
+
+
 def test_a_keras_layer_that_counts_in_python_is_refused():
     class Counting(keras.layers.Layer):
         calls = 0

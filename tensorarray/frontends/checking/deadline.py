@@ -21,23 +21,30 @@ def within(seconds: float, work: Callable[[], T], cancel: Callable[[], None]) ->
 
     Python code is interrupted by an exception, and a framework's native loop by `cancel`.
     """
-    thread, lock, is_running = ctypes.c_ulong(threading.get_ident()), threading.Lock(), True
+    thread, lock = ctypes.c_ulong(threading.get_ident()), threading.Lock()
+    done, overdue = threading.Event(), threading.Event()
 
     def interrupt() -> None:
-        with lock:
-            if is_running:
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Overdue))
-                cancel()
+        done.wait(seconds)
+        while not done.is_set():  # Again and again, since a bare `except` may swallow one.
+            with lock:
+                if not done.is_set():
+                    overdue.set()
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_Overdue))
+                    cancel()
+            done.wait(1)
 
-    timer = threading.Timer(seconds, interrupt)
+    watcher = threading.Thread(target=interrupt, daemon=True)
     try:
         try:
-            timer.start()
+            watcher.start()
             return work()
         finally:
             with lock:
-                is_running = False
-            timer.cancel()
-            timer.join()  # An exception that is still pending arrives in here.
-    except _Overdue:
+                done.set()
+            watcher.join()  # An exception that is still pending arrives in here.
+    except (_Overdue, Exception):
+        done.set()
+        if not overdue.is_set():
+            raise
         raise Endless(f"the source does not end in {seconds:g} s") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -44,12 +45,12 @@ class Effort(NamedTuple):
     """Seconds of processor time, so that a busy machine checks as much as an idle one."""
 
     usual: float  # After this, only the calls that every comparison needs are made.
-    most: float  # After this, none is.
+    most: float  # After this, only the first four are, and a search for sizes ends.
     # Whether the model itself runs on inputs that a loop with no bound has been seen to end on.
     runs_open_loops: bool
 
 
-BRIEF, THOROUGH = Effort(1, 4, runs_open_loops=False), Effort(5, 30, runs_open_loops=True)
+BRIEF, THOROUGH = Effort(0.5, 4, runs_open_loops=False), Effort(5, 30, runs_open_loops=True)
 
 
 class Call(NamedTuple):
@@ -69,7 +70,7 @@ class Verdict:
         if self.unchecked:
             text += (
                 f". The values of {sorted(self.unchecked)!a} could not be compared one by one: "
-                "they are random, or rounding decides them"
+                "they are random or NaN, or rounding decides them"
             )
         return text
 
@@ -183,22 +184,23 @@ class Judge:
             return tried[sizes]
 
         def steps() -> Iterator[None]:
-            varied = dims.vary(base, takes)
-            yield from itertools.islice(varied, 2 if base else 0)
             for values in (*tamer[:1], usual, Values.WIDE):
                 self._takes(shapes, values)
                 yield
-            yield from varied
+            yield from dims.vary_further(base, takes)
             for _ in range(4):
                 self._takes(shapes, usual)
                 yield
 
         self._takes(shapes, usual)
-        remaining, needed = steps(), 2 if base else 0
-        for step in itertools.count():
-            limit = self._effort.most if step < needed else self._effort.usual
-            if self._is_past(limit) or next(remaining, "done"):
-                break
+        needed = dims.vary(base, takes)
+        for plan, limit in (
+            (itertools.islice(needed, 2), math.inf),
+            (needed, self._effort.most),
+            (steps(), self._effort.usual),
+        ):
+            while not self._is_past(limit) and next(plan, "done") is None:
+                pass
         if draws(self._graph) and not self._graph.state and self.history:
             self._compare_draws(self.history[-1].inputs)
 
@@ -279,14 +281,16 @@ class Judge:
     # What a difference means.
 
     def _judge(self, expected: Named, actual: Named) -> None:
-        found = {x: difference(expected[x], actual[x]) for x in actual if x in expected}
+        undefined = {x for x in actual if _is_all_nan(expected.get(x))}
+        expected = {x: _with_nan_filled(expected[x], actual[x]) for x in actual if x in expected}
+        found = {name: difference(x, actual[name]) for name, x in expected.items()}
         wrong = {name: own for name, own in found.items() if own.excess > 1}
         if wrong and self._original and self._original.is_defined:
             for name in self._unexplained(wrong, expected):
                 raise self._mismatch(f"output {name!r} {wrong[name].text}")
         right = [own.absolute for name, own in found.items() if name not in wrong]
         self.verdict.largest = max([self.verdict.largest, *right])
-        self.verdict.unchecked -= found.keys() - wrong.keys()
+        self.verdict.unchecked -= found.keys() - wrong.keys() - undefined
 
     def _unexplained(self, wrong: dict[str, Difference], expected: Named) -> list[str]:
         """Return the outputs that differ by more than a right model's may."""
@@ -356,6 +360,22 @@ class Judge:
             + earlier
             * (number == 2 and is_alike)
         )
+
+
+def _is_all_nan(x: Any) -> bool:
+    return (
+        isinstance(x, np.ndarray) and is_inexact(x.dtype) and x.size > 0 and bool(np.isnan(x).all())
+    )
+
+
+def _with_nan_filled(expected: Any, actual: Any) -> Any:
+    """NaN is a source's way to reject an input, such as a row that is all masked."""
+    if not isinstance(expected, np.ndarray) or not isinstance(actual, np.ndarray):
+        return expected
+    is_alike = (expected.shape, expected.dtype) == (actual.shape, actual.dtype)
+    if not is_alike or not is_inexact(actual.dtype):
+        return expected
+    return np.where(np.isnan(expected), actual, expected)
 
 
 def _covers(moved: Difference, wrong: Difference) -> bool:

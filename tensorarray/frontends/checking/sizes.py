@@ -47,6 +47,7 @@ class FreeDims:
         # Dims that seem to need one size, and those that seem to need each other's.
         self._wanted = {k: size for first, size in reversed(wanted.items()) for k in groups[first]}
         self._groups = list({id(x): x for k, x in groups.items() if k not in self._wanted}.values())
+        self._loose = [k for group in self._groups for k in group]
 
     def shapes(self, sizes: Sizes) -> Shapes:
         known = dict(zip(self._axes, sizes))
@@ -81,14 +82,13 @@ class FreeDims:
 
     def vary(self, base: Sizes, takes: Callable[[Sizes], bool]) -> Iterator[None]:
         """Try each dim at 1, odd, even and unlike the others. It pauses after each step."""
-        groups, every = self._groups, range(len(base))
-        loose = [k for group in groups for k in group]
+        groups, loose = self._groups, self._loose
         takes(_changed(base, loose, 1))
         yield
         moved = takes(tuple(size + (k in loose) for k, size in enumerate(base)))
         yield
-        for group in groups:
-            takes(_changed(base, group, 1))
+        for sizes in (*(_changed(base, group, 1) for group in groups), _changed(base, loose, 2)):
+            takes(sizes)
             yield
         if len({base[group[0]] for group in groups}) < len(groups) or not moved:
             places = ([k for k in loose if self._axes[k].position == p] for p in range(8))
@@ -96,7 +96,11 @@ class FreeDims:
                 own = base[chosen[0]]
                 any(takes(_changed(base, chosen, x)) for x in (own + 1, own + 2, 2 * own))
                 yield
-        others = [_changed(base, loose, x) for x in (2, max(base, default=1))]
+
+    def vary_further(self, base: Sizes, takes: Callable[[Sizes], bool]) -> Iterator[None]:
+        """Try equal dims, long ones, and those that seemed to be bound."""
+        groups, loose, every = self._groups, self._loose, range(len(base))
+        others = [_changed(base, loose, max(base, default=1))]
         others += [_changed(base, [k], x) for k in every for x in (1, base[k] + 1)]
         others += [_changed(base, group, x) for x in (16, 33) for group in groups]
         for sizes in filter(self._is_small, others):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from .saved_model import choose_signature
 # What these do cannot be undone.
 _LASTING = ("LookupTableInsert", "LookupTableRemove", "Iterator", "Queue", "WriteFile", "Save")
 _DRAWS = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
+_FEW_STEPS = 40
+_STOCK = ("keras.", "tf_keras.", "tensorflow.")
 
 
 def captures(source: Any, request: Request) -> Iterator[Capture]:
@@ -69,8 +72,18 @@ def _save(item: Any) -> Saved | None:
     return Saved(parts=[getattr(item, "__wrapped__", None)] if "Wrapper" in kind.__name__ else ())
 
 
+def _has_own_code(model: Any) -> bool:
+    """Whether a call may do what its trace does not. `TimeDistributed` is traced in our own way."""
+    layers = [] if model is None else list(model._flatten_layers())
+    parts = [*map(type, layers), *(x for layer in layers for x in vars(layer).values())]
+    code = [x for x in parts if isinstance(x, type | FunctionType)]
+    return any(
+        x.__name__ == "TimeDistributed" or not str(x.__module__).startswith(_STOCK) for x in code
+    )
+
+
 def _called(function: Any, program: Program, model: Any, timing: Timing | None) -> Original:
-    """A Keras model is judged by its eager call, and timed as a graph."""
+    """A Keras model with the user's own code is judged by its eager call, which is much slower."""
     assert program.signature is not None
     inputs, outputs = list(program.signature.inputs), list(program.signature.outputs)
     placeholders = function.inputs[: len(inputs)]
@@ -83,7 +96,13 @@ def _called(function: Any, program: Program, model: Any, timing: Timing | None) 
         (specs,), _ = function.structured_input_signature
         return model(tf.nest.pack_sequence_as(specs, tensors, True), training=False)
 
-    call: Callable[..., Any] = as_graph if model is None or timing else eagerly
+    def as_keras(*tensors: Any) -> Any:
+        """A new trace also runs the layers' Python, and is quicker than many eager steps."""
+        is_long = has_loops and any(x.shape.rank > 1 and x.shape[1] > _FEW_STEPS for x in tensors)
+        return (tf.function(lambda *x: eagerly(*x)) if is_long else eagerly)(*tensors)
+
+    has_loops = any(node.op.endswith("While") for node in _nodes(program))
+    call: Callable[..., Any] = as_keras if not timing and _has_own_code(model) else as_graph
     if any(node.op.startswith(_DRAWS) for node in _nodes(program)):
         # Each such op has a generator inside it. In another function it has another.
         specs = [tf.TensorSpec(x.shape, x.dtype) for x in placeholders]

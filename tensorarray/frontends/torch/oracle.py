@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,7 @@ from .inputs import Default, Leaf, leaves_of
 from .outputs import picked
 
 _MANY = (tuple, list, dict)
+_SCRIPTED = (torch.jit.ScriptModule, torch._C.ScriptMethod)
 
 
 def of_script(importer: Importer, source: Any, timing: Timing | None) -> Original:
@@ -44,7 +45,7 @@ def of_script(importer: Importer, source: Any, timing: Timing | None) -> Origina
         result = function(*(x for own, _, x in items if not own.kwarg_only), **named)
         return picked(_results(importer, result), importer.request)
 
-    kinds = (node.kind for node in importer.body.walk())
+    kinds = {node.kind for node in importer.body.walk()}
     return _original(run, [source, importer.method.owner], kinds, timing)
 
 
@@ -53,32 +54,58 @@ def of_program(source: Any, request: Request, timing: Timing | None) -> Original
     programs = source.programs if isinstance(source, exported.Captured) else [source]
     modules = (x for program in programs for x in program.graph_module.modules())
     parts = (x for x in modules if isinstance(x, torch.fx.GraphModule))
-    kinds = (str(node.target) for part in parts for node in part.graph.nodes)
-    return _original(run, module, kinds, timing)
+    kinds = {str(node.target) for part in parts for node in part.graph.nodes}
+    return _original(run, [module], kinds, timing)
 
 
 def _original(
-    call: Callable[[Named], Named], root: Any, kinds: Iterator[str], timing: Timing | None
+    call: Callable[[Named], Named], root: list[Any], kinds: set[str], timing: Timing | None
 ) -> Original:
-    undo, threads = snapshot(root, _save), torch.get_num_threads()
     allocates = any("empty" in kind for kind in kinds)
-    if timing and timing.threads:
-        torch.set_num_threads(timing.threads)
+    is_scripted = "aten::_nested_tensor_from_mask" in kinds and isinstance(root[0], _SCRIPTED)
+    # A judge uses one thread, since a process that has started OpenMP's pool cannot safely fork.
+    before = torch.get_num_threads()
+    threads = 1 if timing is None else timing.threads or before
+    _use_threads(1)
+    undo = snapshot(root, _save)
+    _use_threads(threads if timing else before)
 
     def restore() -> None:
+        _use_threads(1)
         undo()
-        if timing:
-            torch.set_num_threads(threads)
+        _use_threads(before)
 
     def run(given: Named) -> Named:
+        _use_threads(threads)
         with torch.no_grad(), ExitStack() as modes:
             if timing is None:  # The optimising executor would profile, and then compile.
                 modes.enter_context(torch.jit.optimized_execution(False))
+                modes.enter_context(_attention_in_full(is_scripted))
             if timing is None and allocates:
                 modes.enter_context(_Zeroed())
             return call(given)
 
     return Original(run, restore)
+
+
+def _use_threads(count: int) -> None:
+    if torch.get_num_threads() != count:
+        torch.set_num_threads(count)
+
+
+@contextmanager
+def _attention_in_full(is_scripted: bool) -> Iterator[None]:
+    """Keep transformers off their fast path, which leaves out the steps that are padding.
+
+    A scripted one has no switch, but does not take that path while gradients are recorded.
+    """
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with torch.set_grad_enabled(is_scripted):
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
 
 
 class _Zeroed(TorchDispatchMode):
