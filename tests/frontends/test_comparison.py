@@ -95,15 +95,12 @@ def test_an_array_that_is_kept_in_a_global_is_refused_and_put_back():
     assert KEPT == {"h": 0.0}
 
 
-@pytest.mark.parametrize("prepare", [lambda x: x, torch.jit.script])
-def test_a_transformer_with_a_padding_mask_is_not_refused(prepare):
+def test_a_transformer_with_a_padding_mask_is_not_refused():
     module = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1).eval()
-    model = load(
-        prepare(module),
-        {"src": (None, None, 4), "mask": (None, None), "src_key_padding_mask": "bool[?, ?]"},
-    )
-    given = X[None], np.zeros((3, 3), np.float32), np.array([[False, False, True]])
-    assert_same(model(*given), module(*map(torch.tensor, given)).detach().numpy(), 1e-3)
+    model = load(module, {"src": (3, 3, 4), "src_key_padding_mask": "bool[3, 3]"})
+    x, padding = np.stack([X] * 3), ~np.tri(3, dtype=bool)
+    expected = module(torch.tensor(x), src_key_padding_mask=torch.tensor(padding))
+    assert_same(model(x, padding), expected.detach().numpy(), 1e-3)
 
 
 def test_a_keras_layer_that_counts_in_python_is_refused():

@@ -23,7 +23,6 @@ from .inputs import Default, Leaf, leaves_of
 from .outputs import picked
 
 _MANY = (tuple, list, dict)
-_SCRIPTED = (torch.jit.ScriptModule, torch._C.ScriptMethod)
 
 
 def of_script(importer: Importer, source: Any, timing: Timing | None) -> Original:
@@ -62,7 +61,6 @@ def _original(
     call: Callable[[Named], Named], root: list[Any], kinds: set[str], timing: Timing | None
 ) -> Original:
     allocates = any("empty" in kind for kind in kinds)
-    is_scripted = "aten::_nested_tensor_from_mask" in kinds and isinstance(root[0], _SCRIPTED)
     # A judge uses one thread, since a process that has started OpenMP's pool cannot safely fork.
     before = torch.get_num_threads()
     threads = 1 if timing is None else timing.threads or before
@@ -80,7 +78,7 @@ def _original(
         with torch.no_grad(), ExitStack() as modes:
             if timing is None:  # The optimising executor would profile, and then compile.
                 modes.enter_context(torch.jit.optimized_execution(False))
-                modes.enter_context(_attention_in_full(is_scripted))
+                modes.enter_context(_attention_in_full())
             if timing is None and allocates:
                 modes.enter_context(_Zeroed())
             return call(given)
@@ -94,16 +92,12 @@ def _use_threads(count: int) -> None:
 
 
 @contextmanager
-def _attention_in_full(is_scripted: bool) -> Iterator[None]:
-    """Keep transformers off their fast path, which leaves out the steps that are padding.
-
-    A scripted one has no switch, but does not take that path while gradients are recorded.
-    """
+def _attention_in_full() -> Iterator[None]:
+    """Keep transformers off their fast path, which leaves out the steps that are padding."""
     was_enabled = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
-        with torch.set_grad_enabled(is_scripted):
-            yield
+        yield
     finally:
         torch.backends.mha.set_fastpath_enabled(was_enabled)
 
