@@ -36,7 +36,10 @@ def as_pure(function: Callable[..., Any]) -> tuple[Pure, Variables]:
         merged = nnx.merge(definition, structure.unflatten(variables[name] for name in initial))
         copies = dict(zip(map(id, owners), [merged] if is_alone else merged))
         copy = rebound(function, lambda x: copies.get(id(x), x))
-        result = _call(copy, merged, args, named, nnx.Variable)
+        traced = set(map(id, variables.values()))
+        result = _call(
+            copy, merged, args, named, lambda x: isinstance(x, nnx.Variable) or id(x) in traced
+        )
         after = _by_path(nnx.split(merged)[1])
         if added := sorted(after.keys() ^ initial.keys()):
             raise ValueError(f"a call adds or removes the variables {added}; create them first")
@@ -45,17 +48,26 @@ def as_pure(function: Callable[..., Any]) -> tuple[Pure, Variables]:
     return pure, initial
 
 
-def _call(function: Any, owner: Any, args: Any, named: Any, *kept: type) -> Any:
-    """Refuse a change to `owner` that the next call could read, but for one to a `kept` object."""
-    with Snapshot(owner, lambda x: isinstance(x, kept) or _is_internal(x)) as before:
-        result = function(*args, **named)
-        for slot, old in before.changes().items():
-            is_array = any(isinstance(x, jax.Array) for x in Snapshot(slot.get(), _is_internal))
-            if old is not ABSENT or is_array or not slot.is_attribute:
-                raise ValueError(
-                    f"a call changes the attribute {slot.name!r}, which would be lost; keep state "
-                    "in an nnx.Variable, and change its value"
-                )
+def _call(
+    function: Any,
+    owner: Any,
+    args: Any,
+    named: Any,
+    is_kept: Callable[[Any], bool] = lambda _: False,
+) -> Any:
+    """Refuse a change to `owner` that the next call could read, unless it is kept as state."""
+    before = Snapshot(owner, lambda x: is_kept(x) or _is_internal(x))
+    result = function(*args, **named)
+    for slot, old in before.changes().items():
+        parts = jax.tree.leaves(old, is_leaf=is_kept)
+        if str(slot.key).startswith("_pytree__") or (parts and all(map(is_kept, parts))):
+            continue
+        is_array = any(isinstance(x, jax.Array) for x in Snapshot(slot.get(), _is_internal))
+        if old is not ABSENT or is_array or not slot.is_attribute:
+            raise ValueError(
+                f"a call changes the attribute {slot.name!r}, which would be lost; keep state "
+                "in an nnx.Variable, and change its value"
+            )
     return result
 
 

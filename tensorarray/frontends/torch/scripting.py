@@ -56,6 +56,7 @@ def python_around(module: Any) -> str | None:
             if not all(isinstance(hook, torch.jit.ScriptFunction) for hook in hooks):
                 return f"the hooks that {name} was given after it was scripted"
             is_read = isinstance(own, torch._C.ScriptMethod) and own.owner == part._c
+            is_read = is_read or torch._jit_internal.is_ignored_fn(own)  # Refused if it is called.
         else:
             is_read = inspect.ismethod(own) and own.__self__ is part
         if own is not None and not is_read:

@@ -91,6 +91,15 @@ class Negated(Total):
         return -x
 
 
+class Reassigns(nnx.Module):
+    def __init__(self):
+        self.last, self.total = jnp.zeros(3), nnx.Variable(jnp.zeros(3))
+
+    def __call__(self, x):
+        self.last, self.total = x, nnx.Variable(self.total[...] + self.last)
+        return self.total[...]
+
+
 def in_a_helper():
     first, parts = Total(), {"second": Total()}
 
@@ -110,6 +119,7 @@ def in_a_helper():
         lambda: super(Negated, Negated()).__call__,
         lambda: partial(nnx.Dropout(0.5), rngs=nnx.Rngs(0)),
         in_a_helper,
+        Reassigns,
     ],
 )
 def test_a_module_keeps_its_state_however_it_is_bound(make):

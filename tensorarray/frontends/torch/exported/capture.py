@@ -99,7 +99,8 @@ def _cause(error: Exception | None) -> str:
 def _require_no_scripted_state(module: Any) -> None:
     """A scripted part keeps its attributes where a trace would spoil them and not see them."""
     for part in module.modules():
-        for name in part._c._method_names() if isinstance(part, torch.jit.ScriptModule) else ():
+        names = part._c._method_names() if isinstance(part, torch.jit.ScriptModule) else ()
+        for name in set(names) - {"__setstate__"}:
             for node in read_graph(part._c._get_method(name).graph).walk():
                 if node.kind == "prim::SetAttr":
                     raise lost([node.attributes["name"]], "it belongs to a scripted module")
