@@ -110,9 +110,10 @@ def test_a_state_of_zeros_takes_no_room(write):
 
 
 def test_large_weights_are_in_memory_once():
-    weights = {f"w{k}": normal(1024, 1024, seed=k) / 32 for k in range(20)}  # 80 MB.
-    nodes = " ".join(f"x{k + 1} = MatMul(x{k}, w{k})" for k in range(20))
-    source = parse(f"g (float[N,1024] x0) => (float[N,1024] x20) {{ {nodes} }}", **weights)
+    widths = [1024] * 16 + [12 * 1024]  # 112 MB, with the largest last, as in a language model.
+    weights = {f"w{k}": normal(1024, width, seed=k) / 32 for k, width in enumerate(widths)}
+    nodes = " ".join(f"x{k + 1} = MatMul(x{k}, w{k})" for k in range(17))
+    source = parse(f"g (float[N,1024] x0) => (float[N,M] x17) {{ {nodes} }}", **weights)
     tensorarray.convert(source, "model", targets=TARGET)
     code = """
     import numpy as np, tensorarray.api
@@ -123,7 +124,7 @@ def test_large_weights_are_in_memory_once():
     """
     first, grown = map(float, run_python(code))
     expected = np.linalg.multi_dot([np.ones((1, 1024)), *weights.values()]).astype(np.float32)
-    assert first == pytest.approx(expected[0, 0], abs=1e-3) and grown < 120
+    assert first == pytest.approx(expected[0, 0], abs=1e-3) and grown < 155
     copy = pickle.loads(pickle.dumps(tensorarray.load("model", trust=True), 5))
     shutil.rmtree("model")
     assert_same(copy(np.ones((1, 1024))), expected, 1e-3)

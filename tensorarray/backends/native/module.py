@@ -9,15 +9,16 @@ import numpy as np
 
 from ...array.storage.layout import Handle
 from ...deploy.machine_code import Target
-from ...kernels.frames import PACKED, Frame, Packed, Slot
+from ...kernels.frames import Frame, Packed, Slot
 from ...loops.expressions import lanes
 from ...loops.lowering import Lowered
 from ...loops.memory import plan_memory
 from ...loops.routines import ROUTINES
-from ...loops.statements import SHARED_WORK, Call, Nest, Statement
+from ...loops.statements import SHARED_WORK
 from ...loops.terms import Buffer, Term, Variable, as_term
 from .functions import JOB, Routine, Steering
 from .instructions import type_of, width_of
+from .preparation import arranged
 
 _FINE_WORK = 2**19  # Cycles for each further part, with which a late thread is made up for.
 _MOST_PARTS = 8  # For each thread.
@@ -208,11 +209,7 @@ class ModuleText:
         self._variables: dict[Term, int] = {}
         self._names: dict[object, str] = {}
         self._functions: list[str] = []
-        packed = Call("host", (as_term(PACKED),))  # So that it can unmap what has been read.
-        preparation: list[Statement] = []
-        for statement in lowered.preparation:
-            preparation += [statement, packed] if isinstance(statement, Nest) else [statement]
-        for name, statements in (("prepare", preparation), ("run", lowered.body)):
+        for name, statements in (("prepare", arranged(lowered.preparation)), ("run", lowered.body)):
             self._add(f"i64 @{name}", ["ptr %frame"], Steering(self, statements).lines)
             self._is_timed = timed
 
