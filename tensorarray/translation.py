@@ -57,7 +57,7 @@ class Translation:
 
     def sample(self) -> Sample | None:
         """Return a first call for a library's example program, if one can be found."""
-        judge = self.judge(self.model.clone(), None, BRIEF._replace(most=THOROUGH.most / 3))
+        judge = self.judge(self.model.clone(), None, BRIEF._replace(search=THOROUGH.search / 6))
         call = judge.find_call(self.example, 2)
         if call is None:
             return None

@@ -224,6 +224,10 @@ def noisy(x):
     return x + torch.randn_like(x), torch.rand(1) < 0.02, torch.nonzero(torch.rand(9) < 0.5)
 
 
+def unsorted(x):
+    return torch.searchsorted(x.repeat(1, 3), x)
+
+
 def signs(x):
     return torch.linalg.eigh(x.T @ x + torch.eye(4))[1]
 
@@ -233,7 +237,7 @@ def signs(x):
     "function",
     [
         *(chaotic, cancelling, nearly_singular, thresholds, ties, halves, not_finite),
-        *(uninitialised, noisy, signs),
+        *(uninitialised, noisy, signs, unsorted),
     ],
 )
 def test_a_right_model_is_not_refused(function, jit):

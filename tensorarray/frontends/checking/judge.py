@@ -45,12 +45,14 @@ class Effort(NamedTuple):
     """Seconds of processor time, so that a busy machine checks as much as an idle one."""
 
     usual: float  # After this, only the calls that every comparison needs are made.
-    most: float  # After this, only the first four are, and a search for sizes ends.
+    most: float  # After this, only the first four are.
+    search: float  # For finding sizes, if the likely ones do not fit.
     # Whether the model itself runs on inputs that a loop with no bound has been seen to end on.
     runs_open_loops: bool
 
 
-BRIEF, THOROUGH = Effort(0.5, 4, runs_open_loops=False), Effort(5, 30, runs_open_loops=True)
+BRIEF = Effort(usual=0.5, most=4, search=1, runs_open_loops=False)
+THOROUGH = Effort(usual=5, most=30, search=30, runs_open_loops=True)
 
 
 class Call(NamedTuple):
@@ -161,15 +163,26 @@ class Judge:
             return dims, dims.sizes_in(shapes)
         ranks = for_each_rank(self._graph, self._ports)
         likely = ((dims, sizes) for dims in ranks for sizes in dict.fromkeys(dims.likely(size)))
+        # Optional inputs may need ranks or sizes that fit the others, so at last they are left out.
+        kinds = [*self._values, *[Values.WIDE] * any(port.optional for port in self._ports)]
+        if found := self._search(likely, kinds, self._effort.most):
+            return found
         rows = itertools.zip_longest(*(zip(itertools.repeat(x), x.unlikely()) for x in ranks))
-        for dims, sizes in itertools.chain(
-            likely, filter(None, itertools.chain.from_iterable(rows))
-        ):
-            for values in self._values:
-                if self._is_past(self._effort.most):
+        has_integers = any(port.numpy_dtype.kind in "iu" for port in self._ports)
+        kinds = [Values.POSITIVE, *[Values.ONES] * has_integers]
+        limit = time.process_time() - self._start + self._effort.search
+        return self._search(filter(None, itertools.chain.from_iterable(rows)), kinds, limit)
+
+    def _search(
+        self, options: Iterator[tuple[FreeDims, Sizes]], kinds: list[Values], seconds: float
+    ) -> tuple[FreeDims, Sizes] | None:
+        for dims, sizes in options:
+            for values in kinds:
+                if self._is_past(seconds):
                     return None
                 if self._takes(dims.shapes(sizes), values):
-                    self._values = self._values[self._values.index(values) :]
+                    if values is not kinds[0]:
+                        self._values = kinds[kinds.index(values) :]
                     return dims, sizes
         return None
 
@@ -179,7 +192,9 @@ class Judge:
 
         def takes(sizes: Sizes) -> bool:
             if sizes not in tried:
-                kinds = [usual] if self._example else [usual, *tamer[-1:]]
+                kinds = (
+                    [usual] if self._example else [usual, *(x for x in tamer if x is Values.ONES)]
+                )
                 tried[sizes] = any(self._takes(dims.shapes(sizes), kind) for kind in kinds)
             return tried[sizes]
 

@@ -164,6 +164,8 @@ def _is_doubtful(node: Node, operands: list[Any]) -> bool:
         places = np.reshape(operands[1], (-1, np.shape(operands[1])[-1]))
         if len(np.unique(places, axis=0)) < len(places):
             return True
+    if name == "search_sorted" and (operands[0][..., 1:] < operands[0][..., :-1]).any():
+        return True
     floats = (x for x, value in zip(operands, node.inputs) if is_inexact(value.dtype))
     return name in _ORDERS and any(np.isnan(x).any() for x in floats)
 

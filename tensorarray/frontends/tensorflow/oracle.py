@@ -58,7 +58,13 @@ def _nodes(program: Program) -> Iterator[Any]:
 
 
 def _is_defined(program: Program) -> bool:
-    return not any(node.op == "Empty" and not node.attr["init"].b for node in _nodes(program))
+    """Past its length, a `BlockLSTM` fills in only `cs` and `h`, its outputs 1 and 6."""
+    nodes = list(_nodes(program))
+    blocks = {node.name for node in nodes if node.op in ("BlockLSTM", "BlockLSTMV2")}
+    reads = ([*text.split(":"), "0"] for node in nodes if blocks for text in node.input)
+    if any(name in blocks and port not in ("1", "6", "cs", "h") for name, port, *_ in reads):
+        return False
+    return not any(node.op == "Empty" and not node.attr["init"].b for node in nodes)
 
 
 def _save(item: Any) -> Saved | None:
