@@ -20,10 +20,10 @@ from .frontends.arrays import by_position, read_arrays
 from .frontends.checking import Verdict
 from .frontends.report import Repair, Report
 from .frontends.request import Request, make_request
-from .graph.passes import simplify
-from .graph.passes.copies import copy_for_each_rank
 from .kernels.internals import converting
 from .kernels.targets import TARGETS, own_targets, supported_targets
+from .transforms import simplify
+from .transforms.copies import copy_for_each_rank
 from .translation import translate
 
 Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any] | None

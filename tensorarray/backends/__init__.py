@@ -10,10 +10,10 @@ from ..base.errors import ModelError
 from ..base.shape import without_symbols
 from ..deploy.program import Port, Program
 from ..graph.ir import Graph, Value
-from ..graph.passes import finalize, optimize
-from ..graph.passes.expansion import expand_composites
 from ..graph.types import dtype_name
 from ..kernels.targets import TARGETS, supported_targets
+from ..transforms import finalize, optimize
+from ..transforms.expansion import expand_composites
 from .python import write_source
 from .weights import Weights
 

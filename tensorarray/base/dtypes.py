@@ -11,9 +11,18 @@ import numpy as np
 
 from .errors import DTypeError, OutOfRangeError, ShapeError
 
+BOOL = np.dtype(bool)
+INT32 = np.dtype(np.int32)
+INT64 = np.dtype(np.int64)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
 OBJECT = np.dtype(object)
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _KIND_NAMES = ("bool", "integer", "float", "complex")
+
+
+def is_half(dtype: np.dtype) -> bool:
+    return dtype.itemsize == 2 and dtype.name in ("float16", "bfloat16")
 
 
 def _named(name: str) -> np.dtype:

@@ -21,7 +21,7 @@ from typing import Any
 
 from ..base.errors import ModelError
 from ..graph.ir import Graph
-from ..graph.passes import simplify
+from ..transforms import simplify
 from .detect import detect
 from .original import Capture
 from .request import Request

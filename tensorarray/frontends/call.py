@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..base.dtypes import INT64
 from ..base.errors import ShapeError
 from ..base.shape import format_shape, normal_axis
 from ..graph.builder import Builder
 from ..graph.composites.family import working_dtype
 from ..graph.ir import Value
-from ..graph.types import INT64
 from .unsupported import UnknownRank, Unsupported
 
 WHOLE = slice(None)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..base.dtypes import BOOL
 from ..graph.ir import Value
-from ..graph.types import BOOL
 from .call import Call
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..base.dtypes import FLOAT32
 from ..graph.ir import Value
-from ..graph.types import FLOAT32
 from .call import Call
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..base.dtypes import FLOAT64
 from ..graph.ir import Value
-from ..graph.types import FLOAT64
 from .call import WHOLE, Call
 from .unsupported import Unsupported
 

@@ -10,13 +10,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..base.dtypes import BOOL, INT64
 from ..base.errors import ModelError
 from ..base.limits import MAX_LOOP_DEPTH
 from ..base.shape import total
 from .emitter import Emitter
 from .ir import Block, Node, Value
 from .ops import OPS
-from .types import BOOL, INT64, ArrayType, TensorType, Type, join_types
+from .types import ArrayType, TensorType, Type, join_types
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ..base.shape import Dim, Shape, Symbol
 from .types import ArrayType, Type
 
 FOREVER = 2**63 - 1  # The trip count of a loop that only its condition ends.
+Axes: TypeAlias = list[int | None]  # One for each operand.
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -71,9 +72,12 @@ class Op:
     `infer(*operands, **attributes)` gives the result's type, or a tuple of types. `source` is the
     NumPy expression, as a template over the operand and attribute names (`{out}` is the result's
     dtype), or as a function `(node, *operand_texts) -> str`. `simplify(builder, *operands,
-    **attributes)` may return an equal, simpler value. `loops(n, *operands, **attributes)` is its
-    form in machine code, in the terms of `loops.lowering`. A composite has only `expand(builder,
-    *operands, **attributes)`.
+    **attributes)` may return an equal, simpler value. A composite has `expand(builder, *operands,
+    **attributes)` in place of all those. An op's form in machine code is in `lowering.ops`.
+
+    `axes(node, axis)` says how the op treats an axis of its result. If each place along it is
+    computed from that same place alone, it gives the matching axis of each leading operand, or
+    None for one that is needed whole. Otherwise, or with no rule, the op mixes the places.
     """
 
     name: str
@@ -85,8 +89,7 @@ class Op:
     elementwise: bool = False
     effect: bool = False  # Runs even if nothing uses its result, as an assertion does.
     pure: bool = True  # False for random numbers, which must not be folded, shared or moved.
-    loops: Callable[..., Any] | None = None
-    any_rank: bool = False  # Whether `loops` takes tensors whose rank is unknown.
+    axes: Callable[[Node, int], Axes | None] | None = None
     expand: Callable[..., Any] | None = None
 
     def operand_names(self, count: int, absent: Sequence[str] = ()) -> list[str]:

@@ -7,20 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ..base.dtypes import is_half
 from ..base.errors import DTypeError
 from ..base.shape import Dim, Shape, format_shape, join
 
-BOOL = np.dtype(bool)
-INT32 = np.dtype(np.int32)
-INT64 = np.dtype(np.int64)
-FLOAT32 = np.dtype(np.float32)
-FLOAT64 = np.dtype(np.float64)
 STRING = np.dtype(object)  # An array of `bytes` or `str` objects.
 ANYTHING = np.dtype(np.void)  # The dtype of a box: an array of at most one value of any type.
-
-
-def is_half(dtype: np.dtype) -> bool:
-    return dtype.name in ("float16", "bfloat16")
 
 
 def is_float(dtype: np.dtype) -> bool:

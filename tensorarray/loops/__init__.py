@@ -1,1 +1,1 @@
-"""The typed loop IR, and the way from a graph to it: fusion, parallel loops and the buffer plan."""
+"""The loop IR, and the builder that writes it. Nothing here knows of the graph."""

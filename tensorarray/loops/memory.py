@@ -13,10 +13,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
+from .buffers import Scratch
+from .expressions import Buffer
 from .statements import Allocate, Nest, Region, Statement, Swap, While, blocks_of, buffers_of, walk
-from .terms import Buffer
 
-_LINE = 64
+_LINE = 64  # Bytes in a cache line.
 _LARGEST_IN_ARENA = 2**24  # A larger buffer is allocated only if its branch runs.
 
 
@@ -36,24 +37,26 @@ class Plan:
 def fixed_bytes(statement: Allocate) -> int | None:
     if any(factor.op != "const" for factor in statement.factors):
         return None
-    return math.prod(factor.data for factor in statement.factors)
+    return math.prod(factor.number for factor in statement.factors)
 
 
 def _in_lines(size: int) -> int:
     return max(-(-size // _LINE), 1) * _LINE
 
 
-def _lives(statements: list[Statement]) -> dict[Buffer, list[int]]:
+def _lives(statements: list[Statement]) -> dict[Scratch, list[int]]:
     """Return when each buffer is first and last needed. One made before a loop outlives it."""
-    lives: dict[Buffer, list[int]] = {}
+    lives: dict[Scratch, list[int]] = {}
     clock = count()
 
-    def visit(block: list[Statement]) -> Iterator[Buffer]:
+    def visit(block: list[Statement]) -> Iterator[Scratch]:
         for statement in block:
             start = next(clock)
             is_whole = isinstance(statement, Nest)
             parts = walk([statement]) if is_whole else [statement]
-            touched = {b: None for part in parts for b in buffers_of(part) if b.kind == "scratch"}
+            touched = {
+                b: None for part in parts for b in buffers_of(part) if isinstance(b, Scratch)
+            }
             for buffer in touched:
                 lives.setdefault(buffer, [start, start])[1] = start
             for inner in [] if is_whole else blocks_of(statement):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from .terms import Buffer, Term, Variable
+from .expressions import Buffer, Leaf, Term, Variable
 
 SHARED_WORK = 6_000  # Cycles from which a nest is worth sharing among threads.
 LONG_WORK = 2**24  # Cycles from which a nest must let the host stop it: a few milliseconds.
@@ -67,19 +67,19 @@ class Nest:
     first: Variable | None = None
     stop: Variable | None = None
     body: list[Statement] = field(default_factory=list)
-    bound: dict[Variable | Buffer, Term] | None = None
+    bound: dict[Leaf, Term] | None = None
     origin: str = ""  # The name of the source model's node.
 
 
 @dataclass(eq=False)
 class Region:
-    """Any statements, for the tasks from `first` up to `stop`. Up to `lanes` threads share them.
+    """Any statements, for the tasks from `first` up to `stop`. Up to `threads` share them.
 
     Each has its own copy of the variables, and of the buffers that are made inside.
     """
 
     tasks: Term
-    lanes: Term
+    threads: Term
     first: Variable
     stop: Variable
     body: list[Statement] = field(default_factory=list)
@@ -130,10 +130,11 @@ Statement: TypeAlias = (
 def blocks_of(statement: Statement) -> list[list[Statement]]:
     if isinstance(statement, If):
         return [statement.then, statement.otherwise]
-    is_own = isinstance(statement, While | Region) or (
+    if isinstance(statement, While | Region) or (
         isinstance(statement, Nest) and not statement.bound
-    )
-    return [statement.body] if is_own else []  # type: ignore[union-attr]
+    ):
+        return [statement.body]
+    return []
 
 
 def walk(statements: list[Statement]) -> Iterator[Statement]:

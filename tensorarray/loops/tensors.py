@@ -1,25 +1,21 @@
-"""What a graph's values are while it is lowered."""
+"""Tensors as formulas of their index."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ..graph.types import INT64
-from .expressions import load, substitute
-from .terms import Buffer, Scalar, Size, Term, Variable, estimate, plain, slope
+from ..base.dtypes import FLOAT32, INT64, is_half
+from ..base.limits import MAX_RANK
+from .expressions import Buffer, Size, Term, Variable, as_term, cast, load, plain
+from .indices import count_of, estimate, same, slope, substitute
 
-AXES: list[Any] = [Variable(INT64, is_size=True) for _ in range(130)]
-
-
-def same(a: Size, b: Size) -> bool:
-    """Whether two sizes are sure to be equal."""
-    return a is b or (isinstance(a, int) and a == b)
+# Reducing over axes that are data doubles the rank, and a product takes two more.
+AXES = [Variable(INT64, is_size=True) for _ in range(2 * MAX_RANK + 2)]
 
 
 def own_index(dims: Sequence[Size]) -> list[Size]:
@@ -48,13 +44,18 @@ class Tensor:
 
     @property
     def count(self) -> Size:
-        return math.prod(self.dims)
+        return count_of(self.dims)
 
-    def __getitem__(self, index: Any) -> Scalar:
-        index = index if isinstance(index, tuple | list) else (index,)
+    @property
+    def buffer(self) -> Buffer:
+        """The memory of a view."""
+        return self.term.buffer
+
+    def __getitem__(self, index: Size | Sequence[Size]) -> Term:
+        index = (index,) if isinstance(index, Term | int) else index
         assert len(index) == self.rank
         moved = {axis: at for axis, at in zip(AXES, index) if at is not axis}
-        return substitute(self.term, moved) if moved else plain(self.term)
+        return as_term(substitute(self.term, moved)) if moved else self.term
 
     @cached_property
     def is_view(self) -> bool:
@@ -67,7 +68,7 @@ class Tensor:
     def order(self) -> tuple[int, ...]:
         """Its axes from the slowest to the fastest, as they lie in what it mostly reads."""
         axes = AXES[: self.rank]
-        loads, pending, seen = [], [self.term], set()
+        loads, pending, seen = list[Term](), [self.term], set[Term]()
         while pending and self.rank > 1:
             if (term := pending.pop()) not in seen:
                 seen.add(term)
@@ -84,7 +85,7 @@ class Tensor:
     def is_packed(self, order: Sequence[int] | None = None) -> bool:
         """Whether it is the start of a buffer, with no gaps, and its axes in this order."""
         term = self.term
-        return term.op == "load" and term is packed(term.data, self.dtype, self.dims, order).term
+        return term.op == "load" and term is packed(term.buffer, self.dtype, self.dims, order).term
 
     def start(self) -> Size | None:
         """Return where it begins in its buffer, if it lies there in C order with no gaps."""
@@ -95,7 +96,7 @@ class Tensor:
 
 
 def flat_index(index: Sequence[Size], dims: Sequence[Size]) -> Size:
-    position = 0
+    position: Size = 0
     for at, dim in zip(index, dims):
         position = position * dim + at
     return position
@@ -113,38 +114,15 @@ def packed(
     return Tensor(tuple(dims), load(buffer, position + offset, dtype))
 
 
-@dataclass(eq=False)
-class Rankless:
-    """A tensor whose rank is known only as the model runs: two packed vectors."""
-
-    items: Tensor
-    shape: Tensor
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.items.dtype
+def astype(x: Tensor, dtype: DTypeLike) -> Tensor:
+    return x if x.dtype == dtype else Tensor(x.dims, as_term(cast(x.term, dtype)))
 
 
-@dataclass(eq=False)
-class Array:
-    """A tensor array in the library's own store. The frame holds its handle."""
-
-    number: int
-    dtype: np.dtype
+def widened(x: Tensor) -> Tensor:
+    return astype(x, FLOAT32) if is_half(x.dtype) else x
 
 
-@dataclass(eq=False)
-class Opaque:
-    """A value that only Python can hold, such as strings. The host keeps it under `number`."""
-
-    number: int
-
-
-Item: TypeAlias = Tensor | Rankless | Array | Opaque
-
-
-def buffers_in(item: Any) -> set[Buffer]:
-    if isinstance(item, Rankless):
-        return buffers_in(item.items) | buffers_in(item.shape)
-    leaves = item.term.free if isinstance(item, Tensor) else ()
-    return {leaf for leaf in leaves if isinstance(leaf, Buffer)}
+def in_layout(x: Tensor, order: Sequence[int]) -> Tensor:
+    """Say which order of its axes a new formula is best computed in, where its loads mislead."""
+    x.order = tuple(order)
+    return x

@@ -5,14 +5,15 @@ import pytest
 
 from tensorarray import ModelError, ShapeError
 from tensorarray.backends import generate
+from tensorarray.base.dtypes import FLOAT32, INT32
 from tensorarray.base.limits import MAX_LOOP_DEPTH
 from tensorarray.base.shape import broadcast
 from tensorarray.deploy.model import Model
 from tensorarray.frontends.report import Report
 from tensorarray.graph.builder import Builder
 from tensorarray.graph.names import Namespace
-from tensorarray.graph.passes import simplify
-from tensorarray.graph.types import FLOAT32, INT32, TensorType
+from tensorarray.graph.types import TensorType
+from tensorarray.transforms import simplify
 
 
 def with_input(*shape):

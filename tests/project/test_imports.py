@@ -16,8 +16,9 @@ LAYERS = """
     api
     translation
     frontends backends
-    loops
-    graph
+    lowering
+    transforms
+    graph loops
     runtime
     deploy relay
     array

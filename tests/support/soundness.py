@@ -7,8 +7,8 @@ import numpy as np
 from tensorarray import TensorArray, runtime, split, unstack
 from tensorarray.base.shape import Symbol
 from tensorarray.graph.expression import expression
-from tensorarray.graph.passes import finalize
 from tensorarray.graph.types import ANYTHING, ArrayType
+from tensorarray.transforms import finalize
 
 _NAMES = {"np": np, "rt": runtime, "TensorArray": TensorArray, "split": split, "unstack": unstack}
 

@@ -9,8 +9,8 @@ import numpy as np
 from ...deploy.machine_code import MachineCode, Target
 from ...graph.ir import Graph
 from ...graph.types import dtype_name
-from ...loops.lowering import lower
-from ...loops.terms import term_scope
+from ...loops.expressions import term_scope
+from ...lowering.walk import lower
 from .compiler import compile_text
 from .module import ModuleText
 

@@ -6,19 +6,23 @@ and a long run of statements is cut into parts. The parts share their variables 
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Protocol
+from enum import IntEnum
+from typing import NamedTuple, Protocol, TypeAlias
 
-from ...graph.types import INT64
+from ...base.dtypes import INT64
 from ...kernels.frames import Frame, Slot
 from ...loops import statements as s
-from ...loops.expressions import substitute
+from ...loops.buffers import Borrowed, Constant, FramePart, Parameter, Prepared
+from ...loops.expressions import Buffer, Leaf, Size, Term, Variable, as_term, plain
+from ...loops.indices import split_off, substitute
 from ...loops.memory import Plan
-from ...loops.terms import Buffer, Size, Term, Variable, as_term, monomials, plain, polynomial
+from ...loops.templates import bound_variables
 from .instructions import BYTE, Instructions, stored_dtype, type_of, width_of
 
-_PART = 48  # Statements in one function.
-_FEW_PARTS = 3
+_PART = 48  # Statements in one function. Past about this, LLVM takes longer for each.
+_FEW_PARTS = 3  # A loop with more parts than this spends little of its time in steering.
 # A job is these words, and then its nest's arguments.
 JOB = {name: word for word, name in enumerate(("tasks", "skipped", "frame", "status"))}
 _BOUNDS = f"""%tasks = load i64, ptr %job
@@ -39,21 +43,39 @@ bounded:
 %stop = add i64 %own.stop, %skipped"""
 
 
+Argument: TypeAlias = Term | tuple[Buffer, Size]  # A scalar, or a place in a buffer, in bytes.
+
+
+class Attributes(IntEnum):
+    """The sets of attributes that `module` defines for functions."""
+
+    OPTIMISED = 0
+    INLINED = 1
+    COLD = 2  # Compiled quickly, since it runs only once in a call.
+    VNNI = 3
+
+
+class NestFunction(NamedTuple):
+    name: str
+    arguments: list[Argument]
+    may_fail: bool
+
+
 class Module(Protocol):
     declarations: dict[str, str]
     plan: Plan
     clock: str
-    offsets: dict[str, int]  # Of the frame's regions.
+    offsets: dict[str, int]  # Of the frame's parts.
     outer: set[Buffer]  # In a region: the buffers that were made ahead of it.
-    nests: dict[int, Any]  # By the id of a body: what it takes, its function, and if it may fail.
+    nests: dict[int, NestFunction]  # By the id of a body.
 
     def routine(self, term: Term) -> str: ...
     def define(
-        self, stem: str, parameters: Sequence[str], lines: list[str], cold: bool = False
+        self, stem: str, parameters: Sequence[str], lines: list[str], kind: Attributes
     ) -> str: ...
     def offset_of(self, variable: Term) -> int: ...
     def clock_of(self, origin: str) -> int | None: ...
-    def constant_number(self, buffer: Buffer) -> int: ...
+    def constant_number(self, buffer: Constant) -> int: ...
 
 
 class _Function(Instructions):
@@ -61,8 +83,9 @@ class _Function(Instructions):
         super().__init__(module.declarations, module.routine)
         self.module = module
 
+    @abstractmethod
     def home(self, variable: Term) -> str:
-        raise NotImplementedError
+        """Return the address at which a variable is kept."""
 
     def status(self, number: int) -> str:
         return str(number)
@@ -76,7 +99,7 @@ class _Function(Instructions):
     def field(self, name: str) -> str:
         return self.in_frame(8 * Frame.offsets[name])
 
-    def block(self, statements: Sequence[Any]) -> None:
+    def block(self, statements: Sequence[s.Statement]) -> None:
         for statement in statements:
             self.values = {}
             getattr(self, f"on_{type(statement).__name__.lower()}")(statement)
@@ -136,8 +159,8 @@ class _Function(Instructions):
         self.start(passed)
 
 
-def _owner(buffer: Buffer) -> Any:
-    return buffer.place if buffer.kind == "parameter" else buffer
+def _owner(buffer: Buffer) -> Buffer | int:
+    return buffer.owner if isinstance(buffer, Parameter) else buffer
 
 
 class _Elements(_Function):
@@ -149,9 +172,9 @@ class _Elements(_Function):
         self._is_shared = nest.tasks is not None
         failures = s.Check if self._is_shared else s.Check | s.Poll
         self.may_fail = any(isinstance(x, failures) for x in inner)
-        self._written = {_owner(x.place.data) for x in inner if isinstance(x, s.Store)}
+        self._written = {_owner(x.place.buffer) for x in inner if isinstance(x, s.Store)}
         own = dict.fromkeys(x.variable for x in inner if isinstance(x, s.Assign))
-        self._homes = {
+        self._homes: dict[Term, str] = {
             variable: self.emit(f"alloca {type_of(variable.dtype, width_of(variable))}")
             for variable in own
         }
@@ -159,9 +182,9 @@ class _Elements(_Function):
         self.lines.clear()
         self.lines.append("br label %body")
         self.start("body")
-        self._bounds = {nest.first: "%first", nest.stop: "%stop"}
-        self.arguments: dict[Any, str] = {}  # Each scalar term, or (buffer, offset in bytes).
-        self._origins: dict[Any, int] = {}
+        self._bounds: dict[Term | None, str] = {nest.first: "%first", nest.stop: "%stop"}
+        self.arguments: dict[Argument, str] = {}
+        self._origins: dict[tuple[Buffer, Size, int], int] = {}
         self.block(nest.body)
         self.lines.append("ret i64 0")
 
@@ -171,13 +194,13 @@ class _Elements(_Function):
         words = f"ptr %job, i64 %part, {self.typed(statement.cycles)}"
         return self._succeed(self.emit(f"call i64 @spend_in_part({words})"))
 
-    def _argument(self, key: Any) -> str:
+    def _argument(self, key: Argument) -> str:
         return self.arguments.setdefault(key, f"%a{len(self.arguments)}")
 
     def parameters(self) -> list[str]:
         buffers = [_owner(key[0]) for key in self.arguments if isinstance(key, tuple)]
 
-        def kind(key: Any) -> str:
+        def kind(key: Argument) -> str:
             if not isinstance(key, tuple):
                 return type_of(key.dtype)
             is_alone = buffers.count(_owner(key[0])) == 1 or _owner(key[0]) not in self._written
@@ -189,29 +212,26 @@ class _Elements(_Function):
         return self._argument(as_term(number))
 
     def home(self, variable: Term) -> str:
-        return self._homes[variable]  # type: ignore[index]
+        return self._homes[variable]
 
     def variable(self, term: Term) -> str:
         if term in self._homes:
             return super().variable(term)
-        return self._bounds.get(term) or self._argument(term)  # type: ignore[call-overload]
+        return self._bounds.get(term) or self._argument(term)
 
     def base(self, term: Term) -> tuple[str, Size]:
         """What the nest does not change goes into the pointer, the first constant too."""
-        fixed, moving = {}, monomials(term.args[0])
-        for atoms in [atoms for atoms in moving if atoms and all(map(self._is_outer, atoms))]:
-            fixed[atoms] = moving.pop(atoms)
-        itemsize, outer = stored_dtype(term.dtype).itemsize, polynomial(fixed)
-        origin = self._origins.setdefault((term.data, outer, itemsize), moving.get((), 0))
-        pointer = self._argument((term.data, (outer + origin) * itemsize))
-        return pointer, polynomial(moving) - origin
+        outer, moving, first = split_off(term.args[0], self._is_outer)
+        itemsize = stored_dtype(term.dtype).itemsize
+        origin = self._origins.setdefault((term.buffer, outer, itemsize), first)
+        return self._argument((term.buffer, (outer + origin) * itemsize)), moving - origin
 
     def _is_outer(self, atom: Term) -> bool:
         return isinstance(atom, Variable) and atom not in self._homes and atom not in self._bounds
 
 
 def _may_be_long(nest: s.Nest) -> bool:
-    return nest.work.op != "const" or nest.work.data >= s.LONG_WORK
+    return nest.work.op != "const" or nest.work.number >= s.LONG_WORK
 
 
 def _weight(statement: s.Statement) -> int:
@@ -233,7 +253,7 @@ class Steering(_Function):
         self.lines.insert(0, f"%job = alloca [{self._job_words} x i64], align 64")
         self.lines.append("ret i64 0")
 
-    def block(self, statements: Sequence[Any]) -> None:
+    def block(self, statements: Sequence[s.Statement]) -> None:
         if len(statements) == 1 or sum(map(_weight, statements)) <= _PART:
             return super().block(statements)
         parts, room = list[list[s.Statement]](), 0
@@ -247,7 +267,9 @@ class Steering(_Function):
             hot = (self._is_hot or bool(self._loops)) and len(parts) <= _FEW_PARTS
             cold = not hot and not any(isinstance(x, s.While) for x in s.walk(part))
             lines = Steering(self.module, part, hot).lines
-            function = self.module.define("part", ["ptr %frame"], lines, cold)
+            function = self.module.define(
+                "part", ["ptr %frame"], lines, Attributes.COLD if cold else Attributes.OPTIMISED
+            )
             self._succeed(self.emit(f"call i64 {function}(ptr %frame)"))
         return None
 
@@ -262,17 +284,17 @@ class Steering(_Function):
         frame = "%frame"
         if buffer in self.module.outer:
             frame = self.emit(f"load ptr, ptr {self.field('parent')}")
-        if buffer.kind == "frame":
-            return self.in_frame(offsets[buffer.place], frame)
-        if buffer.kind == "borrowed":
-            return self.emit(f"inttoptr {self.typed(buffer.place)} to ptr")
-        if buffer.kind == "constant":
+        if isinstance(buffer, FramePart):
+            return self.in_frame(offsets[buffer.name], frame)
+        if isinstance(buffer, Borrowed):
+            return self.emit(f"inttoptr {self.typed(buffer.address)} to ptr")
+        if isinstance(buffer, Constant):
             table = self.emit(f"load ptr, ptr {self.field('constants')}")
             number = self.module.constant_number(buffer)
             return self.emit(
                 f"load ptr, ptr {self.emit(f'getelementptr ptr, ptr {table}, i64 {number}')}"
             )
-        if buffer.kind == "prepared":
+        if isinstance(buffer, Prepared):
             start = self.emit(f"load ptr, ptr {self.field('prepared')}")
             return self.emit(f"getelementptr i8, ptr {start}, i64 {plan.offsets[buffer]}")
         if buffer in plan.slots:
@@ -280,17 +302,22 @@ class Steering(_Function):
         return self.in_frame(offsets["arena"] + plan.offsets[buffer], frame)
 
     def base(self, term: Term) -> tuple[str, Size]:
-        return self._pointer(term.data), term.args[0]
+        return self._pointer(term.buffer), term.args[0]
 
-    def _passed(self, argument: Any, bound: dict[Any, Term]) -> str:
-        if not isinstance(argument, tuple):
-            return self.typed(bound.get(argument, argument))
+    def _passed(self, argument: Argument, bound: dict[Leaf, Term]) -> str:
+        if isinstance(argument, Term):
+            return self.typed(
+                bound.get(argument, argument) if isinstance(argument, Variable) else argument
+            )
         buffer, offset = argument
         if bound:
-            buffer, offset = bound[buffer].data, bound[buffer].args[0] + substitute(offset, bound)
+            offset = (
+                substitute(offset, bound_variables(bound)) if isinstance(offset, Term) else offset
+            )
+            buffer, offset = bound[buffer].buffer, bound[buffer].args[0] + offset
         return f"ptr {self._at(BYTE, self._pointer(buffer), plain(offset))}"
 
-    def _function_of(self, nest: s.Nest) -> tuple[list[Any], str, bool]:
+    def _function_of(self, nest: s.Nest) -> NestFunction:
         body = _Elements(self.module, nest)
         parameters, lines = ["ptr %frame"] * body.may_fail + body.parameters(), body.lines
         if nest.tasks is not None:  # A task of the pool, which finds its arguments in a job.
@@ -301,8 +328,9 @@ class Steering(_Function):
                 for k, parameter in enumerate(parameters)
             ]
             parameters, lines = ["ptr %job", "i64 %part", "i64 %parts"], [_BOUNDS, *loads, *lines]
-        lines = body.allocations + lines
-        return list(body.arguments), self.module.define("nest", parameters, lines), body.may_fail
+        kind = Attributes.VNNI if body.uses_vnni else Attributes.OPTIMISED
+        name = self.module.define("nest", parameters, body.allocations + lines, kind)
+        return NestFunction(name, list(body.arguments), body.may_fail)
 
     def on_region(self, region: s.Region) -> None:
         inner = list(s.walk(region.body))
@@ -314,8 +342,10 @@ class Steering(_Function):
         for name, variable in (("first", region.first), ("stop", region.stop)):
             place = f"getelementptr i8, ptr %frame, i64 {self.module.offset_of(variable)}"
             lines.insert(1, f"%{name}.at = {place}\nstore i64 %{name}, ptr %{name}.at")
-        body = self.module.define("region", ["ptr %frame", "i64 %first", "i64 %stop"], lines)
-        words = ["ptr %frame", f"ptr {body}", self.typed(region.tasks), self.typed(region.lanes)]
+        body = self.module.define(
+            "region", ["ptr %frame", "i64 %first", "i64 %stop"], lines, Attributes.OPTIMISED
+        )
+        words = ["ptr %frame", f"ptr {body}", self.typed(region.tasks), self.typed(region.threads)]
         self._succeed(self.call("i64", "@tensorarray_run_region", *words))
 
     def on_nest(self, nest: s.Nest) -> None:
@@ -330,7 +360,7 @@ class Steering(_Function):
     def _run(self, nest: s.Nest) -> None:
         if id(nest.body) not in self.module.nests:
             self.module.nests[id(nest.body)] = self._function_of(nest)
-        taken, function, may_fail = self.module.nests[id(nest.body)]
+        function, taken, may_fail = self.module.nests[id(nest.body)]
         arguments = [self._passed(argument, nest.bound or {}) for argument in taken]
         if nest.tasks is not None:
             self._share(function, nest, arguments)
@@ -344,7 +374,7 @@ class Steering(_Function):
             self.on_poll(s.Poll(nest.work))
 
     def _share(self, function: str, nest: s.Nest, arguments: list[str]) -> None:
-        words = {JOB["tasks"]: self.typed(nest.tasks), **dict(enumerate(arguments, len(JOB)))}
+        words = {JOB["tasks"]: self.typed(nest.tasks or 1), **dict(enumerate(arguments, len(JOB)))}
         for position, word in words.items():
             self.do(f"store {word}, ptr {self._at(INT64, '%job', position)}")
         self._job_words = max(self._job_words, len(arguments) + len(JOB))
@@ -359,7 +389,7 @@ class Steering(_Function):
             return
         fixed = 1
         for factor in statement.factors:
-            fixed *= factor.data if factor.op == "const" else 1
+            fixed *= factor.number if factor.op == "const" else 1
         total = str(fixed if fixed < 2**63 else -1)
         for factor in statement.factors:
             if factor.op != "const":
@@ -398,3 +428,6 @@ class Routine(Instructions):
 
     def variable(self, term: Term) -> str:
         return self._names[term]
+
+    def base(self, term: Term) -> tuple[str, Size]:
+        raise AssertionError("a routine reads no memory")

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import struct
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from ...graph.types import BOOL, INT64, is_half
-from ...loops.expressions import active
-from ...loops.terms import Size, Term, as_term, constant, number_of, slope
+from ...base.dtypes import BOOL, INT64, is_half
+from ...loops.expressions import Scalar, Size, Term, as_term, constant, number_of
+from ...loops.indices import slope
+from ...loops.vectors import ByteDot, active, width_of
 
 # For signed integers, unsigned ones and floats. One that starts with @ is an intrinsic.
 _INSTRUCTIONS = {
@@ -45,11 +46,6 @@ _PAIRS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 _BYTE_PAIRS = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
 
 
-def width_of(term: Term) -> int:
-    """Return how many lanes a term has, or 0 for a scalar."""
-    return term.lanes.data if term.lanes else 0
-
-
 def _bits(dtype: np.dtype) -> str:
     if dtype == BOOL:
         return "i1"
@@ -81,22 +77,25 @@ def _literal(term: Term) -> str:
     return str(term.data).lower()
 
 
-class Instructions:
+class Instructions(ABC):
     """The body of one function. A subclass says where its variables and buffers are."""
 
     def __init__(self, declarations: dict[str, str], routine: Callable[[Term], str]) -> None:
         self.lines: list[str] = []
+        self.uses_vnni = False
         self._declarations, self._routine_name = declarations, routine
         self._count, self._label = 0, "start"
-        self.values: dict[Any, str] = {}  # What is computed so far in this statement.
+        self.values: dict[
+            Term | tuple[Term, int], str
+        ] = {}  # What is computed so far in this statement.
         self._mask: str | None = None  # The lanes that may read memory.
 
-    def variable(self, term: Term) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def variable(self, term: Term) -> str: ...
 
+    @abstractmethod
     def base(self, term: Term) -> tuple[str, Size]:
         """Return a pointer for a load or an address, and the index from there."""
-        raise NotImplementedError
 
     def name(self, prefix: str = "%v") -> str:
         self._count += 1
@@ -123,12 +122,12 @@ class Instructions:
         text = f"call {result} {function}({', '.join(arguments)})"
         return self.emit(text) if result != "void" else self.do(text)
 
-    def typed(self, x: Any, width: int | None = None) -> str:
+    def typed(self, x: Scalar, width: int | None = None) -> str:
         x = as_term(x)
         width = width_of(x) if width is None else width
         return f"{type_of(x.dtype, width)} {self.value(x, width)}"
 
-    def value(self, x: Any, width: int = 0) -> str:
+    def value(self, x: Scalar, width: int = 0) -> str:
         """Return a term's name. A scalar is spread over `width` lanes, if that is not 0."""
         x = as_term(x)
         if x.op == "const":
@@ -178,12 +177,13 @@ class Instructions:
         """A word's four unsigned bytes times another's signed ones, added to a total."""
         width = width_of(x)
         kind, operands = type_of(x.dtype, width), [self.typed(arg, width) for arg in x.args]
-        if x.data == "quads":
+        if x.data is ByteDot.VNNI:
+            self.uses_vnni = True
             return self.call(kind, f"@llvm.x86.avx512.vpdpbusd.{32 * width}", *operands)
         halves = f"<{2 * width} x i16>"
         total, *words = operands
         pair_up = f"@llvm.x86.{_PAIRS[width]}"
-        if x.data == "narrow":
+        if x.data is ByteDot.SEVEN_BIT:
             bytes_ = f"<{4 * width} x i8>"
             operands = [f"{bytes_} {self.emit(f'bitcast {word} to {bytes_}')}" for word in words]
             sums = self.call(halves, f"@llvm.x86.{_BYTE_PAIRS[width]}", *operands)
@@ -201,7 +201,7 @@ class Instructions:
     def _poly(self, x: Term) -> str:
         width, total = width_of(x), ""
         kind = type_of(INT64, width)
-        for atoms, factor in x.data:
+        for atoms, factor in x.monomials:
             product = self.value(factor, width) if factor != 1 or not atoms else ""
             for atom in atoms:
                 item = self.value(atom, width)
@@ -210,13 +210,13 @@ class Instructions:
         return total
 
     def _lanes(self, x: Term) -> str:
-        return f"<{', '.join(f'i64 {lane}' for lane in range(x.data))}>"
+        return f"<{', '.join(f'i64 {lane}' for lane in range(x.number))}>"
 
     def _active(self, x: Term) -> str:
         """Compared as int32, which takes half the registers."""
-        width, limit = x.args[0].data, x.args[0].args[0]
+        width, limit = x.args[0].number, x.args[0].args[0]
         if limit.op == "const":
-            return f"<{', '.join(f'i1 {int(lane < limit.data)}' for lane in range(width))}>"
+            return f"<{', '.join(f'i1 {int(lane < limit.number)}' for lane in range(width))}>"
         bounded = self._apply("minimum", INT64, 0, self.value(limit), str(width))
         bounded = self.emit(f"trunc i64 {self._apply('maximum', INT64, 0, bounded, '0')} to i32")
         kind, steps = f"<{width} x i32>", ", ".join(f"i32 {lane}" for lane in range(width))
@@ -233,7 +233,7 @@ class Instructions:
                 for start in (0, width)
                 for order in [", ".join(f"i32 {start + lane}" for lane in range(width))]
             ]
-            total = self._apply(x.data, x.dtype, width, *halves)
+            total = self._apply(str(x.data), x.dtype, width, *halves)
         return self.emit(f"extractelement {type_of(x.dtype, 1)} {total}, i32 0")
 
     def _where(self, x: Term) -> str:

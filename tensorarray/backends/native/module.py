@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from ...array.storage.layout import Handle
 from ...deploy.machine_code import Target
 from ...kernels.frames import Frame, Packed, Slot
-from ...loops.expressions import lanes
-from ...loops.lowering import Lowered
+from ...loops.buffers import Constant
+from ...loops.expressions import Buffer, Term, Variable, as_term
 from ...loops.memory import plan_memory
 from ...loops.routines import ROUTINES
 from ...loops.statements import SHARED_WORK
-from ...loops.terms import Buffer, Term, Variable, as_term
-from .functions import JOB, Routine, Steering
-from .instructions import type_of, width_of
+from ...loops.vectors import lanes, width_of
+from ...lowering.walk import Lowered
+from .functions import JOB, Attributes, NestFunction, Routine, Steering
+from .instructions import type_of
 from .preparation import arranged
 
+_WIDE = '"prefer-vector-width"="512" "min-legal-vector-width"="512"'  # Or LLVM halves each vector.
 _FINE_WORK = 2**19  # Cycles for each further part, with which a late thread is made up for.
 _MOST_PARTS = 8  # For each thread.
 _ROUND_WORK = 2**28  # Cycles between polls: threads must meet for one, and a person barely waits.
@@ -34,10 +35,10 @@ def _job(name: str) -> str:
 
 
 _SUPPORT = f"""
-attributes #0 = {{ noinline nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512" }}
-attributes #1 = {{ alwaysinline nounwind "min-legal-vector-width"="512" }}
-attributes #2 = {{ noinline nounwind optnone }}
-attributes #3 = {{ noinline nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"
+attributes #{Attributes.OPTIMISED} = {{ noinline nounwind {_WIDE} }}
+attributes #{Attributes.INLINED} = {{ alwaysinline nounwind {_WIDE} }}
+attributes #{Attributes.COLD} = {{ noinline nounwind optnone }}
+attributes #{Attributes.VNNI} = {{ noinline nounwind {_WIDE}
   "target-cpu"="x86-64-v4" "target-features"="+avx512vnni" }}
 declare i64 @tensorarray_share_parts(ptr, ptr, i64, i64)
 
@@ -203,20 +204,24 @@ class ModuleText:
         self._is_timed = False
         self.outer: set[Buffer] = set()
         self.declarations: dict[str, str] = {}
-        self.nests: dict[int, Any] = {}
+        self.nests: dict[int, NestFunction] = {}
         self.constants: list[np.ndarray] = []
         self._numbers: dict[Buffer, int] = {}
         self._variables: dict[Term, int] = {}
         self._names: dict[object, str] = {}
         self._functions: list[str] = []
-        for name, statements in (("prepare", arranged(lowered.preparation)), ("run", lowered.body)):
-            self._add(f"i64 @{name}", ["ptr %frame"], Steering(self, statements).lines)
+        preparation = arranged(lowered.preparation)
+        for name, statements in (("prepare", preparation), ("run", lowered.body)):
+            lines = Steering(self, statements).lines
+            self._add(f"i64 @{name}", ["ptr %frame"], lines, Attributes.OPTIMISED)
             self._is_timed = timed
 
     def __str__(self) -> str:
         return "\n".join([_SUPPORT, *self.declarations.values(), *self._functions])
 
-    def _add(self, head: str, parameters: Sequence[str], lines: list[str], kind: int = 0) -> None:
+    def _add(
+        self, head: str, parameters: Sequence[str], lines: list[str], kind: Attributes
+    ) -> None:
         body = "\n".join(lines)
         self._functions.append(
             f"define {head}({', '.join(parameters)}) #{kind} {{\nstart:\n{body}\n}}"
@@ -233,25 +238,20 @@ class ModuleText:
             self.clocks[origin] = self.offset_of(Variable(np.dtype(np.int64)))
         return self.clocks.get(origin)
 
-    def constant_number(self, buffer: Buffer) -> int:
+    def constant_number(self, buffer: Constant) -> int:
         if buffer not in self._numbers:
             self._numbers[buffer] = len(self.constants)
-            self.constants.append(buffer.place)
+            self.constants.append(buffer.contents)
         return self._numbers[buffer]
 
     def define(
-        self, stem: str, parameters: Sequence[str], lines: list[str], cold: bool = False
+        self, stem: str, parameters: Sequence[str], lines: list[str], kind: Attributes
     ) -> str:
         """Return the name of a function that gives a status. An equal one is not defined again."""
         key = "\n".join([*parameters, *lines])
         if key not in self._names:
             self._names[key] = f"@{stem}{len(self._names)}"
-            self._add(
-                f"internal i64 {self._names[key]}",
-                parameters,
-                lines,
-                3 if "vpdpbusd" in key else 2 * cold,
-            )
+            self._add(f"internal i64 {self._names[key]}", parameters, lines, kind)
         return self._names[key]
 
     def routine(self, term: Term) -> str:
@@ -260,8 +260,13 @@ class ModuleText:
         if key not in self._names:
             name = self._names[key] = f"@routine.{term.data}{len(self._names)}"
             operands = [Variable(x.dtype, lanes=lanes(width) if width else None) for x in term.args]
-            body = Routine(self, operands, as_term(ROUTINES[term.data](*operands)), width)
+            body = Routine(self, operands, as_term(ROUTINES[str(term.data)](*operands)), width)
             # A lone element is seldom on the hot path, and a call compiles faster.
             head = f"internal {type_of(term.dtype, width)} {name}"
-            self._add(head, body.parameters, body.lines, int(width > 0))
+            self._add(
+                head,
+                body.parameters,
+                body.lines,
+                Attributes.INLINED if width else Attributes.OPTIMISED,
+            )
         return self._names[key]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from ...kernels.frames import PACKED
+from ...loops.buffers import Constant
+from ...loops.expressions import as_term
 from ...loops.memory import fixed_bytes
 from ...loops.statements import Allocate, Call, Nest, Statement, buffers_of, walk
-from ...loops.terms import as_term
 
 
 def _packed_bytes(group: list[Statement]) -> int:
@@ -14,7 +15,7 @@ def _packed_bytes(group: list[Statement]) -> int:
     if not isinstance(first, Allocate):
         return 0
     touched = {buffer for statement in walk(group) for buffer in buffers_of(statement)}
-    is_alone = all(buffer is first.buffer or buffer.kind == "constant" for buffer in touched)
+    is_alone = all(buffer is first.buffer or isinstance(buffer, Constant) for buffer in touched)
     return (fixed_bytes(first) or 0) if is_alone else 0
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from ...base.dtypes import INT64
 from ...base.limits import MAX_DIM
 from ...graph.ir import Node, Value
-from ...graph.types import INT64
 
 _ARITHMETIC = ("add", "sub", "mul", "neg")
 _DEEPEST = 8  # Past this many ops, a value is taken to be of any size.

@@ -14,11 +14,11 @@ import numpy as np
 from ... import runtime
 from ...array.functions import split, unstack
 from ...array.tensor_array import TensorArray, warn_of_dropped_writes
+from ...base.dtypes import is_half
 from ...base.generator import counter_for, drawing_from
 from ...graph.expression import expression
 from ...graph.ir import Block, Graph, Node, Value
-from ...graph.passes import finalize
-from ...graph.types import is_half
+from ...transforms import finalize
 from ..comparison import is_inexact, widened
 from ..original import Named
 from .dependence import open_loops

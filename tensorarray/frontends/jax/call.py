@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from ...base.dtypes import is_half
 from ...graph.builder import Builder
 from ...graph.ir import Value
-from ...graph.types import is_half
 from .. import call
 from ..unsupported import Unsupported
 from .sizes import Sizes

@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import jax
 from jax import export
 
+from ...base.dtypes import FLOAT32
 from ...base.errors import ModelError
 from ...base.shape import Axis
-from ...graph.types import FLOAT32
 from .decisions import Equality, equalities_denied
 from .function import Function
 

@@ -10,9 +10,10 @@ import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Literal
 
+from ...base.dtypes import FLOAT32
 from ...graph.builder import Builder
 from ...graph.ir import Value
-from ...graph.types import FLOAT32, TensorType
+from ...graph.types import TensorType
 from ..unsupported import Unsupported, stand_ins
 from .call import Call, is_key, stored
 from .ops import OPS

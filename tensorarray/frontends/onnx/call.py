@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ...base.dtypes import INT64
 from ...base.errors import ModelError
 from ...graph.builder import Builder
 from ...graph.ir import Value
-from ...graph.types import INT64
 from .. import call
 from .nodes import Attribute, SourceGraph, SourceNode
 from .optionals import Item

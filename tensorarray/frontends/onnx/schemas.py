@@ -9,9 +9,10 @@ from typing import Any
 
 import onnx
 
+from ...base.dtypes import FLOAT32, INT64
 from ...base.errors import DTypeError, ShapeError
 from ...graph.ir import Value
-from ...graph.types import FLOAT32, INT64, TensorType, Type
+from ...graph.types import TensorType, Type
 from ..unsupported import Unsupported
 from . import microsoft
 from .nodes import Attribute, SourceNode

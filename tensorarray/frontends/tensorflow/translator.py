@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from ...base.dtypes import INT32
 from ...base.errors import DTypeError, ModelError, ShapeError, TensorArrayError
 from ...base.limits import MAX_OUTPUTS
 from ...graph.builder import Builder
 from ...graph.ir import Value
-from ...graph.types import INT32
 from ..unsupported import Unsupported
 from .call import Call
 from .context import Context

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ...base.dtypes import BOOL, FLOAT64, INT64
 from ...base.errors import DTypeError
 from ...base.shape import normal_axis
 from ...graph.ir import Value
-from ...graph.types import BOOL, FLOAT64, INT64
 from .. import call
 from ..call import WHOLE
 from ..unsupported import Unsupported

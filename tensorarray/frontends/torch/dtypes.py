@@ -11,8 +11,8 @@ import ml_dtypes
 import numpy as np
 import torch
 
+from ...base.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from ...graph.ir import Value
-from ...graph.types import BOOL, FLOAT32, FLOAT64, INT64
 from ..unsupported import UnknownRank, Unsupported
 from .values import Number
 

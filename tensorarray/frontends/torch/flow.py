@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from ...base.dtypes import INT64
 from ...base.errors import ModelError
 from ...base.limits import MAX_LOOP_DEPTH
 from ...graph.builder import Builder
 from ...graph.ir import Block, Node, Value
 from ...graph.ops import OPS
-from ...graph.types import INT64, TensorType, Type, join_types
+from ...graph.types import TensorType, Type, join_types
 from ..unsupported import Unsupported
 from .memory import Memory, spoils
 from .merging import Frame

@@ -13,7 +13,7 @@ import torch
 from ...base.errors import ModelError
 from ...graph.builder import Builder
 from ...graph.ir import Graph, Value
-from ...graph.passes import prune
+from ...transforms import prune
 from ..examples import examples
 from ..request import Request
 from ..unsupported import Unsupported

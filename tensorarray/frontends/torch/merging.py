@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from ...base.dtypes import INT64
 from ...base.shape import without_symbols
 from ...graph.ir import Value
-from ...graph.types import INT64, ArrayType, TensorType, Type, join_types
+from ...graph.types import ArrayType, TensorType, Type, join_types
 from ..unsupported import Unsupported
 from .memory import Kind, Memory, common_kinds, form_of, held_by
 from .values import (

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...base.dtypes import FLOAT32
 from ...base.errors import ModelError
 from ...deploy.ports import unknown_name
 from ...graph.ir import Value
-from ...graph.types import FLOAT32
 from ..request import Request
 from ..unsupported import Unsupported
 from .flow import Flow, Variables

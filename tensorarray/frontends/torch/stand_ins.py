@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from ...base.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from ...graph.ir import Value
-from ...graph.types import BOOL, FLOAT32, FLOAT64, INT64, ArrayType, TensorType, Type
+from ...graph.types import ArrayType, TensorType, Type
 from ..unsupported import Unsupported, stand_ins
 from . import ops
 from .flow import Flow, Variables

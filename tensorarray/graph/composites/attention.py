@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
+from ...base.dtypes import BOOL
 from ...base.errors import ShapeError
 from ..emitter import Emitter
 from ..ir import Value
-from ..types import BOOL
 from .activations import softmax
 from .family import Family
 

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ...base.dtypes import FLOAT32, is_half
 from ..emitter import Emitter
 from ..ir import Op, Value
-from ..types import FLOAT32, is_float, is_half
+from ..types import is_float
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -9,9 +9,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ...base.dtypes import INT64
 from ..emitter import Emitter
 from ..ir import Value
-from ..types import INT64, is_float
+from ..types import is_float
 from .family import Family
 
 composite = Family()

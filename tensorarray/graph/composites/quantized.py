@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ...base.dtypes import FLOAT32, INT32
 from ..emitter import Emitter
 from ..ir import Value
-from ..types import FLOAT32, INT32
 from .family import Family
 
 composite = Family()

@@ -13,9 +13,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
+from ...base.dtypes import INT64
 from ..emitter import Emitter
 from ..ir import Value
-from ..types import INT64
 from .family import Family, plus
 
 composite = Family()

@@ -1,4 +1,4 @@
-"""The op set. Each family lists its ops, with shape rule, NumPy form and loop form together."""
+"""The op set. Each family lists its ops, with type rule, axis rule and NumPy form together."""
 
 from ..ir import Op
 from . import (

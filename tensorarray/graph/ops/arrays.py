@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from ...base.dtypes import INT64
 from ...base.errors import DTypeError, ShapeError
 from ...base.shape import Dim, Shape, merge, normal_axis, product, static_shape, total
 from ..emitter import Emitter
 from ..expression import literal
 from ..ir import Node, Op, Value
-from ..types import ANYTHING, INT64, ArrayType, TensorType, Type, join_arrays
-from . import array_loops as forms
+from ..types import ANYTHING, ArrayType, TensorType, Type, join_arrays
 from .rules import (
     items,
     partial_shape,
@@ -283,10 +283,10 @@ def _resize_type(array: Value, size: Value) -> ArrayType:
     return replace(array_type(array), size=_checked_size(size))
 
 
-def _op(name: str, operands: str, infer: Any, source: Any, loops: Any, simplify: Any = None) -> Op:
+def _op(name: str, operands: str, infer: Any, source: Any, simplify: Any = None) -> Op:
     """An operand named `shape` is a shape. With no `source`, it calls its namesake in `rt`."""
     names = operands.split()
-    options = {"loops": loops, "any_rank": name != "accumulate", "simplify": simplify}
+    options = {"simplify": simplify}
     options["shape_operands"] = [names.index("shape")] if "shape" in names else []
     if source is None:
         return runtime_op(name, operands, "", infer, **options)
@@ -294,17 +294,16 @@ def _op(name: str, operands: str, infer: Any, source: Any, loops: Any, simplify:
 
 
 OPS = [
-    _op("new_array", "size shape", _new_type, _new_source, forms.new, _simplify_new),
-    _op("unstack", "value shape", _unstack_type, _cut_source, forms.unstack),
-    _op("split_array", "value lengths shape", _split_type, _cut_source, forms.split),
+    _op("new_array", "size shape", _new_type, _new_source, _simplify_new),
+    _op("unstack", "value shape", _unstack_type, _cut_source),
+    _op("split_array", "value lengths shape", _split_type, _cut_source),
     # The same elements, in an array that accepts whatever fits `shape`.
-    _op("copy_array", "array shape", lambda array, _: array.type, _copy_source, forms.copy),
+    _op("copy_array", "array shape", lambda array, _: array.type, _copy_source),
     _op(
         "write",
         "array index value",
         _without_guard(_write_type),
         _writing("write"),
-        forms.write,
         partial(_plain_index, "write"),
     ),
     _op(
@@ -312,62 +311,34 @@ OPS = [
         "array indices value",
         _without_guard(_scatter_type),
         _writing("scatter"),
-        forms.scatter,
         _simplify_scatter,
     ),
-    _op("append", "array value", _one_more, "{array}.append({value})", forms.append),
-    _op("insert", "array index value", _one_more, "{array}.insert({index}, {value})", forms.insert),
-    _op("erase", "array index", _one_less, "{array}.erase({index})", forms.erase),
-    _op("resize", "array size", _resize_type, "{array}.resize({size})", forms.resize),
+    _op("append", "array value", _one_more, "{array}.append({value})"),
+    _op("insert", "array index value", _one_more, "{array}.insert({index}, {value})"),
+    _op("erase", "array index", _one_less, "{array}.erase({index})"),
+    _op("resize", "array size", _resize_type, "{array}.resize({size})"),
     _op(
-        "read",
-        "array index shape",
-        _read_type,
-        _reading("read", 1),
-        forms.read,
-        partial(_plain_index, "read"),
+        "read", "array index shape", _read_type, _reading("read", 1), partial(_plain_index, "read")
     ),
-    _op("pop", "array shape", _pop_type, _reading("pop", 0), forms.pop),
-    _op(
-        "gather",
-        "array indices shape",
-        _gather_type,
-        _reading("gather", 1),
-        forms.gather,
-        _simplify_gather,
-    ),
-    _op("stack_array", "array shape", _stack_type, _reading("stack", 0), forms.stack),
-    _op("concat_array", "array shape", _concat_type, _reading("concat", 0), forms.concat),
-    _op(
-        "concat_filled",
-        "array",
-        _concat_filled_type,
-        "rt.concat_filled({array}, {axis})",
-        forms.concat_filled,
-    ),
-    _op("add_arrays", "first second", _add_type, None, forms.add),  # Slot by slot.
-    _op(
-        "accumulate",
-        "array indices rows",
-        partial(_scatter_type, grow=True),
-        None,
-        forms.accumulate,
-    ),
-    _op("read_or", "array index default", lambda a, i, default: default.type, None, forms.read_or),
-    _op("join_arrays", "first second", _joined_type, None, forms.join),
-    _op("fill_holes", "array lengths shape", _filled_type, None, forms.fill_holes),
-    _op("zero_array", "array", array_type, None, forms.zeros),
-    _op("bounded", "array limit", lambda array, limit: array_type(array), None, forms.bounded),
+    _op("pop", "array shape", _pop_type, _reading("pop", 0)),
+    _op("gather", "array indices shape", _gather_type, _reading("gather", 1), _simplify_gather),
+    _op("stack_array", "array shape", _stack_type, _reading("stack", 0)),
+    _op("concat_array", "array shape", _concat_type, _reading("concat", 0)),
+    _op("concat_filled", "array", _concat_filled_type, "rt.concat_filled({array}, {axis})"),
+    _op("add_arrays", "first second", _add_type, None),  # Slot by slot.
+    _op("accumulate", "array indices rows", partial(_scatter_type, grow=True), None),
+    _op("read_or", "array index default", lambda a, i, default: default.type, None),
+    _op("join_arrays", "first second", _joined_type, None),
+    _op("fill_holes", "array lengths shape", _filled_type, None),
+    _op("zero_array", "array", array_type, None),
+    _op("bounded", "array limit", lambda array, limit: array_type(array), None),
     _op(
         "element_lengths",
         "array shape",
         lambda array, shape: TensorType(INT64, (array_type(array).size,)),
         None,
-        forms.lengths,
     ),
-    _op(
-        "size", "array", lambda _: TensorType(INT64, ()), "len({array})", forms.size, _simplify_size
-    ),
+    _op("size", "array", lambda _: TensorType(INT64, ()), "len({array})", _simplify_size),
     Op("box", "*value", lambda *_: ArrayType(ANYTHING, None, None), _box_source),
     Op("unbox", "box", lambda box, *, types: types[0], lambda _, box: f"{box}.read(0)"),
 ]

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from ...base.dtypes import BOOL, INT64
 from ...base.errors import DTypeError
 from ...base.shape import broadcast
 from ..emitter import Emitter
 from ..expression import dtype_source
 from ..ir import Node, Op, Value
-from ..types import BOOL, INT64, STRING, TensorType
-from . import complexes, scalars, sizes
-from .rules import Loops, Tensor, common_dtype, without_cast
-from .scalars import Form, instruction, library, of_floats, rounding, routine
+from ..types import STRING, TensorType
+from . import sizes
+from .rules import broadcast_axes, common_dtype, without_cast
 
+_elementwise = partial(Op, elementwise=True, axes=broadcast_axes)
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "floor_div": 1, "and": True, "or": False}
 _SYMMETRIC = {"add", "mul", "and", "or"}
 _ON_EQUAL_SIZES = {
@@ -75,36 +75,20 @@ def _simplify(name: str, b: Emitter, *operands: Value) -> Value | None:
     return sizes.item_by_item(b, name, operands)
 
 
-def _op(
-    name: str,
-    source: str,
-    form: Form,
-    result: Callable[[np.dtype], np.dtype] = lambda dtype: dtype,
-    refusal: tuple[Form, str] | None = None,
-) -> Op:
-    """`form` is for real elements. `refusal` tests the last operand's integers, and says why."""
-
+def _op(name: str, source: str, result: Callable[[np.dtype], np.dtype] = np.dtype) -> Op:
     def infer(*operands: Value) -> TensorType:
         shape = broadcast(*[operand.type.shape for operand in operands])
         return TensorType(result(common_dtype(*operands)), shape)
 
-    def loops(n: Loops, *operands: Tensor) -> Tensor:
-        dtype = operands[0].dtype
-        if refusal and dtype.kind in "iu":
-            n.check_all(n.map(partial(refusal[0], n), operands[-1]), "model", refusal[1])
-        own = complexes.FORMS.get(name, form) if dtype.kind == "c" else form
-        items = n.map(lambda *items: n.as_data(own(n, *items)), *map(n.widened, operands))
-        return n.astype(items, result(dtype))
-
-    operands = "x y" if "{y}" in source else "x"
-    return Op(
-        name, operands, infer, source, partial(_simplify, name), elementwise=True, loops=loops
+    return _elementwise(
+        name, "x y" if "{y}" in source else "x", infer, source, partial(_simplify, name)
     )
 
 
-def _numpy(name: str, form: Form, *options: Any) -> Op:
-    arguments = "{x}, {y}" if getattr(getattr(np, name), "nin", 1) == 2 else "{x}"
-    return _op(name, f"np.{name}({arguments})", form, *options)
+def _numpy(names: str, result: Callable[[np.dtype], np.dtype] = np.dtype) -> Iterator[Op]:
+    for name in names.split():
+        arguments = "{x}, {y}" if getattr(getattr(np, name), "nin", 1) == 2 else "{x}"
+        yield _op(name, f"np.{name}({arguments})", result)
 
 
 def _bool(_dtype: np.dtype) -> np.dtype:
@@ -153,79 +137,28 @@ def _cast_source(node: Node, x: str) -> str:
     return f"rt.cast({x}, {target})"
 
 
-_IN_LIBM = (
-    "exp2 log2 log10 sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh arctan2"
-)
-_DIVISOR = (lambda n, y: n.not_(n.equal(y, 0)), "integer division by zero")
-_EXPONENT = (lambda n, y: y >= 0, "Integers to negative integer powers are not allowed")
+_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/"}  # `div` is not for integers.
+_TESTS = {"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "greater": ">"}
+_TESTS |= {"greater_equal": ">=", "and": "&", "or": "|"}
 
 OPS = [
-    *(_numpy(name, library(name.replace("arc", "a"))) for name in _IN_LIBM.split()),
-    *(_numpy(name, routine(name)) for name in ("exp", "expm1", "log", "log1p", "tanh", "hypot")),
-    *(_numpy(name, instruction(name)) for name in ("sqrt", "minimum", "maximum", "copysign")),
-    *(_numpy(name, rounding(name)) for name in ("floor", "ceil", "trunc", "rint")),
-    *(_numpy(f"bitwise_{name}", instruction(name)) for name in ("and", "or", "xor")),
-    *(_numpy(f"{side}_shift", scalars.shift(f"shift_{side}")) for side in ("left", "right")),
-    _numpy("square", lambda n, x: x * x),
-    _numpy("reciprocal", scalars.reciprocal),
-    _numpy("sign", scalars.sign),
-    _numpy("fmod", scalars.fmod),
-    _numpy("invert", lambda n, x: x ^ n.cast(-1, x.dtype)),
-    _numpy("conj", lambda n, x: x),
-    _numpy("abs", instruction("abs"), _real_part),
-    _numpy("real", lambda n, x: x, _real_part),
-    _numpy("imag", lambda n, x: n.cast(0, x.dtype), _real_part),
-    _numpy("angle", lambda n, x: n.library("atan2", 0, n.cast(x, float)), _real_part),
-    _numpy("isnan", of_floats(lambda n, x: n.not_(n.equal(x, x)), False), _bool),
-    _numpy("isinf", of_floats(lambda n, x: n.equal(abs(x), math.inf), False), _bool),
-    _numpy("isfinite", of_floats(lambda n, x: abs(x) < math.inf, True), _bool),
-    _op("sigmoid", "rt.sigmoid({x})", routine("sigmoid")),
-    _op("softplus", "rt.softplus({x})", routine("softplus")),
-    _op("erf", "rt.erf({x})", scalars.erf),
-    _op("erfc", "rt.erfc({x})", library("erfc")),
-    _op("lgamma", "rt.lgamma({x})", library("lgamma")),
-    _op("neg", "-{x}", instruction("neg")),
-    _op("add", "{x} + {y}", instruction("add")),
-    _op("sub", "{x} - {y}", instruction("sub")),
-    _op("mul", "{x} * {y}", instruction("mul")),
-    _op("div", "{x} / {y}", instruction("div")),  # For floats and complex numbers.
-    _op("floor_div", "rt.floor_div({x}, {y})", scalars.floor_div, refusal=_DIVISOR),
-    _op("trunc_div", "rt.trunc_div({x}, {y})", scalars.trunc_div, refusal=_DIVISOR),
-    # Takes the divisor's sign; `fmod` takes the dividend's.
-    _op("mod", "rt.mod({x}, {y})", scalars.mod, refusal=_DIVISOR),
-    _op("pow", "np.power({x}, {y})", scalars.power, refusal=_EXPONENT),
-    _op(
-        "complex",
-        "rt.make_complex({x}, {y})",
-        lambda n, x, y: n.pair(x, y),
-        lambda dtype: np.result_type(dtype, 1j),
+    *_numpy("exp exp2 expm1 log log2 log10 log1p sqrt square reciprocal hypot"),
+    *_numpy("sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh"),
+    *_numpy("minimum maximum copysign sign floor ceil trunc rint fmod conj"),
+    *_numpy("bitwise_and bitwise_or bitwise_xor invert left_shift right_shift"),
+    *_numpy("abs real imag angle", _real_part),
+    *_numpy("isnan isinf isfinite", _bool),
+    *(_op(name, f"rt.{name}({{x}})") for name in ("sigmoid", "softplus", "erf", "erfc", "lgamma")),
+    # `mod` takes the divisor's sign, and `fmod` the dividend's.
+    *(_op(name, f"rt.{name}({{x}}, {{y}})") for name in ("floor_div", "trunc_div", "mod")),
+    *(_op(name, f"{{x}} {sign} {{y}}") for name, sign in _ARITHMETIC.items()),
+    *(_op(name, f"{{x}} {sign} {{y}}", _bool) for name, sign in _TESTS.items()),
+    _op("neg", "-{x}"),
+    _op("not", "np.logical_not({x})", _bool),
+    _op("pow", "np.power({x}, {y})"),
+    _op("complex", "rt.make_complex({x}, {y})", lambda dtype: np.result_type(dtype, 1j)),
+    _elementwise(
+        "where", "condition x y", _where_type, "np.where({condition}, {x}, {y})", _simplify_where
     ),
-    _op("equal", "{x} == {y}", instruction("equal"), _bool),
-    _op("not_equal", "{x} != {y}", instruction("not_equal"), _bool),
-    _op("less", "{x} < {y}", instruction("less"), _bool),
-    _op("less_equal", "{x} <= {y}", instruction("less_equal"), _bool),
-    _op("greater", "{x} > {y}", lambda n, x, y: x > y, _bool),
-    _op("greater_equal", "{x} >= {y}", lambda n, x, y: x >= y, _bool),
-    _op("and", "{x} & {y}", instruction("and"), _bool),
-    _op("or", "{x} | {y}", instruction("or"), _bool),
-    _op("not", "np.logical_not({x})", lambda n, x: n.equal(x, 0), _bool),
-    Op(
-        "where",
-        "condition x y",
-        _where_type,
-        "np.where({condition}, {x}, {y})",
-        _simplify_where,
-        elementwise=True,
-        loops=lambda n, *operands: n.map(n.where, *operands),
-    ),
-    Op(
-        "cast",
-        "x",
-        _cast_type,
-        _cast_source,
-        _simplify_cast,
-        elementwise=True,
-        loops=lambda n, x, dtype: n.with_items(x, n.astype(n.elements(x), dtype)),
-        any_rank=True,
-    ),
+    _elementwise("cast", "x", _cast_type, _cast_source, _simplify_cast),
 ]

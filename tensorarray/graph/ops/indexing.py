@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from types import EllipsisType
+from typing import Any, TypeAlias
 
 from ...base.errors import ShapeError
 from ...base.limits import MAX_DIM
 from ...base.shape import Dim, Symbol, same_dim
 from ..emitter import Emitter
-from ..ir import Node, Op, Value
+from ..ir import Axes, Node, Op, Value
 from ..types import TensorType
-from .rules import Loops, Tensor, common_dtype, require_index, same_type, without_cast
+from .rules import common_dtype, require_index, same_type, without_cast
 from .sizes import is_stacked
 
-_HUGE = 2**61  # Beyond any dim, and far from overflowing.
 WHOLE = slice(None)
-OUTSIDE = "index {} is out of range for an axis of length {}"
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,9 @@ class Operand:
 
     def __repr__(self) -> str:
         return f"${self.position}"
+
+
+Key: TypeAlias = tuple[int | slice | Operand | EllipsisType | None, ...]
 
 
 def index(b: Emitter, x: Value, key: Sequence[Any]) -> Value:
@@ -62,10 +64,10 @@ def _lifted(x: Value, key: Sequence[Any]) -> tuple[list[Value], tuple[Any, ...]]
     parts = [lift(part) for part in key]
     if parts.count(Ellipsis) > 1:
         raise ShapeError("an index has more than one ellipsis")
-    return operands, _completed(parts, x.rank)
+    return operands, completed(parts, x.rank)
 
 
-def _completed(key: Sequence[Any], rank: int | None) -> tuple[Any, ...]:
+def completed(key: Sequence[Any], rank: int | None) -> tuple[Any, ...]:
     """Return `key` with an entry for every axis, if the rank is known."""
     if rank is None:
         return tuple(key)
@@ -101,22 +103,22 @@ def _slice_length(part: slice, dim: Dim) -> Dim:
     return None
 
 
-def _index_type(x: Value, *operands: Value, key: tuple[Any, ...]) -> TensorType:
+def _index_type(x: Value, *operands: Value, key: Key) -> TensorType:
     if x.shape is None:
         return TensorType(common_dtype(x), None)
     dims = iter(x.shape)
     shape: list[Dim] = []
-    for part in resolved(_completed(key, x.rank), (x, *operands)):
+    for part in resolved(completed(key, x.rank), (x, *operands)):
         dim = 1 if part is None else next(dims)
         if part is None or isinstance(part, slice):
             shape.append(1 if part is None else _slice_length(part, dim))
     return TensorType(common_dtype(x), tuple(shape))
 
 
-def _simplify_index(b: Emitter, x: Value, *operands: Value, key: tuple[Any, ...]) -> Value | None:
+def _simplify_index(b: Emitter, x: Value, *operands: Value, key: Key) -> Value | None:
     plain = [without_cast(operand) for operand in operands]
-    if plain != list(operands) or _completed(key, x.rank) != key:
-        return b("index", x, *plain, key=_completed(key, x.rank))
+    if plain != list(operands) or completed(key, x.rank) != key:
+        return b("index", x, *plain, key=completed(key, x.rank))
     if x.shape is None:
         return None
     shape = _index_type(x, *operands, key=key).shape or ()
@@ -130,7 +132,8 @@ def _simplify_index(b: Emitter, x: Value, *operands: Value, key: tuple[Any, ...]
         if isinstance(key[0], slice):
             picked = values[key[0]]
             return b("stack", *picked, axis=0) if picked else b.constant([], x.dtype)
-        return values[key[0]] if -len(values) <= key[0] < len(values) else None
+        if isinstance(key[0], int) and -len(values) <= key[0] < len(values):
+            return values[key[0]]
     return None
 
 
@@ -159,59 +162,15 @@ def _set_index_source(node: Node, x: str, value: str, *bounds: str) -> str:
     return f"rt.set_index({x}, np.s_[{key}], {value})"
 
 
-def checked_index(n: Loops, at: Any, length: Any, wrap: bool) -> Any:
-    """Return an index that is sure to lie on an axis."""
-    inside = n.let(n.where(at < 0, at + length, at)) if wrap else at
-    n.check(n.apply("below", inside, length), "range", OUTSIDE, at, length)
-    return inside
-
-
-def _span(n: Loops, part: slice, length: Any) -> tuple[Any, Any, Any]:
-    """Return the first place, the step and the count of a slice, by Python's rules."""
-    step = 1 if part.step is None else n.let(n.maximum(n.minimum(part.step, _HUGE), -_HUGE))
-    n.check(n.not_(n.equal(step, 0)), "shape", "a slice's step cannot be 0")
-    is_back = step < 0
-    low, high = n.where(is_back, -1, 0), n.where(is_back, length - 1, length)
-
-    def bound(given: Any, default: Any) -> Any:
-        if given is None:
-            return n.let(default)
-        given = max(min(given, _HUGE), -_HUGE) if isinstance(given, int) else given
-        return n.let(n.where(given < 0, n.maximum(given + length, low), n.minimum(given, high)))
-
-    first = bound(part.start, n.where(is_back, high, low))
-    gap = bound(part.stop, n.where(is_back, low, high)) - first
-    gap, stride = n.where(is_back, -gap, gap), n.where(is_back, -step, step)
-    return first, step, n.size(n.divide(n.maximum(gap, 0) + stride - 1, stride)[0])
-
-
-def _index_loops(n: Loops, x: Tensor, *bounds: Tensor, key: tuple[Any, ...]) -> Tensor:
-    parts = resolved(_completed(key, x.rank), [None, *map(n.integer, bounds)])
-    lengths, dims, lines = iter(x.dims), list[Any](), []
-    for part in parts:
-        if isinstance(part, slice):
-            first, step, count = _span(n, part, next(lengths))
-            lines.append((first, step, len(dims)))
-            dims.append(count)
-        elif part is None:
-            dims.append(1)
-        else:
-            lines.append((checked_index(n, part, next(lengths), True), 0, -1))
-    return n.tensor(dims, lambda *i: x[[start + step * (*i, 0)[k] for start, step, k in lines]])
-
-
-def _set_index_loops(n: Loops, x: Tensor, value: Tensor, *bounds: Tensor, key: Any) -> Tensor:
-    x, value = n.writable(x, n.astype(value, x.dtype))
-    target = _index_loops(n, x, *bounds, key=key)
-    while value.rank > target.rank:  # NumPy drops leading dims of 1.
-        value = n.pick(n.broadcast(value, (1, *value.dims[1:])), 0, 0)
-    n.assign(target, n.broadcast(value, target.dims))
-    return x
+def _index_axes(node: Node, axis: int) -> Axes | None:
+    key = node.attributes["key"]
+    place = [k for k, part in enumerate(key) if part is None or isinstance(part, slice)][axis]
+    return [sum(part is not None for part in key[:place])] if key[place] == WHOLE else None
 
 
 OPS = [
     # Made by `Builder.index`. Once the rank is known, `key` has an entry for every axis.
-    Op("index", "x *bounds", _index_type, _index_source, _simplify_index, loops=_index_loops),
+    Op("index", "x *bounds", _index_type, _index_source, _simplify_index, axes=_index_axes),
     # A copy of `x` with `x[key] = value`. `key` and `bounds` are those of an `index` node.
-    Op("set_index", "x value *bounds", same_type, _set_index_source, loops=_set_index_loops),
+    Op("set_index", "x value *bounds", same_type, _set_index_source),
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from ...base.errors import ShapeError
 from ...base.shape import (
@@ -19,8 +19,8 @@ from ..expression import literal, tuple_source
 from ..ir import Node, Op, Value
 from ..types import TensorType
 from .rules import (
-    Loops,
-    Tensor,
+    all_but_new_axis,
+    all_but_own_axis,
     common_dtype,
     require_index,
     with_dim,
@@ -98,47 +98,15 @@ def _split_source(node: Node, x: str, *lengths: str) -> str:
     return f"{pieces}[0]" if len(lengths) == 1 else pieces
 
 
-def _stack_loops(n: Loops, *values: Tensor, axis: int) -> Tensor:
-    if all(x.rank == 0 for x in values):
-        return n.vector([x.term for x in values], values[0].dtype)
-    return _concat_loops(n, *(n.op("expand_dims", x, axis=axis) for x in values), axis=axis)
-
-
-def _concat_loops(n: Loops, *values: Tensor, axis: int) -> Tensor:
-    first, axis = values[0], n.axis(values[0], axis)
-    for x in values[1:]:
-        n.check_dims(x.dims, with_dim(first.dims, axis, *x.dims[axis : axis + 1]))
-    length, start = n.size(sum(x.dims[axis] for x in values)), 0
-    if len(values) == 1:
-        return first
-    if n.can_grow(first, axis):
-        result, *parts = n.lengthened(first, axis, length, *values[1:])
-        start = first.dims[axis]
-    else:
-        order = n.largest(values).order
-        result, parts = n.new(first.dtype, with_dim(first.dims, axis, length), order), list(values)
-    for x in parts:
-        n.assign(n.along(result, axis, x.dims[axis], lambda k, start=start: start + k), x)
-        start = n.size(start + x.dims[axis])
-    return result
-
-
-def _split_loops(n: Loops, x: Tensor, *lengths: Tensor, axis: int) -> tuple[Tensor, ...]:
-    axis, sizes = n.axis(x, axis), n.checked_sizes(list(map(n.integer, lengths)))
-    n.check_dims(x.dims, with_dim(x.dims, axis, sum(sizes)))
-    starts = accumulate(sizes, initial=0)
-    return tuple(n.along(x, axis, size, lambda k, at=at: at + k) for at, size in zip(starts, sizes))
-
-
 OPS = [
-    Op("stack", "*values", _stack_type, _stack_source, loops=_stack_loops),
+    Op("stack", "*values", _stack_type, _stack_source, axes=all_but_new_axis),
     Op(
         "concat",
         "*values",
         _concat_type,
         "np.concatenate(({values}), {axis})",
         _simplify_concat,
-        loops=_concat_loops,
+        axes=all_but_own_axis,
     ),
-    Op("split", "x *lengths", _split_type, _split_source, _simplify_split, loops=_split_loops),
+    Op("split", "x *lengths", _split_type, _split_source, _simplify_split),
 ]

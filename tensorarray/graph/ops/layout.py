@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from operator import mul
-from typing import Any
-
 import numpy as np
 
 from ...base.errors import DTypeError, ShapeError
@@ -20,15 +17,14 @@ from ...base.shape import (
 from ..emitter import Emitter
 from ..expression import literal
 from ..ir import Node, Op, Value
-from ..types import INT64, TensorType
+from ..types import TensorType
 from .rules import (
-    Loops,
-    Tensor,
+    all_but_new_axis,
+    all_but_reduced_axes,
     common_dtype,
     full_shape,
     items,
     runtime_op,
-    with_dim,
 )
 from .sizes import is_stacked
 
@@ -170,109 +166,26 @@ def _simplify_tile(_b: Emitter, x: Value, repeats: Value) -> Value | None:
     return x if x.rank is not None and items(repeats) == (1,) * x.rank else None
 
 
-def _reshape_loops(n: Loops, x: Tensor, shape: Tensor) -> Tensor:
-    x, given = n.elements(x), n.items(shape)
-    message = "cannot reshape {} to {}", x.dims, given
-    is_free = [n.equal(dim, -1) for dim in given]
-    dims = n.checked_sizes([n.where(free, 1, dim) for free, dim in zip(is_free, given)])
-    if not n.same(frees := sum(n.cast(free, INT64) for free in is_free), 0):
-        rest = n.count_of(dims)
-        n.check(n.equal(frees, 0) | (n.equal(frees, 1) & (rest > 0)), "shape", *message)
-        missing = n.quotient(x.count, rest)
-        dims = [n.size(n.where(free, missing, dim)) for free, dim in zip(is_free, dims)]
-    n.check(n.equal(n.count_of(dims), x.count), "shape", *message)
-    return n.reshape(x, dims)
-
-
-def _permute_loops(n: Loops, x: Tensor, axes: Tensor) -> Tensor:
-    x, given = n.contiguous(x), n.items(axes)
-    order = [n.where(axis < 0, axis + x.rank, axis) for axis in given]
-    matches = [[n.cast(n.equal(axis, k), INT64) for k in range(x.rank)] for axis in order]
-    is_order = len(order) == x.rank and n.every(n.equal(sum(c), 1) for c in zip(*matches))
-    n.check(is_order, "shape", "axes {} are no order for the shape {}", given, x.dims)
-    steps = [n.count_of(x.dims[k + 1 :]) for k in range(x.rank)]
-    dims, strides = (
-        [n.size(sum(map(mul, row, sizes))) for row in matches] for sizes in (x.dims, steps)
-    )
-    flat = n.reshape(x, [x.count])
-    return n.tensor(dims, lambda *i: flat[sum(map(mul, i, strides))])
-
-
-def _bitcast_loops(n: Loops, x: Tensor, *, dtype: np.dtype) -> Tensor:
-    old, new, dims = x.dtype.itemsize, dtype.itemsize, x.dims
-    if new == old and x.dtype.kind in "iu" and dtype.kind in "iu":
-        return n.map(lambda item: n.bitcast(item, dtype), x)
-    if new > old:
-        n.check_dims(dims, (*dims[:-1], new // old))
-    return n.reinterpreted(
-        x, dtype, dims[:-1] if new > old else (*dims, old // new)[: x.rank + (new < old)]
-    )
-
-
-def _expand_loops(n: Loops, x: Tensor, *, axis: int) -> Tensor:
-    axis = n.axis(x, axis, 1)
-    return n.tensor((*x.dims[:axis], 1, *x.dims[axis:]), lambda *i: x[with_dim(i, axis)])
-
-
-def _squeeze_loops(n: Loops, x: Tensor, *, axes: tuple[int, ...] | None) -> Any:
-    if axes is None:
-        return n.keeping(x, [n.not_(n.equal(dim, 1)) for dim in x.dims])
-    for axis in sorted((n.axis(x, axis) for axis in axes), reverse=True):
-        n.check_dims(x.dims, with_dim(x.dims, axis, 1))
-        x = n.pick(x, axis, 0)
-    return x
-
-
-def _broadcast_loops(n: Loops, x: Tensor, shape: Tensor) -> Tensor:
-    return n.broadcast(x, n.checked_sizes(n.items(shape)))
-
-
-def _tile_loops(n: Loops, x: Tensor, repeats: Tensor) -> Tensor:
-    counts = n.checked_sizes(n.items(repeats))
-    counts = [1] * (x.rank - len(counts)) + counts
-    x = n.broadcast(x, (1,) * (len(counts) - x.rank) + x.dims)
-    paired = n.checked_sizes([size for pair in zip(counts, x.dims) for size in pair])
-    copies = n.tensor(paired, lambda *i: x[i[1::2]])
-    return n.reshape(copies, [n.size(count * dim) for count, dim in zip(counts, x.dims)])
-
-
 OPS = [
-    Op(
-        "reshape",
-        "x shape",
-        _reshape_type,
-        _reshape_source,
-        _simplify_reshape,
-        [1],
-        loops=_reshape_loops,
-        any_rank=True,
-    ),
+    Op("reshape", "x shape", _reshape_type, _reshape_source, _simplify_reshape, [1]),
     Op(
         "transpose",
         "x",
         _transpose_type,
         "np.transpose({x}, {axes})",
         _simplify_transpose,
-        loops=lambda n, x, axes: n.transpose(n.ranked(x, len(axes)), axes),
-        any_rank=True,
+        axes=lambda node, axis: [node.attributes["axes"][axis]],
     ),
     # For axes that are known only at run time.
-    Op(
-        "permute",
-        "x axes",
-        _permute_type,
-        "np.transpose({x}, {axes})",
-        shape_operands=[1],
-        loops=_permute_loops,
-    ),
-    runtime_op("bitcast", "x", "dtype", _bitcast_type, loops=_bitcast_loops),
+    Op("permute", "x axes", _permute_type, "np.transpose({x}, {axes})", shape_operands=[1]),
+    runtime_op("bitcast", "x", "dtype", _bitcast_type),
     Op(
         "expand_dims",
         "x",
         _expand_type,
         "np.expand_dims({x}, {axis})",
         _simplify_expand,
-        loops=_expand_loops,
+        axes=all_but_new_axis,
     ),
     Op(
         "squeeze",
@@ -280,7 +193,7 @@ OPS = [
         _squeeze_type,
         "np.squeeze({x}, {axes})",
         _simplify_squeeze,
-        loops=_squeeze_loops,
+        axes=all_but_reduced_axes,
     ),
     Op(
         "broadcast_to",
@@ -289,23 +202,7 @@ OPS = [
         "np.broadcast_to({x}, {shape})",
         _simplify_broadcast,
         [1],
-        loops=_broadcast_loops,
     ),
-    Op(
-        "fill",
-        "shape value",
-        _fill_type,
-        _fill_source,
-        shape_operands=[0],
-        loops=lambda n, shape, value: _broadcast_loops(n, value, shape),
-    ),
-    Op(
-        "tile",
-        "x repeats",
-        _tile_type,
-        "np.tile({x}, {repeats})",
-        _simplify_tile,
-        [1],
-        loops=_tile_loops,
-    ),
+    Op("fill", "shape value", _fill_type, _fill_source, shape_operands=[0]),
+    Op("tile", "x repeats", _tile_type, "np.tile({x}, {repeats})", _simplify_tile, [1]),
 ]

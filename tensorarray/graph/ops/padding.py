@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 from ...base.errors import ShapeError
 from ...base.shape import format_shape, total
-from ..ir import Op, Value
+from ..ir import Axes, Node, Op, Value
 from ..types import TensorType
-from .rules import Loops, Tensor, common_dtype, full_shape, with_dim
+from .rules import common_dtype, full_shape
 
 
 def _pad_type(x: Value, before: Value, after: Value, value: Value, *, mode: str) -> TensorType:
@@ -22,61 +19,9 @@ def _pad_type(x: Value, before: Value, after: Value, value: Value, *, mode: str)
     return TensorType(x.dtype, tuple(map(total, zip(first, x.shape, last))))
 
 
-def _source_place(n: Loops, at: Any, length: Any, mode: str, is_near: bool) -> Any:
-    """Return the element that a place outside an axis repeats. One that `is_near` turns once."""
-    if mode == "edge":
-        return n.minimum(n.maximum(at, 0), length - 1)
-    if mode == "wrap":
-        return at % length
-    mirror = int(mode == "symmetric")
-    period = n.maximum(2 * (length - 1 + mirror), 1)
-    at = n.where(at < 0, -at - mirror, at) if is_near else at % period
-    return n.where(at < length, at, period - at - mirror)
-
-
-def padded(
-    n: Loops, x: Tensor, widths: Sequence[tuple[Any, Any]], value: Any, mode: str = "constant"
-) -> Tensor:
-    """`widths` has a pair for each axis, and none is negative."""
-    order = x.order
-    for axis, (before, after) in enumerate(widths):
-        if not (n.same(before, 0) and n.same(after, 0)):
-            x = _padded_axis(n, x, axis, before, after, value, mode)
-            x.order = order
-    return x
-
-
-def _padded_axis(
-    n: Loops, x: Tensor, axis: int, before: Any, after: Any, value: Any, mode: str
-) -> Any:
-    length = x.dims[axis]
-    grown = n.size(before + length + after)
-    if mode != "constant":
-        n.check(
-            (length > 0) | n.equal(grown, 0), "shape", "cannot extend an empty axis by {}", mode
-        )
-        is_near = n.every([before < length, after < length]) is True
-        return n.along(
-            n.cheap(x), axis, grown, lambda at: _source_place(n, at - before, length, mode, is_near)
-        )
-
-    def element(*i: Any) -> Any:
-        at = i[axis] - before
-        return n.guarded(
-            n.apply("below", at, length), x[with_dim(i, axis, at)], n.cast(value, x.dtype)
-        )
-
-    return n.tensor(with_dim(x.dims, axis, grown), element)
-
-
-def _pad_loops(
-    n: Loops, x: Tensor, before: Tensor, after: Tensor, value: Tensor, *, mode: str
-) -> Any:
-    first, last = n.checked_sizes(n.items(before)), n.checked_sizes(n.items(after))
-    if not first:
-        return x
-    n.check(len(first) == len(last) == x.rank, "shape", "cannot pad {} by {}", x.dims, first)
-    return padded(n, x, list(zip(first, last)), n.let(n.ranked(value, 0).term), mode)
+def _unpadded_axes(node: Node, axis: int) -> Axes | None:
+    ends = [full_shape(x) for x in node.inputs[1:3]]
+    return [axis] if all(widths and widths[axis] == 0 for widths in ends) else None
 
 
 OPS = [
@@ -87,6 +32,6 @@ OPS = [
         _pad_type,
         "rt.pad({x}, {before}, {after}, {value}, {mode})",
         shape_operands=[1, 2],
-        loops=_pad_loops,
+        axes=_unpadded_axes,
     ),
 ]

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ...base.errors import DTypeError, ShapeError
 from ...base.shape import Dims, Shape, merge
-from ..ir import Op, Value
+from ..ir import Axes, Node, Op, Value
 from ..types import TensorType, dtype_name
 
-# What a loop form is given. Their classes are in `loops/`, which builds on this package.
-Loops: TypeAlias = Any
-Tensor: TypeAlias = Any
-
+T = TypeVar("T")
 MAX_VECTOR = 64  # Longer vectors are data, not shapes, and are not followed item by item.
 
 
@@ -84,7 +81,7 @@ def full_shape(vector: Value) -> Shape:
     return dims
 
 
-def with_dim(shape: tuple[Any, ...], axis: int, *dims: Any) -> tuple[Any, ...]:
+def with_dim(shape: tuple[T, ...], axis: int, *dims: T) -> tuple[T, ...]:
     """Return `shape` with the dim at `axis` replaced by any number of `dims`."""
     return shape[:axis] + dims + shape[axis + 1 :]
 
@@ -99,3 +96,33 @@ def without_cast(index: Value) -> Value:
     return (
         inner if inner.dtype.name == "int32" or (inner.dtype.name == "int64" and small) else index
     )
+
+
+def broadcast_axes(node: Node, axis: int) -> Axes:
+    """The axis rule of an op whose operands broadcast."""
+
+    def own(value: Value) -> int | None:
+        place = axis - (node.output.rank or 0) + (value.rank or 0)
+        return None if place < 0 or (value.shape or ())[place] == 1 else place
+
+    return list(map(own, node.inputs))
+
+
+def all_but_own_axis(node: Node, axis: int) -> Axes | None:
+    """The axis rule of an op that keeps its rank, and works along the axis that it is given."""
+    is_own = node.attributes["axis"] % (node.output.rank or 1) == axis
+    return None if is_own else [axis] * len(node.inputs)
+
+
+def all_but_new_axis(node: Node, axis: int) -> Axes | None:
+    new = node.attributes["axis"] % (node.output.rank or 1)
+    return None if new == axis else [axis - (new < axis)] * len(node.inputs)
+
+
+def all_but_reduced_axes(node: Node, axis: int) -> Axes | None:
+    given, rank = node.attributes.get("axes", [node.attributes.get("axis")]), node.inputs[0].rank
+    if given is None or not rank:
+        return None
+    gone = {k % rank for k in given}
+    kept = [k for k in range(rank) if k not in gone or node.output.rank == rank]
+    return None if kept[axis] in gone else [kept[axis]]

@@ -9,16 +9,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
+from ...base.dtypes import INT64
 from ...base.errors import ShapeError
 from ...base.limits import MAX_DIM
 from ...base.shape import Axis, Symbol, normal_axis, product, quotient, total
 from ..emitter import Emitter
 from ..expression import tuple_source
 from ..ir import Node, Op, Value
-from ..types import INT64, TensorType
-from .rules import MAX_VECTOR, Loops, Tensor, items, require_index, require_integers, without_cast
+from ..types import TensorType
+from .rules import MAX_VECTOR, items, require_index, require_integers, without_cast
 
 
 def scalars(b: Emitter, vector: Value) -> list[Value] | None:
@@ -161,71 +160,16 @@ def is_whole_range(indices: Value, length: Value) -> bool:
     )
 
 
-def _dim_loops(n: Loops, x: Tensor, *, axis: int) -> Tensor:
-    if not n.is_rankless(x):
-        return n.full([], x.dims[n.axis(x, axis)])
-    rank = x.shape.count
-    at = axis if axis >= 0 else rank + axis
-    n.check(
-        n.apply("below", at, rank), "shape", "axis {} is out of range for {} dimensions", axis, rank
-    )
-    return n.full([], n.size(x.shape[at]))
-
-
-def _dims_loops(n: Loops, *dims: Tensor) -> Tensor:
-    """As a shape, a product of sizes stands for itself: one that wrapped round would be no size."""
-    sizes = [n.size_of(value.symbol) for value in n.node.inputs]
-    return n.vector([n.integer(n.elements(x)) if k is None else k for x, k in zip(dims, sizes)])
-
-
-def _range_loops(n: Loops, start: Tensor, stop: Tensor, step: Tensor) -> Tensor:
-    dtype = start.dtype
-    if dtype.kind in "iu":
-        first, last, stride = map(n.integer, (start, stop, step))
-    else:
-        first, last, stride = (n.ranked(x, 0).term for x in (start, stop, step))
-    n.check(n.not_(n.equal(stride, 0)), "model", "a range's step cannot be 0")
-    if dtype.kind not in "iu":
-        count = n.apply("ceil", n.cast((last - first) / stride, float))
-        n.check(abs(count) < 2.0**60, "shape", "a range's length is not finite")
-        count = n.maximum(n.cast(count, INT64), 0)
-    elif n.same(stride, 1) and n.is_count(first) and n.is_count(last):
-        count = n.maximum(last - first, 0)
-    else:  # The gap may be past int64.
-        low, high = n.where(stride < 0, last, first), n.where(stride < 0, first, last)
-        whole = n.divide(*(n.cast(x, np.uint64) for x in (high - low - 1, abs(stride))))[0]
-        count = n.where(low < high, n.cast(whole, INT64) + 1, 0)
-    (count,) = n.checked_sizes([count])
-    places = n.astype(n.positions([count], 0), INT64 if dtype.kind in "iu" else dtype)
-    return n.map(lambda k: n.as_data(n.cast(first + k * stride, dtype)), places)
-
-
 OPS = [
-    Op("dim", "x", _dim_type, _dim_source, _simplify_dim, loops=_dim_loops, any_rank=True),
+    Op("dim", "x", _dim_type, _dim_source, _simplify_dim),
     Op(
         "shape",
         "x",
         lambda x: TensorType(INT64, (x.rank,)),
         "np.array(np.shape({x}), np.int64)",
         _simplify_shape,
-        loops=lambda n, x: n.shape_of(x),
-        any_rank=True,
     ),
     # A tuple, which only a shape operand may be. The builder makes these as needed.
-    Op(
-        "dims",
-        "*dims",
-        _dims_type,
-        lambda _, *dims: tuple_source(dims),
-        _simplify_dims,
-        loops=_dims_loops,
-        any_rank=True,
-    ),
-    Op(
-        "range",
-        "start stop step",
-        _range_type,
-        "rt.arange({start}, {stop}, {step}, {out})",
-        loops=_range_loops,
-    ),
+    Op("dims", "*dims", _dims_type, lambda _, *dims: tuple_source(dims), _simplify_dims),
+    Op("range", "start stop step", _range_type, "rt.arange({start}, {stop}, {step}, {out})"),
 ]

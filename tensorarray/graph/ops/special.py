@@ -6,8 +6,8 @@ from typing import Any
 
 from ...base.shape import merge, same_shape
 from ..ir import Op, Value
-from ..types import BOOL, TensorType, Type
-from .rules import Loops, Tensor, partial_shape
+from ..types import TensorType, Type
+from .rules import partial_shape
 
 
 def _unsupported_type(
@@ -35,22 +35,6 @@ def _no_outputs(*_operands: Value, **_attributes: object) -> tuple[()]:
     return ()
 
 
-def _assert_loops(n: Loops, condition: Tensor, *, message: str) -> tuple[()]:
-    n.check_all(n.astype(n.elements(condition), BOOL), "model", "{}", message)
-    return ()
-
-
-def _ensure_loops(n: Loops, x: Tensor, shape: Tensor) -> Tensor:
-    if not n.is_rankless(shape) and shape.rank == 0:
-        return x
-    wanted = n.items(shape)
-    x = n.ranked(x, len(wanted))
-    fits = n.every(n.equal(want, -1) | n.equal(want, dim) for want, dim in zip(wanted, x.dims))
-    shown = ["?" if n.same(dim, -1) else dim for dim in wanted]
-    n.check(fits, "shape", "expected the shape {}, but the value has {}", shown, x.dims)
-    return x
-
-
 OPS = [
     Op("constant", ""),
     Op("loop", "trips proceed *initial"),
@@ -64,8 +48,6 @@ OPS = [
         "rt.require({condition}, {message})",
         _skip_true,
         effect=True,
-        loops=_assert_loops,
-        any_rank=True,
     ),
     Op(
         "ensure_shape",
@@ -74,7 +56,6 @@ OPS = [
         "rt.ensure_shape({x}, {shape})",
         _skip_proven,
         shape_operands=[1],
-        loops=_ensure_loops,
-        any_rank=True,
+        axes=lambda _, axis: [axis],
     ),
 ]

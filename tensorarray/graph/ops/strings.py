@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...base.dtypes import INT64
 from ...base.shape import broadcast, normal_axis
 from ..ir import Op, Value
-from ..types import INT64, STRING, TensorType
+from ..types import STRING, TensorType
 from .rules import ranked, runtime_op, with_dim
 
 

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from tensorarray.backends import generate
+from tensorarray.base.dtypes import INT32
 from tensorarray.deploy.model import Model
 from tensorarray.graph.builder import Builder
-from tensorarray.graph.passes import simplify
-from tensorarray.graph.types import INT32, TensorType
+from tensorarray.graph.types import TensorType
 from tensorarray.kernels.targets import supported_targets
+from tensorarray.transforms import simplify
 from tests.support.compare import assert_native, assert_same
 from tests.support.guards import fence
 from tests.support.sampling import sampled

@@ -8,12 +8,12 @@ from torch import nn
 import tensorarray
 from tensorarray import frontends
 from tensorarray.frontends.request import make_request
-from tensorarray.graph.passes import optimize
 from tensorarray.kernels import threads
 from tensorarray.kernels.targets import supported_targets
-from tensorarray.loops.lowering import lower
+from tensorarray.loops.expressions import term_scope
 from tensorarray.loops.statements import Region, walk
-from tensorarray.loops.terms import term_scope
+from tensorarray.lowering import lower
+from tensorarray.transforms import optimize
 from tests.support.compare import assert_same
 
 

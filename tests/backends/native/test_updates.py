@@ -5,11 +5,12 @@ import pytest
 
 from tensorarray.backends import generate
 from tensorarray.backends.python.updates import find_in_place
+from tensorarray.base.dtypes import FLOAT32
 from tensorarray.deploy.model import Model
 from tensorarray.graph.builder import Builder
 from tensorarray.graph.ops.indexing import set_index
-from tensorarray.graph.passes import simplify
-from tensorarray.graph.types import FLOAT32, TensorType
+from tensorarray.graph.types import TensorType
+from tensorarray.transforms import simplify
 from tests.support.compare import assert_same
 from tests.support.soundness import check_soundness
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from ml_dtypes import bfloat16, finfo
 
+from ....base.dtypes import BOOL, FLOAT64
 from ....graph.ir import Value
-from ....graph.types import BOOL, FLOAT64, is_float
+from ....graph.types import is_float
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from ....base.dtypes import BOOL
 from ....graph.ir import Value
-from ....graph.types import BOOL
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call, stored

@@ -10,8 +10,8 @@ import math
 from string import ascii_letters
 from typing import Any
 
+from ....base.dtypes import BOOL, FLOAT64, INT32
 from ....graph.ir import Value
-from ....graph.types import BOOL, FLOAT64, INT32
 from ...call import WHOLE
 from ...table import OpTable
 from ...unsupported import Unsupported

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
+from ....base.dtypes import BOOL, INT32
 from ....graph.ir import Value
-from ....graph.types import BOOL, INT32
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

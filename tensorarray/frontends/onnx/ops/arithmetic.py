@@ -6,8 +6,9 @@ from functools import partial, reduce
 
 import numpy as np
 
+from ....base.dtypes import FLOAT32, FLOAT64
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, FLOAT64, STRING
+from ....graph.types import STRING
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call, never_negative

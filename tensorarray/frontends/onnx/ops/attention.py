@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ....base.dtypes import BOOL
 from ....base.errors import ShapeError
 from ....base.shape import same_dim
 from ....graph.composites.family import working_dtype
 from ....graph.ir import Value
-from ....graph.types import BOOL
 from ...table import OpTable
 from ..call import Call
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from ....base.errors import ShapeError
 from ....graph.ir import Value
-from ....graph.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, STRING, is_float
+from ....graph.types import STRING, is_float
 from ...table import OpTable
 from ..call import Call
 

@@ -7,9 +7,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from ....base.dtypes import FLOAT32, INT64
 from ....base.errors import ModelError, ShapeError
 from ....graph.ir import FOREVER, Value
-from ....graph.types import FLOAT32, INT64, TensorType, Type
+from ....graph.types import TensorType, Type
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call, ShapeMismatch

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import Any
 
+from ....base.dtypes import FLOAT32, INT64
 from ....base.errors import ShapeError
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, INT64
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import FLOAT64, INT64
 from ....base.errors import ShapeError
 from ....base.limits import MAX_DIM
 from ....graph.ir import Value
-from ....graph.types import FLOAT64, INT64
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call, never_negative

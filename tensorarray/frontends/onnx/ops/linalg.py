@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from ....base.dtypes import FLOAT32, FLOAT64
 from ....base.errors import ShapeError
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, FLOAT64
 from ...table import OpTable
 from ..call import Call
 

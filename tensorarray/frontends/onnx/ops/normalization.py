@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ....base.dtypes import FLOAT32, FLOAT64
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, FLOAT64
 from ...table import OpTable
 from ..call import Call
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from ....base.dtypes import FLOAT32
 from ....graph.composites.quantized import UINT8
 from ....graph.ir import Value
-from ....graph.types import FLOAT32
 from ...integers import Integers, real_product
 from ...table import OpTable
 from ..call import Call

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ....base.dtypes import BOOL, FLOAT64
 from ....graph.ir import Value
-from ....graph.types import BOOL, FLOAT64
 from ...distinct import distinct
 from ...table import OpTable
 from ..call import Call

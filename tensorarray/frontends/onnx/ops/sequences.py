@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import Any
 
+from ....base.dtypes import FLOAT32
 from ....base.errors import DTypeError, ShapeError
 from ....graph.ir import Value
 from ....graph.ops.arrays import array_type
 from ....graph.ops.rules import with_dim
-from ....graph.types import FLOAT32
 from ...table import OpTable
 from ..call import Call
 from ..optionals import unwrap

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import BOOL, FLOAT32, FLOAT64, INT32
 from ....base.errors import ShapeError
 from ....base.shape import broadcast
 from ....graph.ir import Value
-from ....graph.types import BOOL, FLOAT32, FLOAT64, INT32, STRING
+from ....graph.types import STRING
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from ....base.dtypes import BOOL, INT32
 from ....base.errors import ModelError
 from ....graph.ir import Value
-from ....graph.types import BOOL, INT32, STRING, TensorType
+from ....graph.types import STRING, TensorType
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

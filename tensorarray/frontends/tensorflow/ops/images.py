@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from ....base.dtypes import FLOAT32, INT32
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, INT32
 from ...table import OpTable
 from ..call import Call
 

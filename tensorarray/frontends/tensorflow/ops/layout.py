@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial, reduce
 from typing import Any
 
+from ....base.dtypes import INT32
 from ....graph.ir import Value
 from ....graph.ops.arrays import array_type
-from ....graph.types import INT32
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

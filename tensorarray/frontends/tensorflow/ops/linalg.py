@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import FLOAT64
 from ....graph.ir import Value
-from ....graph.types import FLOAT64
 from ... import matrices
 from ...table import OpTable
 from ...unsupported import Unsupported

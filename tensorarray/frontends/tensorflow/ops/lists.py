@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from ....base.dtypes import FLOAT32, INT32
 from ....base.errors import DTypeError
 from ....graph.ir import Value
 from ....graph.ops.arrays import array_type
-from ....graph.types import FLOAT32, INT32, dtype_name
+from ....graph.types import dtype_name
 from ...table import OpTable
 from ..call import Call
 from ..protos import VARIANT

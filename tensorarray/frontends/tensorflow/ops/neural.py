@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
+from ....base.dtypes import INT32
 from ....graph.ir import Value
-from ....graph.types import INT32
 from ...table import OpTable
 from ..call import Call
 from .arithmetic import conjugate, unless_zero

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import INT64
 from ....graph.ir import Value
-from ....graph.types import INT64
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

@@ -8,9 +8,10 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 
+from ....base.dtypes import FLOAT64, INT32
 from ....graph.ir import Value
 from ....graph.ops.sizes import is_whole_range
-from ....graph.types import FLOAT64, INT32, is_float
+from ....graph.types import is_float
 from ...distinct import distinct
 from ...table import OpTable
 from ..call import Call

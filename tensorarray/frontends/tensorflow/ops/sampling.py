@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from functools import partial
 
+from ....base.dtypes import FLOAT64
 from ....graph.ir import Value
-from ....graph.types import FLOAT64
 from ...table import OpTable
 from ..call import Call
 

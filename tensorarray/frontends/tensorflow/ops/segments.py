@@ -7,8 +7,9 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 
+from ....base.dtypes import FLOAT64
 from ....graph.ir import Value
-from ....graph.types import FLOAT64, is_float
+from ....graph.types import is_float
 from ...table import OpTable
 from ..call import Call
 from .indexing import scatter

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import INT32
 from ....graph.ir import Value
-from ....graph.types import INT32, STRING
+from ....graph.types import STRING
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

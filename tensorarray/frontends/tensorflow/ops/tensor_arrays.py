@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from ....base.dtypes import FLOAT32, INT32
 from ....base.errors import ModelError
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, INT32
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

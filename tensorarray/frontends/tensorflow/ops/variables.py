@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import INT64
 from ....graph.ir import Value
-from ....graph.types import INT64, TensorType
+from ....graph.types import TensorType
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

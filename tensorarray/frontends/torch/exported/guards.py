@@ -14,10 +14,10 @@ from typing import Any
 
 import torch
 
+from ....base.dtypes import BOOL, FLOAT64, INT64
 from ....base.errors import ModelError
 from ....graph.builder import Builder
 from ....graph.ir import Value
-from ....graph.types import BOOL, FLOAT64, INT64
 from ..dtypes import promoted
 from ..flow import Flow
 from .ports import Input

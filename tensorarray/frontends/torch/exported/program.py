@@ -16,8 +16,8 @@ from ....base.shape import Dims
 from ....deploy.ports import unknown_name
 from ....graph.builder import Builder
 from ....graph.ir import Graph, Value
-from ....graph.passes import prune
 from ....graph.types import TensorType
+from ....transforms import prune
 from ...original import Mismatch, Named
 from ...request import Request
 from ...unsupported import Unsupported

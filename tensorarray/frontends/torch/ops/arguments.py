@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 from functools import cache, wraps
 from typing import Any
 
+from ....base.dtypes import FLOAT32, is_half
 from ....base.errors import TensorArrayError
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, is_half
 from ...table import Entry
 from ...unsupported import Unsupported
 from ..call import Call

@@ -8,9 +8,9 @@ from typing import Any
 
 import ml_dtypes
 
+from ....base.dtypes import BOOL, FLOAT32, INT64, is_half
 from ....base.errors import DTypeError
 from ....graph.ir import Value
-from ....graph.types import BOOL, FLOAT32, INT64, is_half
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ....base.dtypes import BOOL
 from ....graph.ir import Value
-from ....graph.types import BOOL
 from ...call import WHOLE
 from ...table import OpTable
 from ..call import Call

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import FLOAT32, FLOAT64, INT64
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, FLOAT64, INT64
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

@@ -6,9 +6,9 @@ import sys
 from functools import partial, reduce
 from typing import Any
 
+from ....base.dtypes import BOOL, INT64
 from ....graph.ir import Value
 from ....graph.ops.indexing import set_index
-from ....graph.types import BOOL, INT64
 from ... import matrices
 from ...call import WHOLE
 from ...table import OpTable

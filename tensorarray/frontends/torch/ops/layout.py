@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import is_half
 from ....base.errors import ShapeError
 from ....graph.ir import Value
-from ....graph.types import is_half
 from ... import matrices
 from ...call import WHOLE
 from ...table import OpTable

@@ -7,9 +7,9 @@ from functools import partial, reduce
 from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
+from ....base.dtypes import INT64
 from ....base.errors import ShapeError
 from ....graph.ir import Value
-from ....graph.types import INT64
 from ... import matrices
 from ...call import WHOLE
 from ...table import OpTable

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from ....base.dtypes import BOOL
 from ....graph.ir import Value
-from ....graph.types import BOOL
 from ...table import OpTable
 from ..call import Call
 from ..dtypes import default_dtype, is_floating

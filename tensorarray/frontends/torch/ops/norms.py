@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import FLOAT32
 from ....base.errors import ShapeError
 from ....graph.composites.family import working_dtype
 from ....graph.ir import Value
-from ....graph.types import FLOAT32
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
+from ....base.dtypes import BOOL, FLOAT64, INT64
 from ....graph.ir import Value
-from ....graph.types import BOOL, FLOAT64, INT64
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

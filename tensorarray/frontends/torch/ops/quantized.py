@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from ....base.dtypes import FLOAT32
 from ....graph.composites.quantized import UINT8
 from ....graph.composites.recurrent import Product, Weights
 from ....graph.ir import Value
-from ....graph.types import FLOAT32
 from ...integers import Integers, real_product
 from ...table import OpTable
 from ...unsupported import Unsupported

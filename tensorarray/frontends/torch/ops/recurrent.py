@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from ....base.dtypes import FLOAT32
 from ....graph.composites import recurrent
 from ....graph.ir import Value
-from ....graph.types import FLOAT32
 from ...call import WHOLE
 from ...table import OpTable
 from ..call import Call

@@ -6,8 +6,8 @@ import math
 from functools import partial
 from typing import Any
 
+from ....base.dtypes import BOOL, INT64
 from ....graph.ir import Value
-from ....graph.types import BOOL, INT64
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from ....base.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, FLOAT64, INT32, INT64
 from ...distinct import Distinct, distinct, runs
 from ...table import OpTable
 from ..call import Call

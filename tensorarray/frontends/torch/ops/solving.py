@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import INT32, is_half
 from ....base.errors import DTypeError
 from ....graph.ir import Value
-from ....graph.types import INT32, is_half
 from ... import matrices
 from ...matrices import adjoint, flipped
 from ...table import OpTable

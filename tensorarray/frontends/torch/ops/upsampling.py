@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ....base.dtypes import FLOAT32, FLOAT64
 from ....base.errors import ShapeError
 from ....graph.ir import Value
-from ....graph.types import FLOAT32, FLOAT64
 from ...table import OpTable
 from ..call import Call
 from ..values import known

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ....base.dtypes import INT64
 from ....graph.ir import Value
-from ....graph.types import INT64, TensorType
+from ....graph.types import TensorType
 from ...table import OpTable
 from ...unsupported import Unsupported, stand_ins
 from ..call import Call

@@ -1,0 +1,5 @@
+"""A graph in, loops out: each op's loop form, and the choice of what is stored and shared."""
+
+from .walk import Lowered, lower
+
+__all__ = ["Lowered", "lower"]

@@ -1,0 +1,98 @@
+"""What is known of a graph, as far as it has been lowered."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import count
+
+from ..base.shape import Axis, Dim, Symbol
+from ..deploy.machine_code import HostStep
+from ..graph.ir import Axes, Block, Node, Value
+from ..kernels.targets import Target
+from ..loops.builder import Builder
+from ..loops.expressions import Buffer, Size
+from ..loops.indices import count_of
+from ..loops.tensors import Tensor
+from .items import Item, buffers_in
+
+# IMPORTS
+
+MEASURES = ("dim",)  # These ops read no elements.
+
+
+@dataclass
+class Progress:
+    """How far the lowering of a block has come."""
+
+    block: Block
+    position: int = -1
+    reads: dict[Value, list[int]] = field(default_factory=dict)  # The readers' positions.
+    made: set[Value] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        for position, node in enumerate(self.block.nodes):
+            for part in node.walk():
+                inputs = () if part.op.name in MEASURES else part.inputs
+                for value in (*inputs, *(x for block in part.blocks for x in block.results)):
+                    self.reads.setdefault(value, []).append(position)
+        for value in self.block.results:
+            self.reads.setdefault(value, []).append(len(self.block.nodes))
+
+    def is_read_later(self, value: Value) -> bool:
+        return value in self.reads and self.reads[value][-1] > self.position
+
+
+@dataclass(frozen=True)
+class Share:
+    """The rows of a batch that one thread computes."""
+
+    first: Size
+    count: Size
+    batch: Size
+    nodes: Mapping[Node, tuple[int, Axes]]  # Those that compute only these rows.
+    axes: Mapping[Value, int]  # The values that hold only these rows, and along which axis.
+    carried: Axes = field(default_factory=list)
+
+
+class Context(Builder):
+    """The builder, for the few forms that must also know of the graph."""
+
+    node: Node  # The one that is being lowered.
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.items: dict[Value, Item] = {}
+        self.readers: dict[Buffer, dict[Value, None]] = defaultdict(dict)
+        self.open: list[Progress] = []
+        self.is_hoisting = False  # Nodes then run out of order, so none may change its operand.
+        self.share: Share | None = None
+        self.axes: dict[Axis, Size] = {}  # The free dims of the inputs.
+        self.carried_dims: set[Size] = set()  # The variables for dims that a loop or branch sets.
+        self.steps: list[HostStep] = []
+        self.ports, self.handles, self.objects = count(), count(), count()
+
+    def bind(self, value: Value, item: Item) -> None:
+        self.items[value] = item
+        self.open[-1].made.add(value)
+        for buffer in buffers_in(item):
+            self.readers[buffer][value] = None
+
+    def tensor_of(self, value: Value) -> Tensor:
+        item = self.items[value]
+        assert isinstance(item, Tensor)
+        return item
+
+    def size_of(self, dim: Dim) -> Size | None:
+        if not isinstance(dim, Symbol):
+            return dim
+        if not all(axis in self.axes for axis in dim.axes):  # Only the host sees a string's.
+            return None
+        return count_of(self.axes[axis] for axis in dim.axes) * dim.scale
+
+    def sizes_of(self, value: Value) -> list[Size | None]:
+        sizes = [self.size_of(dim) for dim in value.shape or ()]
+        if self.share and value in self.share.axes:
+            sizes[self.share.axes[value]] = self.share.count
+        return sizes

@@ -1,0 +1,53 @@
+"""Each op's loop form, in families that are named as those of `graph.ops` are."""
+
+from ..form import Form
+from . import (
+    arrays,
+    convolution,
+    decoding,
+    elementwise,
+    factoring,
+    fourier,
+    gathering,
+    images,
+    indexing,
+    joining,
+    layout,
+    linalg,
+    padding,
+    reductions,
+    rows,
+    sampling,
+    searching,
+    sizes,
+    solving,
+    sorting,
+    special,
+    windows,
+)
+
+_FAMILIES = (
+    arrays,
+    convolution,
+    decoding,
+    elementwise,
+    factoring,
+    fourier,
+    gathering,
+    images,
+    indexing,
+    joining,
+    layout,
+    linalg,
+    padding,
+    reductions,
+    rows,
+    sampling,
+    searching,
+    sizes,
+    solving,
+    sorting,
+    special,
+    windows,
+)
+FORMS: dict[str, Form] = {name: x for family in _FAMILIES for name, x in family.form.items()}

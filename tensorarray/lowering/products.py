@@ -1,0 +1,142 @@
+"""Matrix products: which way each is taken, and a loop's products for many steps at once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..base.dtypes import BOOL, INT32
+from ..loops import expressions as e
+from ..loops.buffers import Constant, header_word
+from ..loops.builder import Builder
+from ..loops.expressions import Scalar, Size
+from ..loops.folds import fold
+from ..loops.indices import ceil, count_of, same, slope, substitute
+from ..loops.nests import assign, cheap, is_invariant, stored
+from ..loops.tensors import AXES, Tensor, astype, in_layout, packed, widened
+from ..loops.vectors import ByteDot
+from ..loops.views import head, pick, reinterpreted, sliced
+from .tiles import multiply_by_tiles, pack
+
+# IMPORTS
+
+_CHUNK_BYTES = 2**17  # Well within the second cache,
+_CHUNK_ROWS = 48  # unless that has too few rows to pay for reading the matrix.
+
+
+def product(
+    n: Builder, a: Tensor, b: Tensor, batch: int = 0, depth: int = 1, out: Tensor | None = None
+) -> Tensor:
+    """Multiply [*batch, *rows, *depth] by [*batch, *depth, columns]. Their dims must fit.
+
+    `batch` and `depth` count those axes. uint8 by int8 gives int32.
+    """
+    if (a.dtype, b.dtype) == (np.uint8, np.int8):
+        return _of_bytes(n, a, stored(n, b), batch, depth, out)
+    dims, dtype = (*a.dims[: a.rank - depth], b.dims[-1]), a.dtype
+    rows, length = count_of(dims[batch:-1]), count_of(b.dims[batch:-1])
+    a, b = widened(a), widened(stored(n, b))
+    is_thin = same(dims[-1], 1) or same(length, 1) or (same(rows, 1) and not is_invariant(n, b))
+    if a.dtype.kind != "f" or is_thin or same(length, 0) or same(count_of(dims), 0):
+        result = astype(_by_sums(n, a, b, batch, depth), dtype)
+    else:
+        result = out if out and out.dtype == a.dtype else n.new(a.dtype, dims)
+        a = stored(n, a)
+        multiply_by_tiles(n, result, a, pack(n, b, batch), batch, depth)
+        result = astype(result, dtype)
+    if out and result is not out:
+        assign(n, out, result)
+    return out or result
+
+
+def _has_seven_bits(weights: Tensor) -> bool:
+    """Whether two of their products with any unsigned bytes add up within an int16."""
+    if not isinstance(weights.buffer, Constant):
+        return False
+    known = weights.buffer.contents
+    return known.dtype == np.int8 and known.min() >= -64 and known.max() <= 64
+
+
+def _of_bytes(
+    n: Builder, a: Tensor, b: Tensor, batch: int, depth: int, out: Tensor | None
+) -> Tensor:
+    dims, length = (*a.dims[: a.rank - depth], b.dims[-1]), a.dims[-1]
+    if same(dims[-1], 1) or any(same(dim, 0) for dim in (*a.dims, *dims)):
+        return product(n, astype(a, INT32), astype(b, INT32), batch, depth, out)
+    count = n.size(ceil(length, 4))
+
+    def word(*i: Size) -> Scalar:
+        def byte(k: int) -> Scalar:
+            item = e.bitcast(b[(*i[:-2], 4 * i[-2] + k, i[-1])], np.uint8)
+            is_inside = same(4 * count, length) or 4 * i[-2] + k < length
+            return e.cast(e.guarded(is_inside, item, 0), INT32) << 8 * k
+
+        return byte(0) | byte(1) | byte(2) | byte(3)
+
+    out, left = out or n.new(INT32, dims), _words(n, a, count)
+    panels = pack(n, n.tensor((*b.dims[:-2], count, b.dims[-1]), word), batch)
+    method = ByteDot.SEVEN_BIT if _has_seven_bits(b) else ByteDot.WIDENED
+    if n.target.architecture != "x86_64" or panels.width < 4:
+        multiply_by_tiles(n, out, left, panels, batch, depth, ByteDot.PORTABLE)
+    elif n.target.has_masks:  # Only some CPUs with AVX-512 have VNNI.
+        with n.when(e.cast(header_word("has_dots"), BOOL)):
+            multiply_by_tiles(n, out, left, panels, batch, depth, ByteDot.VNNI)
+        with n.otherwise():
+            multiply_by_tiles(n, out, left, panels, batch, depth, method)
+    else:
+        multiply_by_tiles(n, out, left, panels, batch, depth, method)
+    return out
+
+
+def _words(n: Builder, a: Tensor, count: Size) -> Tensor:
+    """Return bytes four at a time along the last axis, which is filled out with zeros."""
+    length, last = a.dims[-1], AXES[a.rank - 1]
+    if a.is_view and same(4 * count, length) and (slope(a.term.args[0], last) or (0,))[0] == 1:
+        start = e.exact_quotient(substitute(a.term.args[0], {last: 0}), 4)
+        if start is not None:
+            index = start + (0 if same(count, 1) else last)
+            return Tensor((*a.dims[:-1], count), e.load(a.buffer, index, INT32))
+    whole = n.tensor(
+        (*a.dims[:-1], 4 * count),
+        lambda *i: e.guarded(same(4 * count, length) or i[-1] < length, a[i], 0),
+    )
+    return reinterpreted(n, whole, INT32, (*a.dims[:-1], count))
+
+
+def _by_sums(n: Builder, a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:
+    a = a if same(b.dims[-1], 1) else cheap(n, a)
+    inner = range(a.rank - depth, a.rank)
+    terms = n.tensor((*a.dims, b.dims[-1]), lambda *i: a[i[:-1]] * b[i[:batch] + i[inner.start :]])
+    if not same(b.dims[-1], 1):  # Vectors run along whichever axis `b` has fastest.
+        fastest = next(k for k in reversed(b.order) if not same(b.dims[k], 1))
+        last = (*inner, a.rank) if fastest == b.rank - 1 else (a.rank, *inner)
+        terms = in_layout(terms, (*range(inner.start), *last))
+    return fold(n, "add", terms, inner, is_product=True)
+
+
+def row_product(n: Builder, whole: Tensor, position: Size, matrix: Tensor) -> Tensor:
+    """Return `whole[position] @ matrix`, for a loop that counts through the rows.
+
+    Rows are multiplied a chunk at a time, which is several times as fast as one by one.
+    """
+    before, (length, *rest, _), columns = n.scopes[-1].before, whole.dims, matrix.dims[-1]
+    if before is None or not (is_invariant(n, whole) and is_invariant(n, matrix)):
+        return product(n, pick(n, whole, 0, position), matrix)
+    with n.ahead(before, n.depth - 1):
+        each, row_bytes = count_of(rest), (columns + whole.dims[-1]) * whole.dtype.itemsize
+        most = e.maximum(e.divide(_CHUNK_BYTES, row_bytes)[0], _CHUNK_ROWS - 1 + each)
+        count = n.size(e.minimum(e.divide(most, each)[0], length))
+        # Not rounded down to whole steps, so that a smaller batch never needs more room.
+        room = n.new(whole.dtype, (e.minimum(most, length * each), columns))
+        chunk = packed(room.buffer, whole.dtype, n.named((count, *rest, columns)))
+        first, filled = n.variable(0), n.variable(0)
+        matrix = stored(n, matrix)
+    with n.when(e.not_(e.below(position - first, filled))):
+        start: Size = 0
+        if not same(count, length):
+            is_backwards = (position < first) | e.equal(position, length - 1)
+            start = n.size(e.where(is_backwards, e.maximum(position + 1 - count, 0), position))
+            count = n.size(e.minimum(count, length - start))
+        n.set(first, start)
+        n.set(filled, count)
+        product(n, sliced(n, whole, 0, start, count), matrix, out=head(n, chunk, count))
+    return pick(n, chunk, 0, n.size(position - first))

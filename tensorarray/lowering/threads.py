@@ -1,0 +1,179 @@
+"""Long stretches on several threads: each takes some rows of a batch, or one loop of a pair."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ..graph.ir import Block, Node, Value
+from ..graph.ops.rules import with_dim
+from ..loops import expressions as e
+from ..loops.builder import Builder
+from ..loops.expressions import Size, as_term
+from ..loops.indices import ceil, count_of
+from ..loops.nests import assign
+from ..loops.statements import If, Statement
+from ..loops.tensors import Tensor
+from ..loops.views import integers, sliced, vector
+from ..transforms.chains import FEW_SCORES, Chain
+from ..transforms.independence import independent_rows, products_of, weight_count
+from .context import Context, Share
+from .control import Walker, lower_loop
+from .items import Item
+
+# IMPORTS
+
+_TILE_ROWS = 24  # A multiple of every tile's height.
+_LEAST_WORK = 2**19  # Multiply-adds that pay for waking a thread.
+_CACHED_WEIGHTS = 2**17  # Past this, threads had better share the weights than a few rows,
+_ROWS_FOR_STREAMED = 12  # unless each has enough rows to hide reading them all.
+
+
+@contextmanager
+def _sharing(n: Context, share: Share) -> Iterator[None]:
+    n.share = share
+    try:
+        yield
+    finally:
+        n.share = None
+
+
+def _rows(n: Builder, share: Share, item: Item, axis: int | None) -> Item:
+    if axis is None:
+        return item
+    assert isinstance(item, Tensor)
+    return sliced(n, item, axis, share.first, share.count)
+
+
+def _own_part(n: Context, share: Share, value: Value, axis: int | None) -> Item:
+    return _rows(n, share, n.items[value], None if value in share.axes else axis)
+
+
+def operands_of(n: Context, node: Node) -> list[Item]:
+    """Return a node's operands, or this thread's rows of them."""
+    if not (share := n.share) or node not in share.nodes:
+        return [n.items[value] for value in node.inputs]
+    axis, axes = share.nodes[node]
+    operands = [_own_part(n, share, *pair) for pair in zip(node.inputs, axes)]
+    if node.op.name == "ensure_shape" and node.inputs[1].rank:
+        wanted = integers(n, n.tensor_of(node.inputs[1]))
+        if axis < len(wanted):
+            fits = e.equal(wanted[axis], -1) | e.equal(wanted[axis], share.batch)
+            n.check(fits, "shape", "expected the shape {}, but got {} rows", wanted, share.batch)
+            operands[1] = vector(n, with_dim(tuple(wanted), axis, -1))
+    return operands
+
+
+def results_of(n: Context, block: Block) -> list[Item]:
+    if not (share := n.share):
+        return [n.items[value] for value in block.results]
+    return [_own_part(n, share, *pair) for pair in zip(block.results, [None, *share.carried])]
+
+
+def _final_dims(n: Context, loop: Node, position: int) -> list[Size | None]:
+    """An array that gains a row at each step has a length that its type does not give."""
+    (body,), dims = loop.blocks, n.sizes_of(loop.outputs[position])
+    carried, write = body.parameters[position + 1], body.results[position + 1].made_by("write_row")
+    if write and dims[0] is None and write.inputs[0] is carried:
+        steps = e.maximum(n.tensor_of(loop.inputs[0]).term, 0)
+        length, end = n.tensor_of(loop.inputs[position + 2]).dims[0], write.inputs[1].made_by("dim")
+        if end and end.inputs[0] is carried and end.attributes["axis"] == 0:
+            dims[0] = n.size(length + steps)
+        elif write.inputs[1] is body.parameters[0]:
+            dims[0] = n.size(e.maximum(length, steps))
+    return dims
+
+
+def _known(dims: Sequence[Size | None]) -> list[Size] | None:
+    sizes = [dim for dim in dims if dim is not None]
+    return sizes if len(sizes) == len(dims) else None
+
+
+def _room_for(n: Context, loops: Sequence[Node]) -> dict[Value, Tensor] | None:
+    """Return memory for the results that are needed, if their sizes are known ahead."""
+    block, shapes = n.open[-1].block, {}
+    used = {x for node in block.nodes for x in node.uses()} | {*block.results}
+    for loop in loops:
+        for position, value in enumerate(loop.outputs):
+            if value in used:
+                if (dims := _known(_final_dims(n, loop, position))) is None:
+                    return None
+                shapes[value] = dims
+    return {value: n.new(value.dtype, dims) for value, dims in shapes.items()}
+
+
+def _work(n: Context, loop: Node) -> Size:
+    """Return the multiply-adds of one row, or a bound that is enough."""
+    trips = n.tensor_of(loop.inputs[0]).term
+    return e.minimum(trips, _LEAST_WORK) * weight_count(products_of(loop))
+
+
+def _deliver(n: Builder, target: Item, item: Item) -> None:
+    assert isinstance(target, Tensor) and isinstance(item, Tensor)
+    n.check_dims(item.dims, target.dims)
+    assign(n, target, item)
+
+
+def loop_by_rows(n: Context, walker: Walker, node: Node) -> dict[Value, Tensor] | None:
+    """Run a whole loop on each thread, for some rows, if its steps never mix them."""
+    if (rows := independent_rows(node)) is None or n.in_region:
+        return None
+    batch = n.size_of((products_of(node)[0].output.shape or (None,))[0])
+    if batch is None or (results := _room_for(n, [node])) is None:
+        return None
+    least = 1 if weight_count(products_of(node)) <= _CACHED_WEIGHTS else _ROWS_FOR_STREAMED
+    is_long = _work(n, node) * batch >= _LEAST_WORK
+    axes = {x: k for x, k in zip(node.blocks[0].parameters[1:], rows.carried) if k is not None}
+    axes |= {inner.output: axis for inner, (axis, _) in rows.nodes.items()}
+    with n.region(batch, e.where(is_long, batch // least, 1)) as (first, stop):
+        share = Share(
+            first, n.size(e.maximum(stop - first, 0)), batch, rows.nodes, axes, rows.carried
+        )
+        given = [_own_part(n, share, *pair) for pair in zip(node.inputs[2:], rows.carried)]
+        with _sharing(n, share):
+            items = lower_loop(n, walker, node, given)
+        for value, item, axis in zip(node.outputs, items, rows.carried):
+            if value in results:
+                with n.when(axis is not None or e.equal(first, 0)):
+                    _deliver(n, _rows(n, share, results[value], axis), item)
+    return results
+
+
+def chain_by_blocks(n: Context, walker: Walker, chain: Chain) -> dict[Value, Tensor] | None:
+    """Return a chain's result, if its sizes are known ahead."""
+    last, (axis, _) = list(chain.items())[-1]
+    dims, scores = _known(n.sizes_of(last.output)), _known(n.sizes_of(last.inputs[0]))
+    if n.in_region or dims is None or scores is None:
+        return None
+    result, batch = n.new(last.output.dtype, dims), dims[axis]
+    each = count_of([*scores[:-2], scores[-1]])
+    # It does not depend on free dims, or smaller ones could need larger buffers.
+    tiles = max(FEW_SCORES // 2 // (max(each, 1) * _TILE_ROWS), 1) if isinstance(each, int) else 1
+    block = tiles * _TILE_ROWS
+    tasks, ahead = n.size(ceil(batch, block)), list[Statement]()
+    n.emit(If(as_term(True), ahead))  # For the panels, which all threads share.
+    with n.tasks_apart(tasks) as number:
+        n.scopes[-1].before = ahead
+        start, axes = n.size(number * block), {x.output: own for x, (own, _) in chain.items()}
+        share = Share(start, n.size(e.minimum(block, batch - start)), batch, chain, axes)
+        with _sharing(n, share):
+            for node in chain:
+                walker.node(node)
+        _deliver(n, _rows(n, share, result, axis), n.items[last.output])
+    return {last.output: result}
+
+
+def side_by_side(n: Context, walker: Walker, loops: Sequence[Node]) -> dict[Value, Tensor] | None:
+    """Run each of two independent loops on a thread of its own."""
+    if (results := _room_for(n, loops)) is None:
+        return None
+    n.open[-1].position += 1  # What the second one reads is not read later.
+    is_long = _work(n, loops[0]) + _work(n, loops[1]) >= _LEAST_WORK
+    with n.region(len(loops), e.where(is_long, len(loops), 1)) as (first, stop):
+        for number, loop in enumerate(loops):
+            with n.when((first <= number) & (stop > number)):
+                items = lower_loop(n, walker, loop, [n.items[x] for x in loop.inputs[2:]])
+                for value, item in zip(loop.outputs, items):
+                    if value in results:
+                        _deliver(n, results[value], item)
+    return results

@@ -1,0 +1,205 @@
+"""Turns a graph into statements, node by node, by each op's loop form."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..base.shape import Axis, Symbol
+from ..deploy.machine_code import HostStep, Place
+from ..graph.ir import Block, Graph, Node, Value
+from ..graph.types import ANYTHING, STRING, ArrayType, dtype_name
+from ..kernels.targets import Target
+from ..loops import expressions as e
+from ..loops.buffers import Constant
+from ..loops.builder import NeverPasses
+from ..loops.expressions import Buffer, Variable, as_term
+from ..loops.indices import same, substitute
+from ..loops.nests import copy
+from ..loops.statements import Call, Statement
+from ..loops.tensors import Tensor, packed
+from ..transforms.chains import Chain, chains_in
+from ..transforms.independence import are_a_pair
+from .context import Context, Progress
+from .control import lower_branch, lower_loop
+from .fusion import Fusion
+from .holders import hand_over
+from .host import on_host, place_for, received, sent
+from .items import Item, Opaque, Rankless, is_opaque, ranked
+
+# IMPORTS
+from .ops import FORMS
+from .threads import chain_by_blocks, loop_by_rows, operands_of, results_of, side_by_side
+
+
+@dataclass
+class Lowered:
+    body: list[Statement]
+    preparation: list[Statement]  # Runs once, as the model is opened.
+    inputs: list[Place]
+    outputs: list[Place]
+    steps: list[HostStep]
+    objects: dict[int, np.ndarray]  # The constants that only Python can hold.
+    faults: list[tuple[str, str]]
+    ports: int
+    handles: int
+    on_host: dict[str, set[str]]  # The ops that run as NumPy, by the reason.
+
+
+def lower(graph: Graph, target: Target) -> Lowered:
+    n, body = Context(target), graph.body
+    walker, outputs, reached = _Walker(n, body), [], set[Buffer]()
+    inputs = [place_for(n, value.type) for value in body.parameters]
+    n.open.append(Progress(body))
+    with suppress(NeverPasses):
+        for value, place in zip(body.parameters, inputs):
+            n.origin = value.name
+            walker.take_input(value, received(n, place, value.type))
+        walker.nodes(body)
+        outputs = [sent(n, n.items[value], reached) for value in body.results]
+        n.emit(Call(None, (), frozenset(reached)))
+    return Lowered(
+        body=n.scopes[0].statements,
+        preparation=n.preparation,
+        inputs=inputs,
+        outputs=outputs,
+        steps=n.steps,
+        objects=walker.objects,
+        faults=list(n.faults),
+        ports=next(n.ports),
+        handles=next(n.handles),
+        on_host=walker.on_host,
+    )
+
+
+def _refusal(node: Node, operands: Sequence[Item]) -> str | None:
+    """Return why a node must run as NumPy, in words that follow "because of"."""
+    for value in (*node.inputs, *node.outputs):
+        if is_opaque(value.dtype):
+            if value.dtype == ANYTHING or (isinstance(value.type, ArrayType) and value.type.item):
+                return "nested arrays"
+            return "strings" if value.dtype == STRING else dtype_name(value.dtype)
+    return FORMS[node.op.name].refusal(node, operands) if node.op.name in FORMS else "no loop form"
+
+
+class _Walker:
+    def __init__(self, n: Context, body: Block) -> None:
+        self.n, self._fusion = n, Fusion(body)
+        self.objects: dict[int, np.ndarray] = {}
+        self.on_host: dict[str, set[str]] = defaultdict(set)
+
+    def take_input(self, value: Value, item: Item) -> None:
+        if isinstance(item, Tensor):
+            for axis, (dim, size) in enumerate(zip(value.shape or (), item.dims)):
+                if dim == Symbol((Axis(value.name, axis),)):
+                    self.n.axes[Axis(value.name, axis)] = size
+        self._define(value, item)
+
+    def block(self, block: Block, parameters: Sequence[Item], holders: Sequence[Item]) -> None:
+        """Lower a block, and put its results in the holders."""
+        n = self.n
+        n.open.append(Progress(block))
+        try:
+            for value, item in zip(block.parameters, parameters):
+                n.bind(value, item)
+            self.nodes(block)
+            hand_over(n, holders, results_of(n, block))
+        finally:
+            n.open.pop()
+
+    def hoisted(self, body: Block) -> None:
+        """Lower the nodes of a loop's body that run once, ahead of it."""
+        self.n.is_hoisting = True
+        try:
+            for node in body.nodes:
+                if node in self._fusion.hoisted:
+                    self.node(node)
+        finally:
+            self.n.is_hoisting = False
+
+    def nodes(self, block: Block) -> None:
+        progress, done = self.n.open[-1], set(self._fusion.hoisted)
+        chains = {next(iter(chain)): chain for chain in chains_in(block)}
+        for progress.position, node in enumerate(block.nodes):
+            if node not in done:
+                if together := self._together(block, chains.get(node)):
+                    done.update(together)
+                else:
+                    self.node(node)
+        progress.position = len(block.nodes)
+
+    def _together(self, block: Block, chain: Chain | None) -> list[Node]:
+        """Lower a chain or a pair of loops that starts here, and return its nodes."""
+        n, results = self.n, None
+        start = n.open[-1].position
+        following = block.nodes[start : start + (len(chain) if chain else 2)]
+        if chain and following == list(chain) and self._fusion.hoisted.isdisjoint(chain):
+            results = chain_by_blocks(n, self, chain)
+        elif len(following) == 2 and are_a_pair(*following):
+            results = side_by_side(n, self, following)
+        self._define_all(results or {})
+        return [] if results is None else following
+
+    def node(self, node: Node) -> None:
+        n = self.n
+        n.node, n.origin = node, node.origin
+        if node.op.name == "constant":
+            n.bind(node.output, self._constant(np.asarray(node.output.constant)))
+        elif node.op.name == "loop" and (results := loop_by_rows(n, self, node)) is not None:
+            self._define_all(results)
+        else:
+            items = self._results(node, operands_of(n, node))
+            self._define_all(dict(zip(node.outputs, items, strict=True)))
+
+    def _results(self, node: Node, operands: Sequence[Item]) -> Sequence[Item]:
+        if node.op.name == "loop":
+            return lower_loop(self.n, self, node, operands[2:])
+        if node.op.name == "if":
+            return lower_branch(self.n, self, node, *operands)
+        if reason := _refusal(node, operands):
+            self.on_host[reason].add(node.op.name)
+            return on_host(self.n, node, operands)
+        results = FORMS[node.op.name].lower(self.n, *operands, **node.attributes)
+        return results if isinstance(results, tuple) else (results,)
+
+    def _constant(self, contents: np.ndarray) -> Item:
+        if is_opaque(contents.dtype):
+            self.objects[number := next(self.n.objects)] = contents
+            return Opaque(number)
+        tensor = packed(Constant(contents), contents.dtype, contents.shape)
+        # All alike, as zeros are, it needs no memory. The ends are looked at first, to be quick.
+        if contents.size and contents.flat[0].tobytes() == contents.flat[-1].tobytes():
+            if contents.tobytes() == contents.flat[0].tobytes() * contents.size:
+                tensor = Tensor(contents.shape, e.constant(contents.flat[0], contents.dtype))
+        tensor.known = contents
+        return tensor
+
+    def _define_all(self, items: Mapping[Value, Item]) -> None:
+        for value, item in items.items():
+            self._define(value, item)
+
+    def _define(self, value: Value, item: Item) -> None:
+        n = self.n
+        if isinstance(item, Tensor | Rankless) and value.shape is not None:
+            item = self._as_inferred(ranked(n, item, len(value.shape)), value)
+        if isinstance(item, Tensor):
+            assert item.dtype == value.dtype, f"{n.origin!r} gave {item.dtype} for {value}"
+            if item.rank == 0:
+                item = Tensor((), as_term(n.let(item.term)))
+            elif self._fusion.stores(value, item):
+                item = copy(n, item)
+        n.bind(value, item)
+
+    def _as_inferred(self, x: Tensor, value: Value) -> Tensor:
+        """Use the dims that inference found, which are simpler. They are checked, not trusted."""
+        n = self.n
+        dims = [own if size is None else size for own, size in zip(x.dims, n.sizes_of(value))]
+        if all(map(same, x.dims, dims)):
+            return x
+        n.check_dims(x.dims, dims)
+        renamed = {own: size for own, size in zip(x.dims, dims) if isinstance(own, Variable)}
+        return n.tensor(dims, lambda *i: substitute(x[i], renamed))

@@ -1,0 +1,32 @@
+"""Transforms from graph to graph, and the order that they run in."""
+
+from ..graph.ir import Graph
+from .batching import batch_products
+from .chains import gather_chains
+from .counters import count_loops
+from .declare import declare_arrays
+from .expansion import expand_composites
+from .flattening import flatten_arrays
+from .independence import pair_loops
+from .prune import prune
+from .ranks import with_likely_ranks
+
+
+def simplify(graph: Graph, *, fold: bool = True) -> Graph:
+    """Return the graph that `inspect` shows: nothing dead, and counted loops where possible."""
+    graph = prune(graph)
+    if any(node.op.name == "loop" for node in graph.body.walk()):
+        graph = prune(count_loops(graph, fold=fold))
+    return graph
+
+
+def finalize(graph: Graph, *, fold: bool = True) -> Graph:
+    """Make a simplified graph ready to emit."""
+    return prune(declare_arrays(expand_composites(graph, fold=fold), fold=fold))
+
+
+def optimize(graph: Graph, *, fold: bool = True) -> Graph:
+    """Make a simplified graph ready to be lowered to loops."""
+    graph = with_likely_ranks(prune(expand_composites(graph, fold=fold)), fold=fold)
+    graph = prune(batch_products(prune(flatten_arrays(graph, fold=fold)), fold=fold))
+    return gather_chains(pair_loops(finalize(graph, fold=fold)))
