@@ -2,35 +2,17 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable, Iterable
 from itertools import zip_longest
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from .errors import ShapeError
+from .symbols import Formula, Symbol, exact_quotient, is_size
 
+_LONGEST_FORMULA = 200  # Characters. A longer one tells no one anything, and is slow to work with.
 
-class Axis(NamedTuple):
-    """One free axis of one of a model's inputs."""
-
-    input: str
-    position: int
-
-
-@dataclass(frozen=True)
-class Symbol:
-    """A size known only at run time: `scale` times the product of some input axes."""
-
-    axes: tuple[Axis, ...]
-    scale: int = 1
-
-    def __str__(self) -> str:
-        factors = [f"{axis.input}.{axis.position}" for axis in self.axes]
-        return "*".join(factors if self.scale == 1 else [str(self.scale), *factors])
-
-
-Dim: TypeAlias = int | Symbol | None
+Dim: TypeAlias = int | Symbol | None  # A symbol here is never negative.
 Dims: TypeAlias = tuple[Dim, ...]
 Shape: TypeAlias = Dims | None  # None is an unknown rank.
 
@@ -64,39 +46,31 @@ def same_shape(a: Shape, b: Shape) -> bool:
     return a is not None and a == b and None not in a
 
 
+def dim_of(x: Formula | None) -> Dim:
+    """Return a formula as a dim, or None if it may be negative or has grown too long."""
+    if isinstance(x, Symbol) and not (is_size(x) and len(str(x)) <= _LONGEST_FORMULA):
+        return None
+    return x
+
+
+def _combined(op: Callable[[Formula, Formula], Formula], result: Dim, dims: Iterable[Dim]) -> Dim:
+    for dim in dims:
+        result = None if result is None or dim is None else dim_of(op(result, dim))
+    return result
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     dims = list(dims)
-    if 0 in dims:
-        return 0
-    scale, axes = 1, list[Axis]()
-    for dim in dims:
-        if dim is None:
-            return None
-        scale *= dim if isinstance(dim, int) else dim.scale
-        axes += dim.axes if isinstance(dim, Symbol) else ()
-    if not axes:
-        return scale
-    return Symbol(tuple(sorted(axes)), scale) if scale > 0 else None
+    return 0 if 0 in dims else _combined(operator.mul, 1, dims)
+
+
+def total(dims: Iterable[Dim]) -> Dim:
+    return _combined(operator.add, 0, dims)
 
 
 def quotient(a: Dim, b: Dim) -> Dim:
     """Return `a / b` where the division is sure to be exact."""
-    if a is None or b is None:
-        return None
-    top, bottom = (Symbol((), d) if isinstance(d, int) else d for d in (a, b))
-    if bottom.scale <= 0 or top.scale % bottom.scale or Counter(bottom.axes) - Counter(top.axes):
-        return None
-    axes = tuple(sorted((Counter(top.axes) - Counter(bottom.axes)).elements()))
-    return Symbol(axes, top.scale // bottom.scale) if axes else top.scale // bottom.scale
-
-
-def total(dims: Iterable[Dim]) -> Dim:
-    terms = [Symbol((), dim) if isinstance(dim, int) else dim for dim in dims if dim != 0]
-    known = [term for term in terms if term is not None]
-    if len(known) < len(terms) or len({term.axes for term in known}) > 1:
-        return None
-    scale = sum(term.scale for term in known)
-    return Symbol(known[0].axes, scale) if known and known[0].axes else scale
+    return None if a is None or b is None or not is_size(b) else dim_of(exact_quotient(a, b))
 
 
 def join(a: Shape, b: Shape) -> Shape:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..base.shape import Dim, Dims, Symbol
+from ..base.shape import Dim, Dims
+from ..base.symbols import Symbol
 from ..graph.ir import Graph, Node, Value
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..base.shape import Dim, Shape, Symbol, format_shape
+from ..base.shape import Dim, Shape, format_shape
+from ..base.symbols import Symbol
 from ..graph.ir import Graph, Value
 from ..graph.lineage import Lineage, lineages
 from ..graph.ops.arrays import array_type
@@ -97,6 +98,9 @@ class Report:
             yield f"{title}:" if ports else f"{title}: none"
             for position, (name, value) in enumerate(ports.items()):
                 yield f"  {position}  {_plain(name)}  {value.type}"
+                for axis, dim in enumerate(value.shape or ()):
+                    if isinstance(dim, Symbol) and not dim.is_product:
+                        yield f"    dim {axis} is {_plain(str(dim))}"
         yield "tensor arrays:" if self._arrays else "tensor arrays: none"
         for name, lineage in self._arrays.items():
             size = format_shape((_size(lineage),))[1:-1]
@@ -127,14 +131,18 @@ class Report:
                 yield f"{label} is not fixed by the inputs' shapes as given; it is set at run time"
 
     def _explain(self, symbol: Symbol) -> str:
-        factors = [f"axis {axis.position} of input {axis.input!r}" for axis in symbol.axes]
+        axes = list(symbol.axes())
         pins = []
-        for name in dict.fromkeys(axis.input for axis in symbol.axes):
+        for name in dict.fromkeys(axis.input for axis in axes):
             dims = self._inputs[name].shape or ()
             texts = [str(dim) if isinstance(dim, int) else "?" for dim in dims]
-            for axis in symbol.axes:
+            for axis in axes:
                 if axis.input == name:
                     texts[axis.position] = "1"
             pins.append(f"--input {name}={','.join(texts)}")
-        scale = [str(symbol.scale)] if symbol.scale != 1 else []
-        return f"{' times '.join(scale + factors)}; pin it with {' '.join(pins)}"
+        formula = str(symbol)
+        if symbol.is_product:
+            ((_, scale),) = symbol.monomials
+            words = [f"axis {axis.position} of input {axis.input!r}" for axis in axes]
+            formula = " times ".join([str(scale)] * (scale != 1) + words)
+        return f"{formula}; pin it with {' '.join(pins)}"

@@ -12,7 +12,8 @@ import numpy as np
 
 from ..base.errors import DTypeError, ModelError, ShapeError
 from ..base.limits import MAX_BLOCK_DEPTH, MAX_NODES
-from ..base.shape import Axis, Dim, Symbol, static_shape
+from ..base.shape import Dim, static_shape
+from ..base.symbols import Axis, Symbol
 from . import control
 from .composites import COMPOSITES
 from .expression import evaluate
@@ -52,7 +53,7 @@ class Builder:
             type_ = replace(type_, origins=frozenset([name]))
         elif type_.shape is not None:
             dims = enumerate(type_.shape)
-            shape = tuple(d if isinstance(d, int) else Symbol((Axis(name, i),)) for i, d in dims)
+            shape = tuple(d if isinstance(d, int) else Symbol.of(Axis(name, i)) for i, d in dims)
             type_ = TensorType(type_.dtype, shape)
         self._inputs[name] = Value(type_, name)
         return self._inputs[name]
@@ -163,9 +164,15 @@ class Builder:
         """Return the int64 scalar that a dim stands for, -1 if it is unknown."""
         if not isinstance(dim, Symbol):
             return self.constant(-1 if dim is None else dim)
-        result = self.constant(dim.scale)
-        for axis in dim.axes:
-            result = self("mul", result, self.dim(self._inputs[axis.input], axis.position))
+
+        def measure(x: Axis | int) -> Value:
+            return (
+                self.constant(x)
+                if isinstance(x, int)
+                else self.dim(self._inputs[x.input], x.position)
+            )
+
+        result = dim.evaluate(measure, self)
         result.is_size = True  # Some tensor has an axis this long.
         return result
 

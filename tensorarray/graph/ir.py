@@ -16,7 +16,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..base.shape import Dim, Shape, Symbol
+from ..base.shape import Dim, Shape
+from ..base.symbols import Symbol
 from .types import ArrayType, Type
 
 FOREVER = 2**63 - 1  # The trip count of a loop that only its condition ends.

@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
-from ..base.shape import Axis, Dim, Symbol
+from ..base.shape import Dim
+from ..base.symbols import Axis, Symbol
 from ..deploy.machine_code import HostStep
 from ..graph.ir import Axes, Block, Node, Value
 from ..kernels.targets import Target
-from ..loops.builder import Builder
+from ..loops import expressions as e
+from ..loops.builder import Builder, Scope
 from ..loops.expressions import Buffer, Size
-from ..loops.indices import count_of
 from ..loops.tensors import Tensor
 from .items import Item, buffers_in
 
@@ -69,6 +70,7 @@ class Context(Builder):
         self.is_hoisting = False  # Nodes then run out of order, so none may change its operand.
         self.share: Share | None = None
         self.axes: dict[Axis, Size] = {}  # The free dims of the inputs.
+        self.formulas: dict[Symbol, tuple[Scope, Size]] = {}  # As an op first worked each out.
         self.carried_dims: set[Size] = set()  # The variables for dims that a loop or branch sets.
         self.steps: list[HostStep] = []
         self.ports, self.handles, self.objects = count(), count(), count()
@@ -87,9 +89,12 @@ class Context(Builder):
     def size_of(self, dim: Dim) -> Size | None:
         if not isinstance(dim, Symbol):
             return dim
-        if not all(axis in self.axes for axis in dim.axes):  # Only the host sees a string's.
+        if not dim.is_product:
+            scope, size = self.formulas.get(dim, (None, None))
+            return size if scope in self.scopes else None
+        if not all(axis in self.axes for axis in dim.axes()):  # Only the host sees a string's.
             return None
-        return count_of(self.axes[axis] for axis in dim.axes) * dim.scale
+        return dim.evaluate(lambda x: x if isinstance(x, int) else self.axes[x], e.apply)
 
     def sizes_of(self, value: Value) -> list[Size | None]:
         sizes = [self.size_of(dim) for dim in value.shape or ()]

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..base.shape import Axis, Symbol
+from ..base.symbols import Symbol
 from ..deploy.machine_code import HostStep, Place
 from ..graph.ir import Block, Graph, Node, Value
 from ..graph.types import ANYTHING, STRING, ArrayType, dtype_name
@@ -94,9 +94,9 @@ class _Walker:
 
     def take_input(self, value: Value, item: Item) -> None:
         if isinstance(item, Tensor):
-            for axis, (dim, size) in enumerate(zip(value.shape or (), item.dims)):
-                if dim == Symbol((Axis(value.name, axis),)):
-                    self.n.axes[Axis(value.name, axis)] = size
+            for dim, size in zip(value.shape or (), item.dims):
+                if isinstance(dim, Symbol) and dim.axis:
+                    self.n.axes.setdefault(dim.axis, size)
         self._define(value, item)
 
     def block(self, block: Block, parameters: Sequence[Item], holders: Sequence[Item]) -> None:
@@ -197,7 +197,14 @@ class _Walker:
     def _as_inferred(self, x: Tensor, value: Value) -> Tensor:
         """Use the dims that inference found, which are simpler. They are checked, not trusted."""
         n = self.n
-        dims = [own if size is None else size for own, size in zip(x.dims, n.sizes_of(value))]
+        dims = []
+        for own, dim, size in zip(x.dims, value.shape or (), n.sizes_of(value)):
+            if isinstance(dim, Symbol) and not dim.is_product:
+                if size is None:
+                    n.formulas[dim] = n.scopes[-1], own
+                # Only a variable can be renamed in the strides too, so that a view stays packed.
+                size = size if isinstance(own, Variable) else None
+            dims.append(own if size is None else size)
         if all(map(same, x.dims, dims)):
             return x
         n.check_dims(x.dims, dims)

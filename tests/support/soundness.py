@@ -1,15 +1,16 @@
 """Runs a graph node by node, and checks each inferred type against the real value."""
 
-import math
+from operator import add, floordiv, mul, sub
 
 import numpy as np
 
 from tensorarray import TensorArray, runtime, split, unstack
-from tensorarray.base.shape import Symbol
+from tensorarray.base.symbols import Symbol
 from tensorarray.graph.expression import expression
 from tensorarray.graph.types import ANYTHING, ArrayType
 from tensorarray.transforms import finalize
 
+ARITHMETIC = {"add": add, "sub": sub, "mul": mul, "floor_div": floordiv, "maximum": max}
 _NAMES = {"np": np, "rt": runtime, "TensorArray": TensorArray, "split": split, "unstack": unstack}
 
 
@@ -68,7 +69,10 @@ class _Interpreter:
     def number(self, dim):
         if not isinstance(dim, Symbol):
             return dim
-        return dim.scale * math.prod(np.shape(self.inputs[name])[axis] for name, axis in dim.axes)
+        return dim.evaluate(
+            lambda x: x if isinstance(x, int) else np.shape(self.inputs[x.input])[x.position],
+            lambda op, x, y: ARITHMETIC[op](x, y),
+        )
 
     def check(self, type_, actual, place):
         if isinstance(type_, ArrayType):

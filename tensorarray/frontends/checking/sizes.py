@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from ...base.shape import Axis, Symbol
+from ...base.symbols import Axis, Symbol
 from ...deploy.program import Port
 from ...graph.ir import Graph
 from ..examples import equal_dims
@@ -142,8 +142,7 @@ def _dims(port: Port, example: tuple[int, ...] | None, rank: int) -> tuple[int |
 
 
 def _axis(dim: object) -> Axis:
-    is_one_axis = isinstance(dim, Symbol) and dim.scale == 1 and len(dim.axes) == 1
-    return dim.axes[0] if isinstance(dim, Symbol) and is_one_axis else Axis("", -1)
+    return (dim.axis if isinstance(dim, Symbol) else None) or Axis("", -1)
 
 
 def _changed(sizes: Sizes, chosen: Sequence[int], size: int) -> Sizes:

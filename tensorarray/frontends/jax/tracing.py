@@ -19,7 +19,7 @@ from jax import export
 
 from ...base.dtypes import FLOAT32
 from ...base.errors import ModelError
-from ...base.shape import Axis
+from ...base.symbols import Axis
 from .decisions import Equality, equalities_denied
 from .function import Function
 

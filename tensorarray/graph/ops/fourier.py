@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...base.shape import merge
+from ...base.shape import dim_of, merge
 from ..ir import Value
 from ..types import TensorType
 from .rules import full_shape, runtime_op
@@ -19,7 +19,7 @@ def _fft_type(x: Value, lengths: Value, *, kind: str) -> TensorType:
     if x.shape is None or not dims:
         return TensorType(dtype, None)
     if kind == "rfft":
-        dims = (*dims[:-1], dims[-1] // 2 + 1 if isinstance(dims[-1], int) else None)
+        dims = (*dims[:-1], None if dims[-1] is None else dim_of(dims[-1] // 2 + 1))
     merge(x.shape[-len(dims) :], (None,) * len(dims))
     return TensorType(dtype, x.shape[: -len(dims)] + dims)
 

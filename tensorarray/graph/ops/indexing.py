@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 
 from ...base.errors import ShapeError
 from ...base.limits import MAX_DIM
-from ...base.shape import Dim, Symbol, same_dim
+from ...base.shape import Dim, dim_of, same_dim
+from ...base.symbols import Formula, is_size, positive
 from ..emitter import Emitter
 from ..ir import Axes, Node, Op, Value
 from ..types import TensorType
@@ -95,12 +96,23 @@ def _slice_length(part: slice, dim: Dim) -> Dim:
         raise ShapeError("a slice's step cannot be 0")
     if isinstance(dim, int) and not any(isinstance(bound, Value) for bound in bounds):
         return len(range(*part.indices(dim)))
-    stop = part.stop.as_dim if isinstance(part.stop, Value) else part.stop
-    if part.start is None and part.step in (None, -1) and part.stop is None:
+    if part.start is None and part.stop is None and part.step == -1:
         return dim
-    if part.start is None and part.step is None and isinstance(dim, Symbol):
-        return dim if same_dim(stop, dim) else None
-    return None
+    step = 1 if part.step is None else part.step
+    if dim is None or not isinstance(step, int) or step < 0:
+        return None
+    start, stop = _place(part.start, dim, 0), _place(part.stop, dim, dim)
+    if start is None or stop is None:
+        return None
+    if not is_size(start) or not is_size(dim - stop):  # It may be cut short.
+        return None
+    return dim_of((positive(stop - start) + step - 1) // step)
+
+
+def _place(bound: int | Value | None, length: Formula, default: Formula) -> Formula | None:
+    """Return a slice's bound as counted from the front."""
+    at = bound.as_dim if isinstance(bound, Value) else default if bound is None else bound
+    return length + at if isinstance(at, int) and at < 0 else at
 
 
 def _index_type(x: Value, *operands: Value, key: Key) -> TensorType:

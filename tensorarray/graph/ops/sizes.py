@@ -6,18 +6,29 @@ That is how sizes flow through Shape, StridedSlice, Pack and the like.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...base.dtypes import INT64
+from ...base.dtypes import INT32, INT64
 from ...base.errors import ShapeError
 from ...base.limits import MAX_DIM
-from ...base.shape import Axis, Symbol, normal_axis, product, quotient, total
+from ...base.shape import dim_of, normal_axis
+from ...base.symbols import Formula, Symbol, is_size, positive
 from ..emitter import Emitter
 from ..expression import tuple_source
 from ..ir import Node, Op, Value
 from ..types import TensorType
 from .rules import MAX_VECTOR, items, require_index, require_integers, without_cast
+
+_DEEPEST = 6  # Steps that may each be negative, on the way from one size to another.
+_ARITHMETIC: dict[str, Callable[[Formula, Formula], Formula]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "maximum": lambda a, b: a + positive(b - a) if isinstance(a, int) else b + positive(a - b),
+    "minimum": lambda a, b: a - positive(a - b),
+}
 
 
 def scalars(b: Emitter, vector: Value) -> list[Value] | None:
@@ -62,25 +73,44 @@ def shape_operand(b: Emitter, shape: Value) -> Value:
     return shape if dims is None else b("dims", *dims)
 
 
+def _formula(x: Value, depth: int = 0) -> Formula | None:
+    """Return what an integer scalar equals, which may be negative."""
+    if x.as_dim is not None or x.shape != () or x.dtype not in (INT32, INT64):
+        return x.as_dim if x.shape == () and x.dtype.kind == "i" else None
+    if node := x.made_by("dim"):
+        shape = node.inputs[0].shape
+        return shape[node.attributes["axis"]] if shape else None
+    node = x.made_by("cast", "floor_div", "trunc_div", *_ARITHMETIC)
+    if not node or depth > _DEEPEST or (a := _formula(node.inputs[0], depth + 1)) is None:
+        return None
+    if node.op.name == "cast":
+        return a if node.inputs[0].dtype in (INT32, INT64) else None
+    if (b := _formula(node.inputs[1], depth + 1)) is None:
+        return None
+    if node.op.name in _ARITHMETIC:
+        return _ARITHMETIC[node.op.name](a, b)
+    # A free divisor may be 0.
+    rounds_down = node.op.name == "floor_div" or is_size(a)
+    return a // b if isinstance(b, int) and b > 0 and rounds_down else None
+
+
+def _largest(x: Formula) -> int:
+    if isinstance(x, int):
+        return x
+    return x.evaluate(
+        lambda k: k if isinstance(k, int) else MAX_DIM,
+        lambda op, a, b: a * b if op == "mul" else a + b,
+    )
+
+
 def symbol_of(node: Node) -> Symbol | None:
     """Return the free size that an integer scalar equals."""
-    name, result = node.op.name, node.output
-    if result.shape != () or result.dtype.name not in ("int32", "int64"):
+    found = dim_of(_formula(node.output))
+    if not isinstance(found, Symbol):
         return None
-    first = node.inputs[0] if node.inputs else result
-    found = None
-    if name == "dim" and first.shape is not None:
-        found = first.shape[node.attributes["axis"]]
-    elif name == "cast":
-        found = first.symbol
-    elif name in ("mul", "floor_div", "trunc_div", "add"):
-        x, y = (operand.as_dim for operand in node.inputs)
-        found = total([x, y]) if name == "add" else product([x, y]) if name == "mul" else None
-        if name.endswith("div") and isinstance(y, int):  # A free divisor may be 0.
-            found = quotient(x, y)
     # A large multiple of a size is a hash, which is meant to wrap round.
-    most = 2 ** (4 * result.dtype.itemsize)
-    return found if isinstance(found, Symbol) and found.scale <= most else None
+    most = 2 ** (4 * node.output.dtype.itemsize)
+    return found if all(k <= most for atoms, k in found.monomials if atoms) else None
 
 
 def gives_size(node: Node) -> bool:
@@ -90,9 +120,9 @@ def gives_size(node: Node) -> bool:
         return True
     if symbol is None or not all(x.is_size or x.constant is not None for x in node.inputs):
         return False
-    if node.op.name in ("cast", "floor_div", "trunc_div"):
-        return True
-    return result.dtype == INT64 and len(symbol.axes) == 1 and symbol.scale * MAX_DIM < 2**63
+    return node.op.name not in ("add", "mul") or (
+        result.dtype == INT64 and _largest(symbol) < 2**63
+    )
 
 
 def _dim_type(x: Value, *, axis: int) -> TensorType:
@@ -102,11 +132,13 @@ def _dim_type(x: Value, *, axis: int) -> TensorType:
 
 
 def _simplify_dim(b: Emitter, x: Value, *, axis: int) -> Value | None:
-    if x.shape is None or x.shape[axis] is None:
+    """A longer formula reads worse than the tensor's own `shape`, and is not put in its place."""
+    dim = x.shape[axis] if x.shape else None
+    if dim is None or (isinstance(dim, Symbol) and not dim.is_product):
         return None
-    if not x.node and x.shape[axis] == Symbol((Axis(x.name, axis),)) and b.is_input(x):
+    if isinstance(dim, Symbol) and dim.axis == (x.name, axis) and b.is_input(x):
         return None
-    return b.dim_value(x.shape[axis])
+    return b.dim_value(dim)
 
 
 def _dim_source(node: Node, x: str) -> str:
@@ -129,7 +161,7 @@ def _dims_type(*dims: Value) -> TensorType:
 def _simplify_dims(b: Emitter, *dims: Value) -> Value | None:
     plain = [
         b.dim_value(dim.symbol)
-        if dim.symbol and dim.dtype != INT64
+        if dim.symbol and dim.symbol.is_product and dim.dtype != INT64
         else b("cast", without_cast(dim), dtype=INT64)
         for dim in dims
     ]

@@ -6,7 +6,8 @@ from typing import Any
 
 from ...base.dtypes import INT32
 from ...base.errors import ShapeError
-from ...base.shape import Dim, Dims, format_shape
+from ...base.shape import Dim, Dims, dim_of, format_shape
+from ...base.symbols import positive
 from ...runtime.windows import slide
 from ..ir import Axes, Node, Value
 from ..types import TensorType
@@ -22,8 +23,11 @@ def _count(size: Dim, window: Dim, stride: int, dilation: int, padding: Any) -> 
         return None
     if isinstance(size, int):
         return slide(size, window, stride, dilation, padding).places
-    keeps_size = isinstance(padding, str) or sum(padding) == (window - 1) * dilation
-    return size if stride == 1 and keeps_size else None
+    if size is None:
+        return None
+    if isinstance(padding, str):
+        return dim_of((size + stride - 1) // stride)
+    return dim_of(positive(size + sum(padding) - (window - 1) * dilation - 1 + stride) // stride)
 
 
 def _positions(x: Value, window: Dims, *, strides: Ints, dilations: Ints, padding: Any) -> Dims:

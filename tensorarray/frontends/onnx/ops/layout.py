@@ -6,7 +6,8 @@ from itertools import zip_longest
 from typing import Any
 
 from ....base.errors import ShapeError
-from ....base.shape import Symbol, normal_axis, same_dim
+from ....base.shape import normal_axis, product, quotient, same_dim
+from ....base.symbols import Symbol
 from ....graph.ir import Value
 from ...table import OpTable
 from ..call import Call, never_negative
@@ -29,8 +30,10 @@ def _size(c: Call, x: Value) -> Value:
 
 def _is_measured_from(x: Value, size: Value) -> bool:
     """Whether `size` is a product of free dims of `x`, so that it is 0 only if `x` is empty."""
-    own = {axis for dim in x.shape or () if isinstance(dim, Symbol) for axis in dim.axes}
-    return size.symbol is not None and own.issuperset(size.symbol.axes)
+    count = product(dim for dim in x.shape or () if isinstance(dim, Symbol))
+    if size.symbol and size.symbol.is_product and isinstance(count, Symbol) and count.is_product:
+        return set(count.axes()).issuperset(size.symbol.axes())
+    return size.symbol is not None and quotient(product(x.shape or ()), size.symbol) is not None
 
 
 def _with_free_dim_solved(c: Call, x: Value, dims: list[Value]) -> list[Value]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ....base.shape import Symbol, without_symbols
+from ....base.shape import without_symbols
+from ....base.symbols import Symbol
 from ....graph.ir import Value
 from ..frames import role
 from ..importer import Trace

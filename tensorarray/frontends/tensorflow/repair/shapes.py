@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from ....base.errors import TensorArrayError
-from ....base.shape import Axis, Dim, Symbol
+from ....base.shape import Dim
+from ....base.symbols import Axis, Symbol
 from ....graph.ir import Node, Value
 from ....graph.lineage import Lineage
 from ....graph.ops.indexing import resolved
@@ -136,18 +137,8 @@ class Shapes:
             return [(x, back) for x in spread if x.shape is None or x.shape[back] != 1]
         if node.op.name in ("read", "pop", "stack_array", "gather") and not value.is_array:
             return self._from_array(node, axis - (node.op.name not in ("read", "pop")))
-        if node.op.name == "concat" and axis == node.attributes["axis"] % len(value.shape):
-            return fold("add", [self._largest([(x, axis)]) for x in node.inputs])
-        if node.op.name == "pad":
-            ends = [x.node.inputs[axis] for x in node.inputs[1:3] if x.node and is_stacked(x)]
-            if len(ends) == 2:
-                return fold(
-                    "add", [self._largest([(node.inputs[0], axis)]), *map(self.scalar, ends)]
-                )
         if node.op.name == "index":
             return self._sliced(node, axis)
-        if node.op.name in ("conv", "pool") and 0 < axis < len(value.shape) - 1:
-            return self._windowed(node, axis)
         if node.op.name == "unsupported":
             return self._probe(node, node.outputs.index(value), axis)
         return self._by_inference(node, value, axis)
@@ -181,17 +172,6 @@ class Shapes:
         stop = whole if part.stop is None else clipped(part.stop)
         return _positive(combine("sub", stop, clipped(part.start))) if part.start else stop
 
-    def _windowed(self, node: Node, axis: int) -> Size:
-        settings = node.attributes
-        window = (settings.get("window") or node.inputs[1].shape or ())[axis - 1 : axis]
-        stride, padding = settings["strides"][axis - 1], settings["padding"]
-        if not window or not isinstance(window[0], int):
-            raise Unknown
-        span = (window[0] - 1) * settings["dilations"][axis - 1] + 1
-        added = span - 1 if isinstance(padding, str) else sum(padding[axis - 1])
-        room = combine("add", self._largest([(node.inputs[0], axis)]), added - span + stride)
-        return combine("floor_div", room, stride)
-
     def _from_array(self, node: Node, axis: int) -> Size | list[Source]:
         if axis < 0 and node.op.name == "gather":
             return [(node.inputs[1], 0)]
@@ -209,7 +189,7 @@ class Shapes:
 
         def fresh(x: Value, position: int | None) -> Symbol:
             meanings[name := Axis("", len(meanings))] = x, position
-            return Symbol((name,))
+            return Symbol.of(name)
 
         def named(x: Value) -> Value:
             if x.is_array or x.shape is None or x.constant is not None:
@@ -230,13 +210,13 @@ class Shapes:
         if not isinstance(dim, Symbol):
             raise Unknown
 
-        def size(name: Axis) -> Size:
+        def size(name: Axis | int) -> Size:
+            if isinstance(name, int):
+                return name
             if name not in meanings:
-                return self._place.symbol(Symbol((name,)))
+                return self._place.symbol(Symbol.of(name))
             x, position = meanings[name]
             return self.scalar(x) if position is None else self._largest([(x, position)])
 
-        x, position = meanings.get(dim.axes[0], (value, None))
-        if len(dim.axes) == dim.scale == 1 and position is not None:
-            return [(x, position)]
-        return fold("mul", [*map(size, dim.axes), dim.scale])
+        x, position = meanings.get(dim.axis or Axis("", -1), (value, None))
+        return dim.evaluate(size, combine) if position is None else [(x, position)]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, TypeAlias
 
-from ....base.shape import Symbol
+from ....base.symbols import Symbol
 from ....graph.ir import Value
 from ..nodes import SourceNode, Tensor
 from .scopes import Scope
@@ -96,9 +96,11 @@ class Place:
     def symbol(self, symbol: Symbol) -> Size:
         if found := self._find(symbol, str(symbol)):
             return found
-        if len(symbol.axes) == symbol.scale == 1:
+        if symbol.axis:
             raise Unknown(f"no tensor with the size {symbol} is at hand where the array is made")
-        return fold("mul", [*(self.symbol(Symbol((axis,))) for axis in symbol.axes), symbol.scale])
+        return symbol.evaluate(
+            lambda x: x if isinstance(x, int) else self.symbol(Symbol.of(x)), combine
+        )
 
     def dim(self, value: Value, axis: int) -> Size | None:
         """Return a tensor's dim, if its type tells it or the tensor is at hand."""
