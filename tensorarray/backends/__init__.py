@@ -12,6 +12,7 @@ from ..deploy.program import Port, Program
 from ..graph.ir import Graph, Value
 from ..graph.types import dtype_name
 from ..kernels.targets import TARGETS, supported_targets
+from ..lowering import is_claimed
 from ..transforms import finalize, optimize
 from ..transforms.expansion import expand_composites
 from .python import write_source
@@ -34,7 +35,7 @@ def generate(
             f"the model needs ops that are not supported: {', '.join(map(ascii, missing))}.\n"
             "  Choose inputs and outputs that avoid them; `inspect --graph` shows where they are."
         )
-    graph, weights = expand_composites(graph, fold=fold), Weights()
+    graph, weights = expand_composites(graph, fold=fold, claims=is_claimed), Weights()
     plain = finalize(graph, fold=fold)
     source, machine, notes = write_source(plain, weights), [], list[str]()
     chosen = supported_targets()[:1] if targets is None else [TARGETS[name] for name in targets]
@@ -44,7 +45,7 @@ def generate(
     elif jit:
         from .native import compile_graph
 
-        optimized = optimize(graph, fold=fold)
+        optimized = optimize(graph, is_claimed, fold=fold)
         for target in chosen:
             code, notes = compile_graph(
                 optimized, target, weights.name, apart=apart, timed=timed, library=library

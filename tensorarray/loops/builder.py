@@ -228,9 +228,10 @@ class Builder:
             region.threads = as_term(1)
 
     @contextmanager
-    def tasks_apart(self, tasks: Size) -> Iterator[Size]:
+    def tasks_apart(self, tasks: Size, is_long: Scalar = True) -> Iterator[Size]:
         """Yield a task's number. Regions do not nest, so inside one this is a plain loop."""
-        span = nullcontext((0, tasks)) if self.in_region else self.region(tasks, tasks)
+        threads = e.where(is_long, tasks, 1)
+        span = nullcontext((0, tasks)) if self.in_region else self.region(tasks, threads)
         with span as (first, stop), self.range(stop, first) as number:
             yield number
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypedDict, TypeVar, Unpack
 
 from ..graph.ir import Node
 from ..loops.tensors import Tensor
@@ -25,6 +25,7 @@ class Form:
     any_shape: bool = False  # Whether a shape operand's length may be unknown.
     real_only: bool = False
     knows_ranks: Callable[[Node], bool] | None = None  # A further test, for ranks that it needs.
+    claims: Callable[[Node], bool] | None = None  # For a composite: the nodes that it takes whole.
 
     def refusal(self, node: Node, operands: Sequence[Item]) -> str | None:
         """Return what keeps it from taking a node, in words that follow "because of"."""
@@ -41,21 +42,20 @@ class Form:
         return None if has_ranks else "an unknown rank"
 
 
+class Options(TypedDict, total=False):
+    any_rank: bool
+    any_shape: bool
+    real_only: bool
+    knows_ranks: Callable[[Node], bool]
+    claims: Callable[[Node], bool]
+
+
 class Forms(dict[str, Form]):
     """The forms of one family of ops. Decorate a function with `@form("name")` to add it."""
 
-    def __call__(
-        self,
-        *names: str,
-        any_rank: bool = False,
-        any_shape: bool = False,
-        real_only: bool = False,
-        knows_ranks: Callable[[Node], bool] | None = None,
-    ) -> Callable[[F], F]:
+    def __call__(self, *names: str, **options: Unpack[Options]) -> Callable[[F], F]:
         def add(lower: F) -> F:
-            self.update(
-                dict.fromkeys(names, Form(lower, any_rank, any_shape, real_only, knows_ranks))
-            )
+            self.update(dict.fromkeys(names, Form(lower, **options)))
             return lower
 
         return add

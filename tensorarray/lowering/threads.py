@@ -12,7 +12,7 @@ from ..loops.builder import Builder
 from ..loops.expressions import Size, as_term
 from ..loops.indices import ceil, count_of
 from ..loops.nests import assign
-from ..loops.statements import If, Statement
+from ..loops.statements import REGION_WORK, If, Statement
 from ..loops.tensors import Tensor
 from ..loops.views import integers, sliced, vector
 from ..transforms.chains import FEW_SCORES, Chain
@@ -24,7 +24,6 @@ from .items import Item
 # IMPORTS
 
 _TILE_ROWS = 24  # A multiple of every tile's height.
-_LEAST_WORK = 2**19  # Multiply-adds that pay for waking a thread.
 _CACHED_WEIGHTS = 2**17  # Past this, threads had better share the weights than a few rows,
 _ROWS_FOR_STREAMED = 12  # unless each has enough rows to hide reading them all.
 
@@ -105,7 +104,7 @@ def _room_for(n: Context, loops: Sequence[Node]) -> dict[Value, Tensor] | None:
 def _work(n: Context, loop: Node) -> Size:
     """Return the multiply-adds of one row, or a bound that is enough."""
     trips = n.tensor_of(loop.inputs[0]).term
-    return e.minimum(trips, _LEAST_WORK) * weight_count(products_of(loop))
+    return e.minimum(trips, REGION_WORK) * weight_count(products_of(loop))
 
 
 def _deliver(n: Builder, target: Item, item: Item) -> None:
@@ -122,7 +121,7 @@ def loop_by_rows(n: Context, walker: Walker, node: Node) -> dict[Value, Tensor] 
     if batch is None or (results := _room_for(n, [node])) is None:
         return None
     least = 1 if weight_count(products_of(node)) <= _CACHED_WEIGHTS else _ROWS_FOR_STREAMED
-    is_long = _work(n, node) * batch >= _LEAST_WORK
+    is_long = _work(n, node) * batch >= REGION_WORK
     axes = {x: k for x, k in zip(node.blocks[0].parameters[1:], rows.carried) if k is not None}
     axes |= {inner.output: axis for inner, (axis, _) in rows.nodes.items()}
     with n.region(batch, e.where(is_long, batch // least, 1)) as (first, stop):
@@ -168,7 +167,7 @@ def side_by_side(n: Context, walker: Walker, loops: Sequence[Node]) -> dict[Valu
     if (results := _room_for(n, loops)) is None:
         return None
     n.open[-1].position += 1  # What the second one reads is not read later.
-    is_long = _work(n, loops[0]) + _work(n, loops[1]) >= _LEAST_WORK
+    is_long = _work(n, loops[0]) + _work(n, loops[1]) >= REGION_WORK
     with n.region(len(loops), e.where(is_long, len(loops), 1)) as (first, stop):
         for number, loop in enumerate(loops):
             with n.when((first <= number) & (stop > number)):

@@ -76,6 +76,12 @@ def lower(graph: Graph, target: Target) -> Lowered:
     )
 
 
+def is_claimed(node: Node) -> bool:
+    """Whether a composite has a kernel that takes it whole, so that it need not be expanded."""
+    form = FORMS.get(node.op.name)
+    return bool(form and form.claims and form.claims(node))
+
+
 def _refusal(node: Node, operands: Sequence[Item]) -> str | None:
     """Return why a node must run as NumPy, in words that follow "because of"."""
     for value in (*node.inputs, *node.outputs):
@@ -163,7 +169,12 @@ class _Walker:
         if reason := _refusal(node, operands):
             self.on_host[reason].add(node.op.name)
             return on_host(self.n, node, operands)
-        results = FORMS[node.op.name].lower(self.n, *operands, **node.attributes)
+        attributes, given = dict(node.attributes), iter(operands)
+        if absent := attributes.pop("absent", None):  # A composite's optional operands.
+            arguments = [None if x in absent else next(given) for x in node.op.operands.split()]
+        else:
+            arguments = list(given)
+        results = FORMS[node.op.name].lower(self.n, *arguments, **attributes)
         return results if isinstance(results, tuple) else (results,)
 
     def _constant(self, contents: np.ndarray) -> Item:

@@ -5,7 +5,7 @@ from .batching import batch_products
 from .chains import gather_chains
 from .counters import count_loops
 from .declare import declare_arrays
-from .expansion import expand_composites
+from .expansion import Claims, expand_composites
 from .flattening import flatten_arrays
 from .independence import pair_loops
 from .prune import prune
@@ -25,8 +25,9 @@ def finalize(graph: Graph, *, fold: bool = True) -> Graph:
     return prune(declare_arrays(expand_composites(graph, fold=fold), fold=fold))
 
 
-def optimize(graph: Graph, *, fold: bool = True) -> Graph:
+def optimize(graph: Graph, claims: Claims, *, fold: bool = True) -> Graph:
     """Make a simplified graph ready to be lowered to loops."""
-    graph = with_likely_ranks(prune(expand_composites(graph, fold=fold)), fold=fold)
+    graph = with_likely_ranks(prune(expand_composites(graph, fold=fold, claims=claims)), fold=fold)
     graph = prune(batch_products(prune(flatten_arrays(graph, fold=fold)), fold=fold))
-    return gather_chains(pair_loops(finalize(graph, fold=fold)))
+    graph = prune(declare_arrays(graph, fold=fold))
+    return gather_chains(pair_loops(graph))

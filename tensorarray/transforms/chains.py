@@ -1,4 +1,4 @@
-"""Finds attention, however it was written: a product, work along its rows, and a second product.
+"""Finds attention that is written out: a product, work along its rows, and a second product.
 
 Such a chain can be done for a block of rows at a time, so that the scores never leave the cache.
 """

@@ -3,6 +3,7 @@
 from ..form import Form
 from . import (
     arrays,
+    attention,
     convolution,
     decoding,
     elementwise,
@@ -28,6 +29,7 @@ from . import (
 
 _FAMILIES = (
     arrays,
+    attention,
     convolution,
     decoding,
     elementwise,

@@ -12,7 +12,7 @@ from tensorarray.kernels import threads
 from tensorarray.kernels.targets import supported_targets
 from tensorarray.loops.expressions import term_scope
 from tensorarray.loops.statements import Region, walk
-from tensorarray.lowering import lower
+from tensorarray.lowering import is_claimed, lower
 from tensorarray.transforms import optimize
 from tests.support.compare import assert_same
 
@@ -58,7 +58,7 @@ class Layers(nn.Module):
 
 
 def regions_in(module, inputs):
-    graph = optimize(frontends.read(module, make_request(inputs, None, None, True)))
+    graph = optimize(frontends.read(module, make_request(inputs, None, None, True)), is_claimed)
     with term_scope():
         return sum(isinstance(x, Region) for x in walk(lower(graph, supported_targets()[0]).body))
 
