@@ -10,7 +10,7 @@ from llvmlite import binding
 
 import tensorarray
 from tensorarray.kernels.objects import Loaded, target_machine
-from tensorarray.kernels.targets import supported_targets
+from tensorarray.targets import supported_targets
 
 from .catalogue import FLOAT, INT8
 from .race import OURS, Race, entries, run

@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any
 
 from . import internals, prebuilt
-from .native import WORD, call, export, pointer, primitive, teach
+from .native import WORD, call, name_address, pointer, primitive, register
 
-MAX_ARGUMENTS = 8
+MAX_ARGUMENTS = 8  # The most that Python passes to a kernel.
 FAMILIES: dict[str, list[Family]] = defaultdict(list)  # By their module.
 
 
@@ -36,7 +36,7 @@ class Family:
         self._slots = (ctypes.c_int64 * count)()
         first = ctypes.addressof(self._slots)
         _by_slot.update((first + 8 * variant, (self, variant)) for variant in range(count))
-        self._first_slot = export(name, first)
+        self._first_slot = name_address(name, first)
         self.address = primitive()(self.emit_address)  # `address(variant=0)`, in compiled code.
         FAMILIES[name.rpartition(".")[0]].append(self)
 
@@ -82,7 +82,7 @@ def _bind_prebuilt() -> None:
 
 def compile_function(function: Callable[..., Any], *, caches: bool = True) -> Any:
     with internals.compiling():
-        from .teaching import annotated_type
+        from .registration import annotated_type
 
         texts = function.__annotations__.values()
         *arguments, result = (annotated_type(text, function.__module__) for text in texts)
@@ -114,7 +114,7 @@ def _resolve(slot: int) -> int:
     return resolved
 
 
-_resolver = export("resolve", ctypes.cast(_resolve, ctypes.c_void_p).value or 0)
+_resolver = name_address("resolve", ctypes.cast(_resolve, ctypes.c_void_p).value or 0)
 
 
 def family(count: int) -> Callable[[Callable[[int], Callable[..., Any]]], Family]:
@@ -128,7 +128,7 @@ class Kernel(Family):
         super().__init__(lambda _: function, 1, f"{function.__module__}.{function.__name__}")
         self.__name__ = function.__name__
         self.__doc__ = function.__doc__
-        teach("kernel", self, function)
+        register("kernel", self, function)
 
     def __call__(self, *_args: Any) -> Any:
         raise TypeError("Python calls a kernel through `cpython.Entry`")

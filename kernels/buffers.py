@@ -7,11 +7,11 @@ import ctypes
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault
 from .internals import RUNTIME_FUNCTIONS
-from .moves import prefer_huge_pages
-from .native import Words, calloc, external, memset, symbol
+from .native import Words, external, symbol
 from .strided import count_of
+from .system import calloc, memset, prefer_huge_pages
 
-MAX_BYTES = 2.0**47  # Sizes are checked as floats, which cannot overflow.
+MAX_BYTES = 2.0**47  # The address space. Sizes are checked as floats, which cannot overflow.
 
 allocate_with_destructor, _allocate_aligned, data_of, release = (
     external(f"NRT_{name}", RUNTIME_FUNCTIONS[name])

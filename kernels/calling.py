@@ -30,11 +30,12 @@ from .native import Words, address, call_address, external, inlined, load_int32
 from .pieces import copy_bytes
 from .serving import Server, borrow_frame, lock, return_frame, try_lock, unlock
 from .strided import count_of
-from .threads import limit_threads, nanoseconds
+from .system import nanoseconds
+from .threads import limit_threads
 
 # Beside the numbers of its steps, what a call's `context` is called with.
 PUT_INPUTS, GET_OUTPUTS = -1, -2
-_POLL_CYCLES = 2**20
+_POLL_CYCLES = 2**20  # Under a millisecond, yet far more than reading the clock costs.
 _POLL_MILLISECONDS = 50  # A poll takes the GIL, which another thread may be slow to give up.
 _SHORT_WAIT = 1000  # Microseconds for which compiled code waits without touching the GIL.
 _PLAIN = C_CONTIGUOUS | ALIGNED

@@ -5,8 +5,8 @@ from __future__ import annotations
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault
 from .kept import empty_table, new_table
-from .moves import prefer_huge_pages, release_pages
-from .native import Pointer, Words, calloc, free, inline, inlined, malloc, memcpy
+from .native import Pointer, Words, inline, inlined
+from .system import calloc, free, malloc, memcpy, prefer_huge_pages, release_pages
 from .threads import MAX_THREADS
 
 RAISED = 1  # The status for which the host holds an exception. A negative one is a fault's ticket.
@@ -14,7 +14,7 @@ FIRST_FAULT = 2  # From here a status numbers one of the model's own messages.
 PACKED = -3  # The step with which `prepare` tells the host that it has packed another weight.
 EXACTLY = 2  # For `keeps`: keep the contents, and take no room to spare.
 _LINE = 64
-_MOST_BYTES = 2**47
+_MOST_BYTES = 2**47  # A process's address space.
 
 
 class Code(Pointer):
@@ -63,11 +63,11 @@ class Frame(Pointer):
     constants: Words
     prepared: int
     has_dots: int  # Whether the CPU multiplies bytes four at a time.
-    parent: Frame  # Of a lane. The call's own frame is its own parent.
+    parent: Frame  # Of a worker's frame. The call's own frame is its own parent.
     region: int
     polled: int  # When, in milliseconds.
-    held: int  # Bytes in the slots. A lane copies the fields before this one.
-    evened: int  # `held`, when a library last gave equal room to the slots that trade memory.
+    held: int  # Bytes in the slots. A worker's frame copies the fields before this one.
+    last_matched: int  # `held`, when a library last gave equal capacity to slots that swap.
     engine: Engine
     code: Code
     block: int  # As it was allocated.
@@ -76,7 +76,7 @@ class Frame(Pointer):
     spare: Words  # A `Kept` for each variable of the state, where a call writes its next value.
     first_draw: int  # `random`, as the call began.
     context: int  # The host's, for one call.
-    lanes: Words = inline(MAX_THREADS)  # Frames for other threads, made on first use.
+    worker_frames: Words = inline(MAX_THREADS)  # Frames for other threads, made on first use.
     numbers: Words = inline(4 * 66)  # For a message.
 
 
@@ -132,16 +132,16 @@ def _empty(frame: Frame, slot: Slot) -> None:
 
 
 @inlined
-def lane_at(frame: Frame, number: int) -> Frame:
-    """Return the frame itself for 0, and otherwise a lane or null."""
-    return Frame((frame.lanes[number] + _LINE - 1) & -_LINE) if number else frame
+def thread_frame(frame: Frame, number: int) -> Frame:
+    """Return the frame itself for 0, and otherwise a worker's frame or null."""
+    return Frame((frame.worker_frames[number] + _LINE - 1) & -_LINE) if number else frame
 
 
 @inlined
 def held_bytes(frame: Frame) -> int:
     total = 0
     for number in range(MAX_THREADS):
-        total += lane_at(frame, number).held if lane_at(frame, number) else 0
+        total += thread_frame(frame, number).held if thread_frame(frame, number) else 0
     return total
 
 
@@ -154,10 +154,10 @@ def slot_at(frame: Frame, number: int) -> Slot:
 def release_slots(frame: Frame) -> int:
     """Hand the system the pages of the large slots. They stay allocated."""
     for number in range(MAX_THREADS):
-        lane = lane_at(frame, number)
-        for position in range(frame.code.slot_count if lane else 0):
-            if slot_at(lane, position).block:
-                release_pages(slot_at(lane, position).data, slot_at(lane, position).capacity)
+        own = thread_frame(frame, number)
+        for position in range(frame.code.slot_count if own else 0):
+            if slot_at(own, position).block:
+                release_pages(slot_at(own, position).data, slot_at(own, position).capacity)
     return 0
 
 
@@ -165,11 +165,11 @@ def release_slots(frame: Frame) -> int:
 def empty_slots(frame: Frame) -> int:
     """Free all that the machine code has allocated."""
     for number in range(MAX_THREADS):
-        lane = lane_at(frame, number)
-        for position in range(frame.code.slot_count if lane else 0):
-            _empty(lane, slot_at(lane, position))
-        free(frame.lanes[number])
-        frame.lanes[number] = 0
+        own = thread_frame(frame, number)
+        for position in range(frame.code.slot_count if own else 0):
+            _empty(own, slot_at(own, position))
+        free(frame.worker_frames[number])
+        frame.worker_frames[number] = 0
     return 0
 
 

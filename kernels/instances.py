@@ -29,7 +29,7 @@ from .strided import count_of
 # Calls to a model with no state may overlap. Each starts this far on in the generator's cycle from
 # one that is still running, so that they draw different numbers.
 OVERLAP_STRIDE = 0x2545F4914F6CDD1D
-_MOST_ITEMS = 2.0**43
+_MOST_ITEMS = 2.0**43  # Of the widest dtype, 16 bytes, these fill a process's address space.
 BAD_TENSOR = define("shape", "tensor {0} must have a shape, of at most {1} dims that fit memory")
 NO_DATA = define("misuse", "tensor {0} has the shape {first}, but its data is a null pointer")
 

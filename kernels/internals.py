@@ -11,7 +11,6 @@ import functools
 import importlib
 import importlib.machinery
 import importlib.util
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -158,7 +157,7 @@ converting = threading.RLock()  # Held while a model is read and compiled.
 _held_over_fork: list[Any] = []
 
 
-def _wait_for_compilers() -> None:
+def lock_compilers() -> None:
     """A child forked while another thread compiles would inherit locks that no one releases."""
     numba = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
     for lock in filter(None, (converting, numba and numba._lock, ffi.lib._lock._lock)):
@@ -166,14 +165,6 @@ def _wait_for_compilers() -> None:
         _held_over_fork.append(lock)
 
 
-def _let_compilers_go_on() -> None:
+def unlock_compilers() -> None:
     for lock in [_held_over_fork.pop() for _ in range(len(_held_over_fork))]:
         lock.release()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_wait_for_compilers,
-        after_in_parent=_let_compilers_go_on,
-        after_in_child=_let_compilers_go_on,
-    )

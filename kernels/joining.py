@@ -5,13 +5,14 @@ from __future__ import annotations
 from .binding import Kernel
 from .faults import BAD_AXIS, MAX_DIMS, NO_MEMORY, Shape, define, fault, set_shape
 from .moves import parts_for
-from .native import Pointer, View, Words, address, free, inline, inlined, local, malloc
+from .native import Pointer, View, Words, address, inline, inlined, local
 from .pieces import Pieces, set_pieces, transfer
-from .strided import copy_strided, count_of, is_packed, packed_strides, prepare_for_workers
+from .strided import compile_strided_copies, copy_strided, count_of, is_packed, packed_strides
+from .system import free, malloc
 from .threads import run_parts
 
 VIEW_WORDS = View.words
-_FEW = 64
+_STACK_WORDS = 64  # A table this small lies on the stack, which saves a short join a malloc.
 
 NOTHING = define("shape", "need at least one array to join, but got none")
 SCALARS = define("shape", "scalars have no axis to concatenate along; stack them instead")
@@ -57,7 +58,7 @@ def extend_join(result: Shape, rank: int, dims: Words, axis: int, stacking: int)
 
 
 @inlined
-def unlike(number: int, first: Shape, other: Shape, axis: int, stacking: int) -> int:
+def mismatch_fault(number: int, first: Shape, other: Shape, axis: int, stacking: int) -> int:
     return fault(UNLIKE if stacking else UNLIKE_OFF_AXIS, number, axis, 0, first, other)
 
 
@@ -81,7 +82,7 @@ def joined_shape(result: Shape, views: Words, count: int, axis: int, stacking: i
             other = local(Shape)
             set_shape(result, first.rank, first.dims)
             set_shape(other, view.rank, view.dims)
-            return unlike(number, result, other, axis, stacking)
+            return mismatch_fault(number, result, other, axis, stacking)
     return axis
 
 
@@ -116,7 +117,7 @@ def check_out(out: View, shape: Shape, views: Words, count: int) -> int:
 
 
 @Kernel
-def deliver(out: View, job: Pieces, axis: int) -> int:
+def join_into(out: View, job: Pieces, axis: int) -> int:
     """Join packed pieces along `axis` of `out`, which may have any strides."""
     job.rows, job.whole = count_of(axis, out.dims), out.data
     if is_packed(out):
@@ -166,15 +167,15 @@ def _join_strided(
     # Gaps make each byte cost more. A few long pieces divide better on their own.
     parts = parts_for(2 * count_of(out.rank, out.dims) * out.itemsize) if count >= 8 else 1
     if parts > 1:
-        prepare_for_workers()
+        compile_strided_copies()
     run_parts(_copy_some_task(), job, min(parts, count))
 
 
 @Kernel
 def join(out: View, views: Words, count: int, axis: int, stacking: int) -> int:
     """Copy arrays that `joined_shape` accepted into `out`."""
-    few = local(_FEW)
-    table = few if 2 * count < _FEW else Words(malloc(16 * count + 8))
+    few = local(_STACK_WORDS)
+    table = few if 2 * count < _STACK_WORDS else Words(malloc(16 * count + 8))
     if not table:
         return fault(NO_MEMORY, count, 16, 0, 0, 0)
     starts = table + count
@@ -191,7 +192,7 @@ def join(out: View, views: Words, count: int, axis: int, stacking: int) -> int:
         job = local(Pieces)
         set_pieces(job, count, 0, 1, table, starts[1])
         job.starts = Words(0) if alike else starts
-        status = deliver(out, job, axis)
+        status = join_into(out, job, axis)
     else:
         _join_strided(out, views, count, axis, stacking, table)
     if address(table) != address(few):

@@ -4,19 +4,8 @@ from __future__ import annotations
 
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault, set_shape
-from .moves import prefer_huge_pages, release_pages
-from .native import (
-    Pointer,
-    Words,
-    address,
-    calloc,
-    free,
-    inline,
-    inlined,
-    malloc,
-    memcpy,
-    store_release,
-)
+from .native import Pointer, Words, address, inline, inlined, store_release
+from .system import calloc, free, malloc, memcpy, prefer_huge_pages, release_pages
 
 _LINE = 64
 

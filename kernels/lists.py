@@ -37,21 +37,20 @@ from .native import (
     address,
     call_address,
     external,
-    free,
     inlined,
     load_int32,
     local,
-    malloc,
     symbol,
 )
 from .strided import count_of
+from .system import free, malloc
 from .threads import run_parts
 
 _SMALL_BYTES = 1024  # Up to here the cost of an element is its header, not its data.
-_PARALLEL_COUNT = 2048
-_FEW = 16
-_FEW_WORDS = _FEW * VIEW_WORDS
-_OBJECT, _VOID, _FIRST_MODERN_TYPE = 17, 20, 2056
+_PARALLEL_COUNT = 2048  # From here reading the headers alone pays for waking a thread.
+_STACK_VIEWS = 16  # These lie on the stack, which saves a short join a malloc.
+_STACK_WORDS = _STACK_VIEWS * VIEW_WORDS
+_OBJECT, _VOID, _FIRST_MODERN_TYPE = 17, 20, 2056  # NumPy's type numbers.
 _BIG_ENDIAN = ord(">")
 
 
@@ -59,7 +58,7 @@ _as_tuple = external("PySequence_Tuple")
 _list_type, _tuple_type, _int_type = (symbol(t.__name__, id(t)) for t in (list, tuple, int))
 
 
-class Alike(Pointer):
+class UniformJoin(Pointer):
     """A guess that every element is packed and like the first, checked as they are copied."""
 
     arrays: Sequence
@@ -67,7 +66,7 @@ class Alike(Pointer):
     element: Shape
     result: NdArray
     chunk: int
-    wrong: int
+    is_mixed: int
 
 
 @inlined
@@ -84,10 +83,10 @@ def _is_plain(dtype: Descriptor) -> bool:
 
 
 @Kernel
-def _copy_alike(job: Alike, part: int, parts: int) -> None:
+def _copy_uniform(job: UniformJoin, part: int, parts: int) -> None:
     # Starting the pool runs Python, so the list is read again here; from now on it cannot change.
     if job.arrays.length != job.count:
-        job.wrong = 1
+        job.is_mixed = 1
         return
     items, dtype, target = _items(job.arrays), address(job.result.dtype), job.result.data
     rank, dims, chunk = job.element.rank, job.element.dims, job.chunk
@@ -104,20 +103,20 @@ def _copy_alike(job: Alike, part: int, parts: int) -> None:
             same = array.dims[axis] == dims[axis]
             axis += 1
         if not same:
-            job.wrong = 1
+            job.is_mixed = 1
             return
         move(target + number * chunk, array.data, chunk)
 
 
-_copy_alike_task = _copy_alike.address
+_copy_uniform_task = _copy_uniform.address
 
 
 @Kernel
 def _join_any(arrays: Sequence, axis: int, stacking: int, out: NdArray) -> int:
-    """Return a new reference to the result, a fault, 0 for a Python error, or 1 to leave it."""
+    """Return a new reference, a fault, 0 for a Python error, or 1 if NumPy must join them."""
     items, count = _items(arrays), arrays.length
-    few = local(_FEW_WORDS)
-    views = few if count <= _FEW else Words(malloc(8 * VIEW_WORDS * count))
+    few = local(_STACK_WORDS)
+    views = few if count <= _STACK_VIEWS else Words(malloc(8 * VIEW_WORDS * count))
     first = NdArray(items[0]) if count else NdArray(none())
     status = 0 if views and first.type == ndarray_type() and _is_plain(first.dtype) else 1
     number = 0
@@ -160,8 +159,10 @@ def _join_any(arrays: Sequence, axis: int, stacking: int, out: NdArray) -> int:
 
 @Kernel
 def _join_list(_bound: int, arguments: Words, _count: int) -> int:
-    """(arrays, axis, out, stacking) -> the result, a fault's ticket, or None for an odd list."""
-    task = _copy_alike_task()  # First, since compiling it would let other threads change the list.
+    """(arrays, axis, out, stacking) -> the result, a fault's ticket, or None if NumPy must join."""
+    task = (
+        _copy_uniform_task()
+    )  # First, since compiling it would let other threads change the list.
     arrays, out = Sequence(arguments[0]), NdArray(arguments[2])
     is_sequence = arrays.type == _list_type() or arrays.type == _tuple_type()
     is_writable = out.type == ndarray_type() and load_int32(out.flags) & WRITEABLE != 0
@@ -175,8 +176,8 @@ def _join_list(_bound: int, arguments: Words, _count: int) -> int:
         rank = load_int32(first.rank)
         chunk = count_of(rank, first.dims) * first.dtype.itemsize
         if chunk <= _SMALL_BYTES and rank + stacking and _is_plain(first.dtype):
-            job, shape = local(Alike), local(Shape)
-            job.arrays, job.count, job.chunk, job.wrong = arrays, arrays.length, chunk, 0
+            job, shape = local(UniformJoin), local(Shape)
+            job.arrays, job.count, job.chunk, job.is_mixed = arrays, arrays.length, chunk, 0
             job.element = local(Shape)
             job.element.rank = rank
             move(address(job.element.dims), address(first.dims), 8 * rank)
@@ -189,7 +190,7 @@ def _join_list(_bound: int, arguments: Words, _count: int) -> int:
                 call_address(task, job, 0, 1)
             else:
                 run_parts(task, job, 8)
-            if not job.wrong:
+            if not job.is_mixed:
                 return address(job.result)
             decref(job.result)
     snapshot = _as_tuple(arrays)  # Owns the elements while other threads run.

@@ -3,44 +3,26 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
 
+from ..targets import IS_X86
 from . import internals
-from .native import (
-    BYTE,
-    WORD,
-    Words,
-    external,
-    inlined,
-    instruction,
-    memcpy,
-    pointer,
-    primitive,
-    symbol,
-)
-from .threads import IS_X86
+from .native import BYTE, WORD, Words, inlined, instruction, pointer, primitive, symbol
+from .system import PAGE, memcpy
 
 # Measured by bench/test_sweep.py; see docs/performance.md.
 PARALLEL_BYTES = 384 * 1024  # From here a second thread pays for waking it.
-PART_BYTES = 128 * 1024
+PART_BYTES = 128 * 1024  # Long beside the cost of claiming a part, short enough to balance.
+_MOST_PARTS = 64  # Eight for each thread; more balance no better.
 STREAM_BYTES = 16 * 1024 * 1024  # From here the result would only push the source out of cache.
-_PAGE = 4096
 # Intel's prefetcher follows one stream in each page, so reading four at once is a third faster.
 _PAGES = 4
 _is_intel = ctypes.c_int64(IS_X86 and not binding.get_host_cpu_name().startswith("znver"))
 _interleaves = symbol("interleaves", ctypes.addressof(_is_intel))
-_INLINE_BYTES = 512
-_HUGE_BYTES = 4 * 1024 * 1024
-_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0) if sys.platform == "linux" else 0
-_RELEASED_BYTES = 2 * 1024 * 1024  # A smaller buffer is not worth its page faults to get back.
-_DONT_NEED = getattr(mmap, "MADV_DONTNEED", 0) if sys.platform == "linux" else 0
-_LARGEST_PAGE = 64 * 1024  # That an aarch64 system may have.
-_madvise = external("madvise")
+_INLINE_BYTES = 512  # Up to here a loop of 64-byte moves beats the call to memcpy.
 
 
 def _load(builder: Any, source: Any, width: int) -> Any:
@@ -128,14 +110,14 @@ def stream(target: int, source: int, count: int) -> None:
     tail = head + ((count - head) & -64)
     memcpy(target, source, head)
     done = head
-    while Words(_interleaves())[0] and tail - done >= _PAGES * _PAGE:
-        for start in range(done, done + _PAGE, 128):
+    while Words(_interleaves())[0] and tail - done >= _PAGES * PAGE:
+        for start in range(done, done + PAGE, 128):
             for page in range(_PAGES):
-                at = start + page * _PAGE
-                _prefetch(source + at + _PAGES * _PAGE)
-                _prefetch(source + at + _PAGES * _PAGE + 64)
+                at = start + page * PAGE
+                _prefetch(source + at + _PAGES * PAGE)
+                _prefetch(source + at + _PAGES * PAGE + 64)
                 _stream_lines(target + at, source + at, 2)
-        done += _PAGES * _PAGE
+        done += _PAGES * PAGE
     _stream_lines(target + done, source + done, (tail - done) >> 6)
     memcpy(target + tail, source + tail, count - tail)
 
@@ -143,20 +125,4 @@ def stream(target: int, source: int, count: int) -> None:
 @inlined
 def parts_for(total: int) -> int:
     """Return how many parts a copy of `total` bytes is worth cutting into."""
-    return 1 if total < PARALLEL_BYTES else min(total // PART_BYTES, 64)
-
-
-@inlined
-def prefer_huge_pages(start: int, count: int) -> None:
-    """Ask for fewer page faults in a large new buffer, as NumPy does."""
-    if _HUGE_PAGES and count >= _HUGE_BYTES:
-        skipped = -start & 4095
-        _madvise(start + skipped, count - skipped, _HUGE_PAGES)
-
-
-@inlined
-def release_pages(start: int, count: int) -> None:
-    """Let the system take back a large buffer's memory. It stays usable, and loses its contents."""
-    if _DONT_NEED and count >= _RELEASED_BYTES:
-        skipped = -start & (_LARGEST_PAGE - 1)
-        _madvise(start + skipped, (count - skipped) & -_LARGEST_PAGE, _DONT_NEED)
+    return 1 if total < PARALLEL_BYTES else min(total // PART_BYTES, _MOST_PARTS)

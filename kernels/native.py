@@ -6,7 +6,6 @@ Every value here is one 64-bit word. Nothing in this file can be called from Pyt
 from __future__ import annotations
 
 import ctypes
-import sys
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -19,27 +18,27 @@ BYTE = ir.IntType(8)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-_backlog: list[tuple[str, tuple[Any, ...]]] = []
-_teachers: list[Any] = []
+_pending: list[tuple[str, tuple[Any, ...]]] = []
+_registrars: list[Any] = []  # The one of `registration`, once that has imported numba.
 
 
-def teach(kind: str, *details: Any) -> None:
-    """Tell numba of a helper, a layout, a primitive or a kernel, once `teaching` is imported."""
-    if _teachers:
-        getattr(_teachers[0], kind)(*details)
+def register(kind: str, *details: Any) -> None:
+    """Describe a helper, a layout, a primitive or a kernel to numba, now or once it is needed."""
+    if _registrars:
+        getattr(_registrars[0], kind)(*details)
     else:
-        _backlog.append((kind, details))
+        _pending.append((kind, details))
 
 
-def hand_to(teacher: Any) -> None:
-    _teachers.append(teacher)
-    for kind, details in _backlog:
-        teach(kind, *details)
+def start_registering(registrar: Any) -> None:
+    _registrars.append(registrar)
+    for kind, details in _pending:
+        register(kind, *details)
 
 
 def inlined(function: F) -> F:
     """Mark a helper that is compiled into each kernel that calls it."""
-    teach("helper", function)
+    register("helper", function)
     return function
 
 
@@ -53,7 +52,7 @@ def primitive(result: Any = "int") -> Callable[[Callable[..., Any]], Callable[..
         def callee(*_args: Any) -> Any:
             raise TypeError(f"{emit.__name__} is for compiled code only")
 
-        teach("primitive", callee, result, emit)
+        register("primitive", callee, result, emit)
         return callee
 
     return define
@@ -88,7 +87,7 @@ class Pointer:
         for name in cls.__annotations__:
             cls.offsets[name] = cls.words
             cls.words += getattr(getattr(cls, name, None), "words", 1)
-        teach("layout", cls)
+        register("layout", cls)
 
 
 class Words(Pointer):
@@ -119,7 +118,7 @@ class View(Pointer):
     strides: Words
 
 
-def export(name: str, location: int) -> Callable[[Any], Any]:
+def name_address(name: str, location: int) -> Callable[[Any], Any]:
     """Name an address, so that cached code finds it in each new process. Return its emitter."""
     name = f"tensorarray.{name}"
     binding.add_symbol(name, location)
@@ -144,22 +143,15 @@ def instruction(builder: Any, name: str) -> None:
 
 def symbol(name: str, location: int) -> Callable[[], int]:
     """Return a function that gives compiled code this address."""
-    return primitive()(export(name, location))
+    return primitive()(name_address(name, location))
 
 
 def external(name: str, location: int | None = None) -> Callable[..., int]:
-    """Return a C function of words. Of a C `int` result only the low 32 bits mean anything."""
-    emit = export(name, location or c_address(name))
+    """Return a C function of words, by default Python's. Of an `int` result, only 32 bits count."""
+    if location is None:
+        location = ctypes.cast(getattr(ctypes.pythonapi, name, 0), ctypes.c_void_p).value
+    emit = name_address(name, location or 0)
     return primitive()(lambda builder, *words: call(builder, emit(builder), words))
-
-
-_LIBC = ctypes.cdll.msvcrt if sys.platform == "win32" else ctypes.CDLL(None)
-
-
-def c_address(name: str) -> int:
-    """Return where Python or the C library has `name`, or 0 if this platform lacks it."""
-    found = getattr(ctypes.pythonapi, name, None) or getattr(_LIBC, name, None)
-    return ctypes.cast(found or 0, ctypes.c_void_p).value or 0
 
 
 @primitive()
@@ -212,11 +204,3 @@ def fetch_add(builder: Any, location: Any, amount: Any) -> Any:
 def compare_and_swap(builder: Any, location: Any, expected: Any, value: Any) -> Any:
     outcome = builder.cmpxchg(pointer(builder, location), expected, value, "seq_cst", "seq_cst")
     return builder.extract_value(outcome, 1)
-
-
-malloc = external("PyMem_RawMalloc")
-calloc = external("PyMem_RawCalloc")
-free = external("PyMem_RawFree")
-memset = external("memset")
-memcpy = external("memcpy")
-memmove = external("memmove")

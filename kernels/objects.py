@@ -7,8 +7,7 @@ from typing import Any
 
 from llvmlite import binding
 
-from . import internals  # noqa: F401  (It keeps a fork from cutting a compilation short.)
-from .targets import ARCHITECTURE, Target, supported_targets
+from ..targets import Target, supported_targets
 
 
 @functools.cache
@@ -20,10 +19,7 @@ def _initialize() -> None:
 
 def target_machine(target: Target, level: int = 2, *, is_shared: bool = False) -> Any:
     _initialize()
-    triple = binding.get_process_triple()
-    if target.architecture != ARCHITECTURE:
-        triple = f"{target.architecture}-unknown-linux-gnu"
-    kind = binding.Target.from_triple(triple)
+    kind = binding.Target.from_triple(target.triple)
     if is_shared:
         return kind.create_target_machine(target.cpu, opt=level, reloc="pic", codemodel="small")
     # The loader may put an object's code and its constants any distance apart.

@@ -29,8 +29,9 @@ from .strided import (
 )
 from .threads import run_parts
 
-_SHORT_CHUNK = 512
-_TILE_PIECES, _TILE_ROWS = 16, 64
+_SHORT_CHUNK = 512  # Up to here finding a chunk costs as much as copying it, so loops specialise.
+_TILE_PIECES, _TILE_ROWS = 16, 64  # The lines that a tile touches stay in the first cache.
+_SHUFFLED_ROWS = 256  # A few steps of the widest shuffle, which needs at least one whole step.
 _COUNTS = MAX_PIECES - 1
 
 
@@ -173,7 +174,7 @@ def transfer(job: Pieces, in_order: int) -> None:
         task = _runs_task()
     elif job.rows == 1:
         task = _short_row(width)
-    elif 0 < width < 5 and 2 <= count <= MAX_PIECES and job.rows >= 256:
+    elif 0 < width < 5 and 2 <= count <= MAX_PIECES and job.rows >= _SHUFFLED_ROWS:
         task = _interleaved_task((job.joining * 4 + width - 1) * _COUNTS + count - 2)
     else:
         task = _short_tiles(width)

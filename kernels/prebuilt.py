@@ -7,17 +7,18 @@ import hashlib
 import sys
 from pathlib import Path
 
+from ..targets import SYSTEM, Target, supported_targets
 from .objects import Loaded
-from .targets import SYSTEM, Target, supported_targets
 
-FOLDER = Path(__file__).with_name("built")
+_KERNELS = Path(__file__).parent
+FOLDER = _KERNELS / "built"
 
 
 @functools.cache
 def source_digest(*folders: Path) -> str:
     """Return a digest of all the source that a function in these folders may have compiled in."""
     digest = hashlib.sha256()
-    for folder in dict.fromkeys((Path(__file__).parent, *folders)):
+    for folder in dict.fromkeys((_KERNELS, _KERNELS.with_name("targets"), *folders)):
         for path in sorted(folder.glob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -13,19 +13,18 @@ from .native import (
     View,
     Words,
     address,
-    calloc,
     compare_and_swap,
     external,
     fetch_add,
-    free,
     inline,
     inlined,
     load_acquire,
     local,
 )
 from .strided import count_of
+from .system import calloc, free
 
-_MOST_IDLE = 64
+_MOST_IDLE = 64  # Frames kept for reuse. Calls past this many at once allocate their own.
 _KEPT_BYTES = 2**28  # Past this, a frame's memory is not kept for the next call.
 _SPARE_BYTES = 2**26  # For all the idle frames beyond those that the present load may need.
 _SIGNAL_WAIT = 50_000  # Microseconds between looks at the signals, while a thread waits.

@@ -10,7 +10,8 @@ from .moves import fixed_move, move, parts_for
 from .native import Pointer, View, Words, call_address, inline, inlined, local
 from .threads import run_parts
 
-_TILE = 64
+_TILE = 64  # Rows. A line from each stays in the first cache while a tile is transposed.
+_ROW_BYTES = 65536  # A longer row is cut into tiles, so that threads can share it.
 _WIDTHS = (0, 1, 2, 4, 8, 16)  # 0 stands for any other.
 
 
@@ -153,13 +154,13 @@ def copy_strided(target: int, strides: Words, source: View) -> None:
     if rank > 2 and to[rank - 1] == item and at[rank - 1] == item:
         rank -= 1
         item *= dims[rank]
-    walk.tile_columns = 1 + 65536 // item
+    walk.tile_columns = 1 + _ROW_BYTES // item
     for axis in range(2, rank - 1):
         if 0 < abs(at[axis]) < abs(at[rank - 1]) and abs(at[axis]) <= abs(at[rank - 2]):
             _swap_axes(walk, axis, rank - 2)  # A transposition: keep both sides' lines in cache.
             walk.tile_columns = _TILE // 4
     if dims[rank - 1] < 8 and dims[rank - 2] > dims[rank - 1]:
-        _swap_axes(walk, rank - 1, rank - 2)
+        _swap_axes(walk, rank - 1, rank - 2)  # So short an inner loop would be all overhead.
         walk.tile_columns = 4 * _TILE
     walk.target, walk.source, walk.item, walk.rank = target, source.data, item, rank
     task, parts = _tiles(width_variant(item)), parts_for(total)
@@ -173,7 +174,7 @@ _copy_address, _VARIANTS = copy_strided.address, len(_WIDTHS)
 
 
 @inlined
-def prepare_for_workers() -> None:
+def compile_strided_copies() -> None:
     """Let a task call `copy_strided`: a worker cannot compile what it needs."""
     _copy_address()
     for variant in range(_VARIANTS):

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 import ctypes
 import os
-import platform
-import sys
 from typing import Any
 
+from ..targets import IS_X86
 from .binding import Kernel
 from .native import (
     Pointer,
     Words,
-    c_address,
+    address,
     call_address,
     compare_and_swap,
     external,
@@ -25,22 +24,33 @@ from .native import (
     inlined,
     instruction,
     load_acquire,
-    local,
-    memset,
     primitive,
     store_release,
     symbol,
 )
+from .system import (
+    LOCK_WORDS,
+    core_count,
+    init_condition,
+    join_thread,
+    lock,
+    memset,
+    nanoseconds,
+    on_fork,
+    start_thread,
+    unlock,
+    usable_cores,
+    wait,
+    wake_all,
+    yield_core,
+)
 
 MAX_THREADS = 8  # Memory is saturated well before this.
 _SPINS = 8192  # About 0.2 ms of waiting for the next job, before a worker sleeps.
-_STALL, _LONGEST_REST = 500_000, 200_000_000  # In nanoseconds.
-_REST = 20  # For this many times a stall, the caller works alone.
-_MONOTONIC = 1
-_CPU_SET_WORDS = 16
-_HAS_THREADS = os.name == "posix"
-_HAS_AFFINITY = bool(c_address("sched_getaffinity")) and sys.platform == "linux"
-IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+# A wait of over _STALL nanoseconds means that a worker lost its core. The caller then works alone
+# for _REST times as long, so that stalls cost it 5% at most, but for no longer than _LONGEST_REST.
+_STALL, _REST, _LONGEST_REST = 500_000, 20, 200_000_000
+_YIELD_SPINS = 512  # About 12 µs between offers of the core, each of which is a system call.
 
 
 class Pool(Pointer):
@@ -61,8 +71,8 @@ class Pool(Pointer):
     resting: int  # The time until which no job is shared.
     stopping: Words = inline(1)
     workers: Words = inline(MAX_THREADS)
-    mutex: Words = inline(16)
-    wakeup: Words = inline(16)
+    mutex: Words = inline(LOCK_WORDS)
+    wakeup: Words = inline(LOCK_WORDS)
 
 
 _POOL_BYTES = 8 * Pool.words
@@ -74,8 +84,7 @@ _pool = symbol("pool", ctypes.addressof(_memory) + 8 * _start)
 def most_threads() -> int:
     """Numba's own setting bounds the pool too."""
     asked = os.environ.get("NUMBA_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if _HAS_AFFINITY else os.cpu_count() or 1
-    return max(min(int(asked) if asked.strip().isdigit() else cores, MAX_THREADS), 1)
+    return max(min(int(asked) if asked.strip().isdigit() else core_count(), MAX_THREADS), 1)
 
 
 def _reset() -> None:
@@ -84,15 +93,8 @@ def _reset() -> None:
 
 
 _reset()
-if _HAS_THREADS:
-    os.register_at_fork(after_in_child=_reset)
+on_fork(after_in_child=_reset)
 
-_affinity, _yield = external("sched_getaffinity"), external("sched_yield")
-_clock = external("clock_gettime")
-_create, _join = external("pthread_create"), external("pthread_join")
-_init_mutex, _init_condition = external("pthread_mutex_init"), external("pthread_cond_init")
-_lock, _unlock = external("pthread_mutex_lock"), external("pthread_mutex_unlock")
-_wait, _wake_all = external("pthread_cond_wait"), external("pthread_cond_broadcast")
 _get_local, _set_local = external("PyThread_tss_get"), external("PyThread_tss_set")
 
 
@@ -138,17 +140,17 @@ def _work(pool: Pool) -> int:
         elif idle < _SPINS:
             idle += 1
             pause()
-            if idle % 512 == 0:
-                _yield()  # Another library's threads may want this core.
+            if idle % _YIELD_SPINS == 0:
+                yield_core()  # Another library's threads may want this core.
         else:
-            _lock(pool.mutex)
+            lock(pool.mutex)
             fetch_add(pool.sleepers, 1)
             state = load_acquire(pool.unclaimed)
-            is_spare = state & 0xFFFFFFFF >= state >> 32 or number >= pool.helpers
-            if is_spare and not load_acquire(pool.stopping):
-                _wait(pool.wakeup, pool.mutex)
+            has_no_work = state & 0xFFFFFFFF >= state >> 32 or number >= pool.helpers
+            if has_no_work and not load_acquire(pool.stopping):
+                wait(pool.wakeup, pool.mutex)
             fetch_add(pool.sleepers, -1)
-            _unlock(pool.mutex)
+            unlock(pool.mutex)
             idle = 0
     return 0
 
@@ -156,25 +158,13 @@ def _work(pool: Pool) -> int:
 _work_address = _work.address
 
 
-@inlined
-def _allowed_threads(pool: Pool) -> int:
-    mask = local(_CPU_SET_WORDS)
-    if not _HAS_AFFINITY or _affinity(0, 8 * _CPU_SET_WORDS, mask) & 0xFFFFFFFF:
-        return pool.limit if _HAS_THREADS else 1
-    cores = 0
-    for bit in range(64 * _CPU_SET_WORDS):
-        cores += (mask[bit // 64] >> (bit % 64)) & 1
-    return min(cores, pool.limit)
-
-
 @Kernel
 def _start_workers(pool: Pool) -> None:
     threads = 1
-    for _ in range(_allowed_threads(pool) - 1):
+    for _ in range(usable_cores(pool.limit) - 1):
         if threads == 1:
-            _init_mutex(pool.mutex, 0)
-            _init_condition(pool.wakeup, 0)
-        if _create(pool.workers + threads, 0, _work_address(), pool) & 0xFFFFFFFF == 0:
+            init_condition(pool.wakeup, pool.mutex)
+        if start_thread(pool.workers + threads, _work_address(), address(pool)):
             threads += 1
     pool.threads = threads
 
@@ -190,20 +180,20 @@ def allow_workers() -> None:
 
 @inlined
 def stop_workers() -> None:
-    """End them for good, before their code is unloaded. A job in progress means an `exit`."""
+    """End the workers before their code is unloaded. A job in progress means an `exit`."""
     pool = Pool(_pool())
     if compare_and_swap(pool.busy, 0, 1) and pool.threads > 1:
-        _lock(pool.mutex)
+        lock(pool.mutex)
         store_release(pool.stopping, 1)
-        _wake_all(pool.wakeup)
-        _unlock(pool.mutex)
+        wake_all(pool.wakeup)
+        unlock(pool.mutex)
         for number in range(1, pool.threads):
-            _join(pool.workers[number], 0)
+            join_thread(pool.workers[number])
 
 
 @inlined
 def forget_workers() -> None:
-    """A forked child has none, and the mutex may be held."""
+    """A forked child has no workers, and the mutex may be held."""
     pool = Pool(_pool())
     limit = pool.limit
     memset(pool, 0, _POOL_BYTES)
@@ -222,13 +212,6 @@ def limit_threads(count: int) -> int:
 def thread_count() -> int:
     """Return how many threads share a job. Before the first job this is an upper bound."""
     return Pool(_pool()).threads or Pool(_pool()).limit
-
-
-@inlined
-def nanoseconds() -> int:
-    time = local(2)
-    _clock(_MONOTONIC, time)
-    return time[0] * 1_000_000_000 + time[1]
 
 
 @inlined
@@ -254,9 +237,9 @@ def share_parts(task: int, job: int, parts: int, threads: int) -> None:
     expected = pool.finished[0] + parts
     fetch_add(pool.unclaimed, (parts << 32) + 1 - pool.unclaimed[0])
     if load_acquire(pool.sleepers):
-        _lock(pool.mutex)
-        _wake_all(pool.wakeup)
-        _unlock(pool.mutex)
+        lock(pool.mutex)
+        wake_all(pool.wakeup)
+        unlock(pool.mutex)
     part = 0
     while part >= 0:
         call_address(task, job, part, parts)
@@ -266,12 +249,10 @@ def share_parts(task: int, job: int, parts: int, threads: int) -> None:
     while load_acquire(pool.finished) != expected:
         spins += 1
         pause()
-        if spins % 1024 == 0:
+        if spins % (2 * _YIELD_SPINS) == 0:
             waiting = waiting or nanoseconds()
-            _yield()
+            yield_core()
     now = nanoseconds() if waiting else 0
-    if now - waiting > max(
-        _STALL, 2 * (waiting - start)
-    ):  # The system gave the worker's core away.
+    if now - waiting > max(_STALL, 2 * (waiting - start)):
         pool.resting = now + min(_REST * (now - waiting), _LONGEST_REST)
     store_release(pool.busy, 0)

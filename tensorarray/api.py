@@ -21,7 +21,7 @@ from .frontends.checking import Verdict
 from .frontends.report import Repair, Report
 from .frontends.request import Request, make_request
 from .kernels.internals import converting
-from .kernels.targets import TARGETS, own_targets, supported_targets
+from .targets import TARGETS, own_targets, supported_targets
 from .transforms import simplify
 from .transforms.copies import copy_for_each_rank
 from .translation import translate

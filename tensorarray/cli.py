@@ -33,7 +33,7 @@ from .base.version import __version__
 from .deploy.staging import staged_file
 from .frontends.arrays import by_position, read_arrays
 from .frontends.request import make_request
-from .kernels.targets import TARGETS
+from .targets import TARGETS
 
 _EXAMPLES = """examples:
   tensorarray inspect saved_model --input x=1,?,10

@@ -15,7 +15,7 @@ from .kernels import prebuilt
 from .kernels.binding import FAMILIES
 from .kernels.building import joined, kernels_of, text_of
 from .kernels.objects import target_machine
-from .kernels.targets import TARGETS, Target, own_targets
+from .targets import TARGETS, Target, own_targets
 
 _TARGETS = [TARGETS[name] for name in own_targets()]
 

@@ -17,7 +17,7 @@ from .frontends.checking import BRIEF, THOROUGH, Converted, Effort, Judge, Verdi
 from .frontends.original import Capture, Mismatch, Named, Original
 from .frontends.request import Request
 from .kernels.internals import converting
-from .kernels.targets import supported_targets
+from .targets import supported_targets
 
 _ADVICE = "Give inputs that it takes, with example= (--data), or their shapes (--input)."
 

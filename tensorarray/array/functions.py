@@ -13,7 +13,7 @@ from ..base.errors import DTypeError, ShapeError, TensorArrayError
 from ..kernels.cpython import Entry
 from ..kernels.lists import join_list
 from .handle import HANDLE
-from .results import checked_out, deliver
+from .results import checked_out, copy_to_out
 from .storage import batches
 from .storage.failure import AxisError, error_for
 from .tensor_array import TensorArray, cut
@@ -149,7 +149,7 @@ def _join(operation: str, arrays: Any, axis: Any, out: Any, ticket: int | None) 
     if result is not None:
         return result
     _check_apart(operation, items, out)
-    return deliver(operation, _with_numpy(operation, items, axis, operation), out)
+    return copy_to_out(operation, _with_numpy(operation, items, axis, operation), out)
 
 
 def _join_as(

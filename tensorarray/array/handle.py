@@ -14,7 +14,7 @@ from .storage.failure import error_for
 
 HANDLE = object.__basicsize__  # Where in an object its `Handle` starts.
 _Words: Any = with_words(*(f"_{name}" for name in layout.Handle.offsets), "_marks")
-_create, _tidy = Entry(layout.create), Entry(objects.tidy)
+_create, _settle_if_unshared = Entry(layout.create), Entry(objects.settle_if_unshared)
 
 
 class Handled(_Words, Nestable):
@@ -32,7 +32,7 @@ class Handled(_Words, Nestable):
     def _held(self) -> Block:
         """Return the block, after putting its store in order if nothing else can see that."""
         if layout_is_known():
-            _tidy.call(id(self))
+            _settle_if_unshared.call(id(self))
         return self._block
 
     def _copy_to(self, new: Self) -> Self:

@@ -29,7 +29,7 @@ def checked_out(operation: str, out: Any, dtype: np.dtype) -> np.ndarray:
     return as_array(out)
 
 
-def deliver(operation: str, result: np.ndarray, out: Any) -> np.ndarray:
+def copy_to_out(operation: str, result: np.ndarray, out: Any) -> np.ndarray:
     """Return `result`, in `out` if there is one."""
     if out is None:
         return result

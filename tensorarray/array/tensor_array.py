@@ -22,7 +22,7 @@ from .dropping import when_dropped
 from .elements import UNDECLARED, Elements, Nestable, elements_of
 from .handle import HANDLE, Handled, check_name, encode
 from .pickling import restore, snapshot
-from .results import allocate, checked_out, deliver
+from .results import allocate, checked_out, copy_to_out
 from .storage import batches, cutting, objects, padding, reading, writing
 from .storage.failure import error_for
 from .storage.layout import BAD_WINDOW, FIXED, UNBOUNDED
@@ -34,7 +34,8 @@ from .storage.rules import INFER_NOTHING, INFER_SHAPE
 _write, _insert, _resize = Entry(writing.write), Entry(writing.insert), Entry(writing.resize)
 _erase, _cut, _scatter = Entry(writing.erase), Entry(cutting.cut), Entry(batches.scatter)
 _extend, _slice, _select = Entry(batches.extend), Entry(batches.slice_), Entry(batches.select)
-_locate, _survey, _collect = Entry(reading.locate), Entry(reading.survey), Entry(reading.collect)
+_locate, _collect = Entry(reading.locate), Entry(reading.collect)
+_describe_join = Entry(reading.describe_join)
 _is_hole, _list_written = Entry(reading.is_hole), Entry(reading.list_written)
 _measure, _pad = Entry(padding.measure), Entry(padding.pad)
 _padded_shape, _after_writing = Entry(padding.padded_shape), Entry(objects.after_writing)
@@ -329,7 +330,7 @@ class TensorArray(Handled):
         self._warn("iteration", 3)
         block, shape = self._held(), ShapeWords()
         if block.plain is not None and block.has_rows:
-            at = _survey.call(id(self) + HANDLE, None, 0, True, addressof(shape), -1)
+            at = _describe_join.call(id(self) + HANDLE, None, 0, True, addressof(shape), -1)
             if 0 <= at != UNSHARED:
                 return iter(block.view(at, shape_at(shape)))
         return map(self.identity().read, range(self._size))
@@ -434,7 +435,7 @@ class TensorArray(Handled):
         elements = block.elements
         if type(axis) is not int:
             axis = as_integer(axis, f"{operation}: axis")
-        at = self._check(operation, _survey, indices, axis, stacking, addressof(shape), -1)
+        at = self._check(operation, _describe_join, indices, axis, stacking, addressof(shape), -1)
         self._warn(operation, 4)
         is_pooled = type(elements) is not Elements
         if at != UNSHARED and not (copy or is_pooled) and out is None:
@@ -449,7 +450,7 @@ class TensorArray(Handled):
         self._check(operation, _collect, indices, axis, stacking, target)
         if not is_pooled:
             return target if out is None else out
-        return deliver(operation, elements.decode(target), out)
+        return copy_to_out(operation, elements.decode(target), out)
 
     def _warn(self, operation: str, level: int) -> None:
         if self._marks & DROPPED and warn_of_dropped_writes.get():

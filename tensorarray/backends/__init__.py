@@ -11,8 +11,8 @@ from ..base.shape import without_symbols
 from ..deploy.program import Port, Program
 from ..graph.ir import Graph, Value
 from ..graph.types import dtype_name
-from ..kernels.targets import TARGETS, supported_targets
 from ..lowering import is_claimed
+from ..targets import TARGETS, supported_targets
 from ..transforms import finalize, optimize
 from ..transforms.expansion import expand_composites
 from .python import write_source

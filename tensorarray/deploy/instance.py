@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -14,7 +13,7 @@ import numpy as np
 
 from ..base.dtypes import as_dtype
 from ..base.generator import counter_for, drawing_from
-from ..kernels import instances, serving, threads
+from ..kernels import instances, serving, system, threads
 from ..kernels.cpython import Entry
 from ..kernels.instances import OVERLAP_STRIDE
 from ..kernels.kept import Kept
@@ -73,8 +72,7 @@ def _after_fork() -> None:
             instance.set_generator(None)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+system.on_fork(after_in_child=_after_fork)
 
 
 def _lent(state: State) -> list[Any]:

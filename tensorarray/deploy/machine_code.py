@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from ..kernels.frames import FIRST_FAULT
-from ..kernels.targets import SYSTEM, Target
+from ..targets import SYSTEM, Target
 
 __all__ = ["CONVENTION", "FIRST_FAULT", "HostStep", "MachineCode", "Place", "Target"]
 

@@ -19,8 +19,8 @@ from ..array.tensor_array import warn_of_dropped_writes
 from ..base.errors import ModelError, TensorArrayError
 from ..base.generator import counter_for
 from ..kernels.cpython import layout_is_known
-from ..kernels.targets import SYSTEM, supported_targets
 from ..kernels.threads import MAX_THREADS, most_threads
+from ..targets import SYSTEM, supported_targets
 from .failures import ModelMemoryError
 from .instance import Instance, NativeInstance, NumpyInstance
 from .machine_code import CONVENTION

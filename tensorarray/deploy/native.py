@@ -19,11 +19,12 @@ from ..kernels.frames import Code, Engine
 from ..kernels.native import Pointer
 from ..kernels.objects import Loaded, link
 from ..kernels.serving import Server
-from ..kernels.targets import has_byte_dots
+from ..kernels.system import drop_pages
+from ..targets import has_byte_dots
 from .failures import Failures
 from .host import Host, packed
 from .machine_code import MachineCode
-from .weights_file import drop_pages, maps_of
+from .weights_file import maps_of
 
 _drop_frames = Entry(serving.drop_frames)
 

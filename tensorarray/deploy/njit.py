@@ -31,7 +31,7 @@ from ..kernels.internals import (
     signature,
 )
 from ..kernels.native import WORD, call, pointer
-from ..kernels.teaching import emit_ndarray, on_stack
+from ..kernels.registration import emit_ndarray, on_stack
 from .failures import last_noted_error
 from .model import Model
 

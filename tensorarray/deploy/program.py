@@ -20,7 +20,7 @@ import numpy as np
 
 from ..base.dtypes import as_dtype
 from ..base.errors import ModelError
-from ..kernels.targets import TARGETS
+from ..targets import TARGETS
 from .machine_code import CONVENTION, MachineCode, seal
 from .old_formats import OLD_WEIGHTS_FILE, has_digest, may_miss_an_edit, read_old_arrays, upgraded
 from .weights_file import WEIGHTS_FILE, ChangedWeights, read_arrays, write_arrays

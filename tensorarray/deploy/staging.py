@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import shutil
 import tempfile
@@ -13,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import ModelError
+from ..kernels.system import exchange_paths, locked_folder
 
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _HIDDEN, _NEW = ".tensorarray-", "new"
 
 
@@ -84,43 +83,21 @@ def _scratch(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         own = Path(stack.enter_context(tempfile.TemporaryDirectory(None, _HIDDEN, parent)))
-        stack.enter_context(_locked(own))
+        stack.enter_context(locked_folder(own))
         for folder in parent.glob(_HIDDEN + "?" * 8):
             with suppress(OSError):
                 # An empty one may be that of a run that is about to lock it.
                 names = os.listdir(folder)
                 if names == [_NEW] or (not names and time.time() - folder.stat().st_mtime > 60):
-                    with _locked(folder) as is_abandoned:
+                    with locked_folder(folder) as is_abandoned:
                         if is_abandoned:
                             shutil.rmtree(folder)
         yield own / _NEW
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[bool]:
-    """Try to lock a folder, and yield whether that worked."""
-    with ExitStack() as stack:
-        try:
-            import fcntl
-
-            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_held = True
-        except (ImportError, OSError):
-            is_held = False
-        yield is_held
-
-
 def _swap(staging: Path, target: Path) -> None:
-    if not _exchange(staging, target):
+    if not exchange_paths(staging, target):
         # Without an atomic swap, a kill between the renames leaves the old folder beside it.
         old = target.rename(tempfile.mkdtemp(prefix=f"{target.name}.old-", dir=target.parent))
         staging.rename(target)
         old.rename(staging)
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    rename = getattr(ctypes.CDLL(None), "renameat2", None) if os.name == "posix" else None
-    paths = (_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second))
-    return rename is not None and rename(*paths, _RENAME_EXCHANGE) == 0

@@ -146,9 +146,3 @@ def maps_of(arrays: Iterable[np.ndarray]) -> set[mmap.mmap]:
     """Return the mapped files that these arrays lie in."""
     bases: Iterable[object] = (array.base for array in arrays)
     return {base for base in bases if isinstance(base, mmap.mmap)}
-
-
-def drop_pages(maps: Iterable[mmap.mmap]) -> None:
-    """Take them out of this process's memory. Whatever is read again comes from the file."""
-    for mapped in maps if hasattr(mmap, "MADV_DONTNEED") else ():
-        mapped.madvise(mmap.MADV_DONTNEED)

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from ..base.dtypes import INT64
 from ..kernels.frames import FIRST_FAULT
-from ..kernels.targets import Target
+from ..targets import Target
 from . import expressions as e
 from . import statements as s
 from .buffers import Prepared, Scratch

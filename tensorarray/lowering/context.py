@@ -11,11 +11,11 @@ from ..base.shape import Dim
 from ..base.symbols import Axis, Symbol
 from ..deploy.machine_code import HostStep
 from ..graph.ir import Axes, Block, Node, Value
-from ..kernels.targets import Target
 from ..loops import expressions as e
 from ..loops.builder import Builder, Scope
 from ..loops.expressions import Buffer, Size
 from ..loops.tensors import Tensor
+from ..targets import Target
 from .items import Item, buffers_in
 
 # IMPORTS

@@ -19,8 +19,7 @@ from .tiles import multiply_by_tiles, pack
 
 # IMPORTS
 
-_CHUNK_BYTES = 2**17  # Well within the second cache,
-_CHUNK_ROWS = 48  # unless that has too few rows to pay for reading the matrix.
+_CHUNK_ROWS = 48  # A chunk fills half the second cache, but fewer rows do not pay for the matrix.
 
 
 def product(
@@ -75,9 +74,9 @@ def _of_bytes(
     out, left = out or n.new(INT32, dims), _words(n, a, count)
     panels = pack(n, n.tensor((*b.dims[:-2], count, b.dims[-1]), word), batch)
     method = ByteDot.SEVEN_BIT if _has_seven_bits(b) else ByteDot.WIDENED
-    if n.target.architecture != "x86_64" or panels.width < 4:
+    if not n.target.has_byte_pairs or panels.width < 4:
         multiply_by_tiles(n, out, left, panels, batch, depth, ByteDot.PORTABLE)
-    elif n.target.has_masks:  # Only some CPUs with AVX-512 have VNNI.
+    elif n.target.may_have_vnni:
         with n.when(e.cast(header_word("has_dots"), BOOL)):
             multiply_by_tiles(n, out, left, panels, batch, depth, ByteDot.VNNI)
         with n.otherwise():
@@ -123,7 +122,7 @@ def row_product(n: Builder, whole: Tensor, position: Size, matrix: Tensor) -> Te
         return product(n, pick(n, whole, 0, position), matrix)
     with n.ahead(before, n.depth - 1):
         each, row_bytes = count_of(rest), (columns + whole.dims[-1]) * whole.dtype.itemsize
-        most = e.maximum(e.divide(_CHUNK_BYTES, row_bytes)[0], _CHUNK_ROWS - 1 + each)
+        most = e.maximum(e.divide(n.target.second_cache // 2, row_bytes)[0], _CHUNK_ROWS - 1 + each)
         count = n.size(e.minimum(e.divide(most, each)[0], length))
         # Not rounded down to whole steps, so that a smaller batch never needs more room.
         room = n.new(whole.dtype, (e.minimum(most, length * each), columns))

@@ -36,8 +36,6 @@ from ..loops.vectors import ByteDot, dot, lanes
 _TILES_IN_A_TASK = 8  # They reuse one panel while it is cached.
 _SUMS_IN_A_ROW = 8  # Enough to hide the latency of a multiply-add.
 _MOST_ROWS = 8  # Each takes a register for its address.
-_FIRST_CACHE = 2**15
-_STAGE_BYTES = 2**17  # Of a panel. This stage and the next stay in the second cache.
 _PANEL, _COLUMN = AXES[-2:]
 
 
@@ -149,12 +147,12 @@ def _choose_height(n: Builder, p: _Product) -> None:
     return None
 
 
-def _panels_in_a_tile(p: _Product, panels: Size, tall: int) -> int:
+def _panels_in_a_tile(n: Builder, p: _Product, panels: Size, tall: int) -> int:
     """A short tile takes several panels, so as to have enough sums under way."""
     if not isinstance(panels, int):
         return 1
-    is_large = estimate(count_of(k for _, k in p.depth)) * p.span * panels * 4 > _FIRST_CACHE
-    if is_large and p.vectors > 3:
+    size = estimate(count_of(k for _, k in p.depth)) * p.span * panels * 4
+    if size > n.target.first_cache and p.vectors > 3:
         return 1  # It waits for the cache anyway, and a narrow group stays there longer.
     groups = -(-panels // max(1, _SUMS_IN_A_ROW // (tall * p.vectors)))
     return -(-panels // groups)
@@ -163,14 +161,15 @@ def _panels_in_a_tile(p: _Product, panels: Size, tall: int) -> int:
 def _tiles(n: Builder, p: _Product, rows: Size, tall: int) -> None:
     """A tile that would reach past the end repeats the last row or panel."""
     panels, span_bytes = n.size(ceil(p.columns, p.span)), p.span * p.out.dtype.itemsize
-    wide = _panels_in_a_tile(p, panels, tall)
+    wide = _panels_in_a_tile(n, p, panels, tall)
     steps = count_of(length for _, length in (*p.batch, *p.depth)) * panels
     work = steps * p.vectors * (rows + 3) // 2  # Two multiply-adds a cycle, and the panel's loads.
-    is_large = isinstance(steps, int) and steps * span_bytes > _STAGE_BYTES
+    stage_bytes = n.target.second_cache // 2  # Of a panel. This stage and the next stay cached.
+    is_large = isinstance(steps, int) and steps * span_bytes > stage_bytes
     is_streamed = is_large and wide == 1 and not same(rows, tall)
     most = SHORT_SUM if p.out.dtype == FLOAT32 else None
     if is_streamed:
-        most = min(most or _STAGE_BYTES, _STAGE_BYTES // span_bytes)
+        most = min(most or stage_bytes, stage_bytes // span_bytes)
     cuts = cut(n, [length for _, length in p.depth], most)
     while wide > 1 and panels % wide and not is_whole(cuts):
         wide -= 1  # Two tasks that shared a panel would each add their stages to it.

@@ -13,7 +13,6 @@ from ..base.symbols import Symbol
 from ..deploy.machine_code import HostStep, Place
 from ..graph.ir import Block, Graph, Node, Value
 from ..graph.types import ANYTHING, STRING, ArrayType, dtype_name
-from ..kernels.targets import Target
 from ..loops import expressions as e
 from ..loops.buffers import Constant
 from ..loops.builder import NeverPasses
@@ -22,6 +21,7 @@ from ..loops.indices import same, substitute
 from ..loops.nests import copy
 from ..loops.statements import Call, Statement
 from ..loops.tensors import Tensor, packed
+from ..targets import Target
 from ..transforms.chains import Chain, chains_in
 from ..transforms.independence import are_a_pair
 from .context import Context, Progress

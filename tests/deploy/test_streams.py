@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import tensorarray
-from tensorarray.kernels.targets import ARCHITECTURE
+from tensorarray.targets import ARCHITECTURE
 from tests.support.compare import assert_same
 from tests.support.streams import CALLS, INPUTS, expected, scripted
 

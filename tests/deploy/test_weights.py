@@ -17,7 +17,7 @@ import tensorarray
 from tensorarray.deploy.old_formats import may_miss_an_edit
 from tensorarray.deploy.program import read_program
 from tensorarray.deploy.weights_file import read_arrays, write_arrays
-from tensorarray.kernels.targets import supported_targets
+from tensorarray.targets import supported_targets
 from tests.support.compare import assert_same
 from tests.support.onnx import normal, parse
 from tests.support.processes import run_python

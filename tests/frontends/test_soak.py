@@ -22,7 +22,7 @@ from tensorarray import frontends
 from tensorarray.backends import generate
 from tensorarray.deploy.model import Model
 from tensorarray.frontends.request import make_request
-from tensorarray.kernels.targets import supported_targets
+from tensorarray.targets import supported_targets
 from tests.support.compare import assert_native, assert_same
 from tests.support.guards import fence
 from tests.support.onnx import open_session

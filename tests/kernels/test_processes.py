@@ -37,7 +37,7 @@ print(bool(importing.buffer), bool(stacking.buffer))
 def test_without_built_kernels_the_cache_serves_and_survives_damage(tmp_path):
     assert run(COUNT_COMPILES, "", NUMBA_CACHE_DIR=str(tmp_path)) == ["False", "True"]
     assert run(COUNT_COMPILES, "", NUMBA_CACHE_DIR=str(tmp_path)) == ["False", "False"]
-    for path in tmp_path.rglob("*_copy_alike*"):
+    for path in tmp_path.rglob("*_copy_uniform*"):
         path.write_bytes(path.read_bytes()[:40])
     assert run(COUNT_COMPILES, "", NUMBA_CACHE_DIR=str(tmp_path)) == ["False", "True"]
 

@@ -16,8 +16,8 @@ import pytest
 
 import tensorarray
 from tensorarray import relay, runtime
-from tensorarray.kernels.targets import ARCHITECTURE
 from tensorarray.runtime import compiled
+from tensorarray.targets import ARCHITECTURE
 from tests.support.compare import assert_same
 
 ROOT = Path(__file__).parents[2]

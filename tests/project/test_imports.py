@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,7 @@ LAYERS = """
     deploy relay
     array
     kernels
+    targets
     base
 """
 DEPTH = {part: depth for depth, line in enumerate(LAYERS.splitlines()) for part in line.split()}
@@ -82,3 +84,16 @@ def test_a_module_imports_only_what_is_below_it(module):
 def test_no_modules_import_each_other_in_a_ring():
     order = graphlib.TopologicalSorter({module: imports(module)[0] for module in MODULES})
     assert set(order.static_order()) == set(MODULES)
+
+
+SYSTEM_NAMES = re.compile(
+    r"""["@]pthread_|madvise|MADV_|clock_gettime|sched_|sysconf|at_?fork|getpid|fcntl|renameat"""
+    r"""|CDLL|cdll|(init|fini)_array|libc\.so|sys\.platform|os\.name\b|platform\.(machine|system)"""
+    r"""|external\("(?!Py|heap_in_use)"""
+)
+
+
+def test_one_module_makes_every_system_call():
+    """`targets` names the systems, and an export's Python package cannot import the library."""
+    naming = {name for name, path in MODULES.items() if SYSTEM_NAMES.search(path.read_text())}
+    assert naming == {"kernels.system", "targets.__init__", "backends.library.package"}

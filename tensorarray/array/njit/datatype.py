@@ -20,7 +20,7 @@ from numba.extending import (
 from ...base.errors import DTypeError, ShapeError
 from ...kernels.internals import Conversion, Purpose, TypingError, as_dtype, emit_raise, from_dtype
 from ...kernels.native import WORD, pointer
-from ...kernels.teaching import PointerType, on_stack
+from ...kernels.registration import PointerType, on_stack
 from ..elements import UNDECLARED, elements_of
 from ..handle import HANDLE
 from ..storage.layout import Handle, Store

@@ -12,7 +12,8 @@ from ...kernels.buffers import new_buffer
 from ...kernels.faults import NO_MEMORY, Shape, fault
 from ...kernels.internals import TypingError
 from ...kernels.joining import VIEW_WORDS, check_out, join, joined_shape
-from ...kernels.native import Words, free, local, malloc
+from ...kernels.native import Words, local
+from ...kernels.system import free, malloc
 from ..functions import concat, get_data, split, stack, unstack
 from ..storage.cutting import cut
 from ..storage.failure import Failure

@@ -11,7 +11,7 @@ from ...base.dtypes import as_dtype
 from ...base.errors import OutOfRangeError
 from ...kernels.internals import TypingError, cgutils, emit_raise, impl_ret_borrowed
 from ...kernels.native import WORD, call
-from ...kernels.teaching import as_word, declare, on_stack
+from ...kernels.registration import as_word, declare, on_stack
 from ..storage import layout
 from ..storage.layout import BAD_WINDOW, FIXED, UNBOUNDED, Handle
 from ..storage.rules import INFER_NOTHING, INFER_SHAPE, element_shape

@@ -10,7 +10,7 @@ from numba import types
 from ...kernels.faults import Shape
 from ...kernels.internals import TypingError, cgutils, emit_raise, impl_ret_borrowed
 from ...kernels.native import WORD, View, pointer
-from ...kernels.teaching import PointerType, as_word, declare, emit_ndarray, on_stack
+from ...kernels.registration import PointerType, as_word, declare, emit_ndarray, on_stack
 from ..storage.failure import Failure
 from ..storage.layout import Handle
 from .datatype import CompiledDTypeError, emit_handle, field, words_at

@@ -11,7 +11,7 @@ from ...base.errors import ShapeError
 from ...kernels.faults import Shape
 from ...kernels.internals import cgutils, emit_overload, emit_raise, impl_ret_borrowed
 from ...kernels.native import WORD, View, call, pointer
-from ...kernels.teaching import as_word, declare, emit_call, emit_ndarray, emit_view, on_stack
+from ...kernels.registration import as_word, declare, emit_call, emit_ndarray, emit_view, on_stack
 from ..storage import reading
 from ..storage.layout import Store
 from ..storage.reading import COPY_ADVICE, MUST_SHARE

@@ -38,7 +38,7 @@ from ...kernels.internals import (
     signature,
 )
 from ...kernels.native import WORD, pointer
-from ...kernels.teaching import declare, emit_ndarray
+from ...kernels.registration import declare, emit_ndarray
 
 
 class RecordView(types.Type):

@@ -10,7 +10,7 @@ from numba.extending import overload, register_jitable
 
 from ...base.errors import DTypeError, ShapeError
 from ...kernels.internals import cpu_target, emit_overload
-from ...kernels.teaching import declare
+from ...kernels.registration import declare
 from .. import scanning
 from ..scanning import (
     NO_STEPS,

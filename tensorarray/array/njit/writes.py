@@ -26,8 +26,8 @@ from numba import types
 from ...base.errors import ShapeError
 from ...kernels.internals import as_dtype, cgutils, emit_overload, emit_raise, impl_ret_borrowed
 from ...kernels.native import BYTE, WORD, View, call, instruction, pointer
+from ...kernels.registration import PointerType, as_word, emit_view, on_stack
 from ...kernels.strided import copy_strided
-from ...kernels.teaching import PointerType, as_word, emit_view, on_stack
 from ..storage import writing
 from ..storage.failure import Failure
 from ..storage.layout import Store

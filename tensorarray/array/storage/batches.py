@@ -4,19 +4,10 @@ from __future__ import annotations
 
 from ...kernels.binding import Kernel
 from ...kernels.faults import MAX_DIMS, NO_MEMORY, Shape, define, fault, set_shape
-from ...kernels.native import (
-    View,
-    Words,
-    calloc,
-    compare_and_swap,
-    free,
-    inlined,
-    load_byte,
-    local,
-    malloc,
-)
+from ...kernels.native import View, Words, compare_and_swap, inlined, load_byte, local
 from ...kernels.pieces import Pieces, copy_bytes, set_pieces, transfer
 from ...kernels.strided import count_of, is_packed, packed_strides
+from ...kernels.system import calloc, free, malloc
 from .layout import FIXED, HOLE, UNBOUNDED, Handle, is_writable, set_size, unwritable
 from .log import element, find, is_in_order, place
 from .moving import Plan, move, start_plan
@@ -107,6 +98,7 @@ def scatter(a: Handle, indices: View, value: View) -> int:
     is_known = a.store.itemsize == value.itemsize and covers(seen, value.rank - 1, value.dims + 1)
     if status or (count == 0 and is_known):
         return status
+    # From a quarter of the slots on, one copy of the store beats a log entry for each row.
     if count == 0 or (4 * count >= plan.size and is_static(plan.rules.seen) and is_packed(value)):
         return _scatter_moved(a, plan, slots, value)
     return _scatter_each(a, slots, value)

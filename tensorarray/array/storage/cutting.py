@@ -5,9 +5,10 @@ from __future__ import annotations
 from ...kernels.binding import Kernel
 from ...kernels.buffers import release
 from ...kernels.faults import BAD_AXIS, MAX_DIMS, NO_MEMORY, Shape, define, fault, set_shape
-from ...kernels.native import View, Words, free, inlined, local, malloc, memcpy
+from ...kernels.native import View, Words, inlined, local
 from ...kernels.pieces import Pieces, pack, set_pieces, transfer
 from ...kernels.strided import copy_strided, count_of, is_packed
+from ...kernels.system import free, malloc, memcpy
 from .layout import (
     BORROWED,
     FIXED,
@@ -15,10 +16,10 @@ from .layout import (
     UNBOUNDED,
     Handle,
     Store,
+    adopt_store,
     allocate,
     borrow,
     set_size,
-    take_over,
 )
 from .log import place
 from .rules import BAD_SIZE, MAX_SIZE, Rules, admit, default_rules, is_static
@@ -155,6 +156,6 @@ def cut(a: Handle, value: View, axis: int, lengths: View, may_borrow: int, lende
         if lengths:
             length = piece.dims[axis] = Words(lengths.data)[slot]
         place(new, slot, length * unit, piece.rank, piece.dims)
-    take_over(a, new)
+    adopt_store(a, new)
     set_size(a, count)
     return 0

@@ -7,16 +7,27 @@ of the folder format; the store's own layout is not.
 from __future__ import annotations
 
 from ...kernels.binding import Kernel
+from ...kernels.buffers import MAX_BYTES
 from ...kernels.faults import MAX_DIMS, NO_MEMORY, Shape, define, fault, set_shape
 from ...kernels.frames import Packed
 from ...kernels.native import Pointer, View, Words, address, fetch_add, inline, inlined, local
 from ...kernels.strided import count_of, packed_strides
 from .batches import scatter as _scatter
 from .cutting import cut as _cut
-from .layout import FIXED, HOLE, UNBOUNDED, Handle, Store, allocate, copy_handle, let_go, take_over
+from .layout import (
+    FIXED,
+    HOLE,
+    UNBOUNDED,
+    Handle,
+    Store,
+    adopt_store,
+    allocate,
+    copy_handle,
+    drop_reference,
+)
 from .layout import create as _create
 from .log import element
-from .reading import SHAPELESS_HOLE, UNSHARED, collect, locate, survey
+from .reading import SHAPELESS_HOLE, UNSHARED, collect, describe_join, locate
 from .rules import BAD_INDEX, INFER_NOTHING, Rules, covers, default_rules, element_shape, is_static
 from .writing import erase as _erase
 from .writing import insert as _insert
@@ -50,7 +61,7 @@ def _view(room: Strided, x: Packed) -> View:
 @Kernel
 def release_all(first: Words, count: int) -> int:
     for number in range(count):
-        let_go(Handle(first + number * _HANDLE_WORDS))
+        drop_reference(Handle(first + number * _HANDLE_WORDS))
     return 0
 
 
@@ -58,7 +69,7 @@ def release_all(first: Words, count: int) -> int:
 def copy(target: Handle, a: Handle) -> int:
     if not target.owns or address(target.store) != address(a.store):
         fetch_add(a.store.meminfo, 1)
-        let_go(target)
+        drop_reference(target)
     if address(target) != address(a):
         copy_handle(target, a)
     target.owns = 1
@@ -67,7 +78,7 @@ def copy(target: Handle, a: Handle) -> int:
 
 @Kernel
 def create(target: Handle, size: int, grows: int, shape: Shape) -> int:
-    let_go(target)
+    drop_reference(target)
     return _create(target, size, UNBOUNDED if grows else FIXED, INFER_NOTHING, shape)
 
 
@@ -77,7 +88,7 @@ def cut(target: Handle, a: Handle, x: Packed, axis: int, lengths: Packed) -> int
     if a:
         copy(target, a)
     else:
-        let_go(target)
+        drop_reference(target)
         target.store = Store(0)
     return _cut(target, _view(local(Strided), x), axis, _view(local(Strided), lengths), 0, 0)
 
@@ -195,12 +206,12 @@ def _room_for(keeper: Handle, result: Packed) -> int:
     default_rules(rules)
     for axis in range(result.shape.rank):
         items *= result.shape.dims[axis]
-    if items > 2.0**47:
+    if items > MAX_BYTES:
         return fault(NO_MEMORY, int(min(items, 2.0**62)), result.itemsize, 0, 0, 0)
     count = count_of(result.shape.rank, result.shape.dims) * result.itemsize
     store = allocate(rules, 0, 0, count, -1)
     if store > 0:
-        take_over(keeper, Store(store))
+        adopt_store(keeper, Store(store))
         result.data = keeper.store.data
     return min(store, 0)
 
@@ -228,7 +239,7 @@ def read(keeper: Handle, a: Handle, result: Packed, index: int, wanted: Shape) -
 def join(keeper: Handle, a: Handle, result: Packed, indices: Packed, axis: int, stacks: int) -> int:
     """Point `result` at the elements, or those at `indices`, stacked or concatenated."""
     slots = _view(local(Strided), indices)
-    at = result.data = survey(a, slots, axis, stacks, result.shape, -1)
+    at = result.data = describe_join(a, slots, axis, stacks, result.shape, -1)
     if at != UNSHARED:
         return min(at, 0)
     return _room_for(keeper, result) or collect(

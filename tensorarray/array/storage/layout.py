@@ -10,19 +10,9 @@ from __future__ import annotations
 from ...kernels.binding import Kernel
 from ...kernels.buffers import MAX_BYTES, allocate_with_destructor, data_of, release
 from ...kernels.faults import NO_MEMORY, Shape, fault, set_shape
-from ...kernels.moves import prefer_huge_pages
-from ...kernels.native import (
-    Pointer,
-    Words,
-    fetch_add,
-    free,
-    inline,
-    inlined,
-    local,
-    memcpy,
-    memset,
-)
+from ...kernels.native import Pointer, Words, fetch_add, inline, inlined, local
 from ...kernels.strided import count_of
+from ...kernels.system import free, memcpy, memset, prefer_huge_pages
 from .rules import (
     BAD_DIM,
     BAD_INDEX,
@@ -118,16 +108,16 @@ def copy_handle(target: Handle, source: Handle) -> None:
 
 
 @inlined
-def let_go(a: Handle) -> None:
+def drop_reference(a: Handle) -> None:
     if a.owns:
         release(a.store.meminfo)
     a.owns = 0
 
 
 @inlined
-def take_over(a: Handle, store: Store) -> None:
+def adopt_store(a: Handle, store: Store) -> None:
     """Make `a` the handle of a new store."""
-    let_go(a)
+    drop_reference(a)
     a.store, a.version, a.start, a.owns = store, store.claimed[0], 0, 1
 
 
@@ -233,6 +223,6 @@ def create(a: Handle, size: int, limit: int, inference: int, declared: Shape) ->
     set_shape(rules.allowed, declared.rank, declared.dims)
     result = allocate(rules, 0, 0, 0, -1)
     if result > 0:
-        take_over(a, Store(result))
+        adopt_store(a, Store(result))
         a.size, a.limit = size, limit
     return min(result, 0)

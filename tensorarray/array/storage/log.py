@@ -8,17 +8,8 @@ from __future__ import annotations
 
 from ...kernels.binding import Kernel
 from ...kernels.faults import NO_MEMORY, Shape, fault, set_shape
-from ...kernels.native import (
-    Words,
-    address,
-    calloc,
-    free,
-    inlined,
-    load_acquire,
-    malloc,
-    memcpy,
-    store_release,
-)
+from ...kernels.native import Words, address, inlined, load_acquire, store_release
+from ...kernels.system import calloc, free, malloc, memcpy
 from .layout import HOLE, Entry, Handle, Log, Store, table_entry
 
 _SHORT = 8  # A log this short is searched, which saves a word for every slot.

@@ -5,9 +5,10 @@ from __future__ import annotations
 from ...kernels.binding import Kernel
 from ...kernels.buffers import release
 from ...kernels.faults import Shape
-from ...kernels.native import Pointer, View, Words, inline, inlined, memcpy
+from ...kernels.native import Pointer, View, Words, inline, inlined
 from ...kernels.pieces import copy_bytes, pack
 from ...kernels.strided import count_of
+from ...kernels.system import PAGE, memcpy
 from .layout import (
     FIXED,
     HOLE,
@@ -15,14 +16,13 @@ from .layout import (
     UNBOUNDED,
     Handle,
     Store,
+    adopt_store,
     allocate,
     set_size,
-    take_over,
 )
 from .log import element, place, written_bound
 from .rules import MAX_SIZE, Rules, is_static
 
-_PAGE = 4096
 # At these sizes, doubling frees enough for malloc to give the pages back, and each new array
 # faults them in again. Pages that are never written take no memory.
 _QUICK_FROM, _QUICK_TO = 2**15, 2**22
@@ -54,7 +54,7 @@ def _source(a: Handle, plan: Plan, slot: int) -> tuple[int, Shape]:
 
 @inlined
 def _slots_for(a: Handle, size: int, least: int) -> int:
-    """A given size is met exactly. Growth multiplies, and other moves keep the headroom."""
+    """Return a new store's slots: exact for a declared size, and geometric as it grows."""
     old = a.store
     if 0 <= a.limit < UNBOUNDED and 4 * size > a.limit:
         return max(a.limit + a.limit // 2 + least, size)
@@ -87,9 +87,10 @@ def move(a: Handle, plan: Plan) -> int:
             live += count_of(shape.rank, shape.dims) * itemsize
 
     row = count_of(seen.rank, seen.dims) * itemsize if uniform else 64
-    least = max(min(_PAGE // max(row, 1), 64), 1)
+    # Start with a page of slots, but at most 64, so that short arrays skip the first few moves.
+    least = max(min(PAGE // max(row, 1), 64), 1)
     slots = plan.size if plan.picks else _slots_for(a, plan.size, least)
-    headroom = 0 if plan.picks else max(live if a.limit in (FIXED, UNBOUNDED) else live // 2, _PAGE)
+    headroom = 0 if plan.picks else max(live if a.limit in (FIXED, UNBOUNDED) else live // 2, PAGE)
     room = 0 if uniform else live + max(headroom, 8 * slots)
     result = allocate(plan.rules, itemsize, slots, room, rank)
     if result < 0:
@@ -118,6 +119,6 @@ def move(a: Handle, plan: Plan) -> int:
     if at < 0:
         release(new.meminfo)
         return at
-    take_over(a, new)
+    adopt_store(a, new)
     set_size(a, plan.size)
     return 0

@@ -38,7 +38,7 @@ from ...kernels.native import (
 )
 from ...kernels.strided import count_of
 from .layout import Handle, copy_handle, references
-from .reading import UNSHARED, locate, survey
+from .reading import UNSHARED, describe_join, locate
 from .settling import is_settled, settle
 from .writing import write
 
@@ -123,7 +123,7 @@ def _may_be_dropped(skipped: int) -> int:
 
 
 @Kernel
-def tidy(array: ArrayObject) -> int:
+def settle_if_unshared(array: ArrayObject) -> int:
     """Every handle and view in Python refers to a block, and all else to the store itself."""
     a = array.handle
     if not is_settled(a) and array.block.references == 1 and references(a.store) == 1:
@@ -167,7 +167,7 @@ def _put(array: ArrayObject, index: int, value: View) -> int:
     new = ArrayObject(_allocate(own.type, 0))
     if not new:
         return 0
-    tidy(array)
+    settle_if_unshared(array)
     new.block = array.block
     incref(new.block)
     copy_handle(new.handle, array.handle)
@@ -228,9 +228,9 @@ def getitem(array: ArrayObject, arguments: Words, count: int, names: int) -> int
 @Kernel
 def stack(array: ArrayObject, arguments: Words, count: int, names: int) -> int:
     if not count and not names and not array.marks & DROPPED and array.block.plain:
-        tidy(array)
+        settle_if_unshared(array)
         shape = local(Shape)
-        at = survey(array.handle, 0, 0, 1, shape, -1)
+        at = describe_join(array.handle, 0, 0, 1, shape, -1)
         if 0 <= at != UNSHARED:
             return new_view(array.block.plain, shape, at, address(array.block))
     return _fall_back(Fallbacks(_fallbacks()).stack, array, arguments, count, names)

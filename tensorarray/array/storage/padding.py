@@ -6,20 +6,9 @@ from ...kernels.binding import Kernel
 from ...kernels.buffers import zeros
 from ...kernels.faults import NO_MEMORY, Shape, define, fault
 from ...kernels.moves import move, parts_for
-from ...kernels.native import (
-    Pointer,
-    View,
-    Words,
-    address,
-    free,
-    inlined,
-    load_byte,
-    local,
-    malloc,
-    memcpy,
-    memset,
-)
+from ...kernels.native import Pointer, View, Words, address, inlined, load_byte, local
 from ...kernels.strided import count_of
+from ...kernels.system import free, malloc, memcpy, memset
 from ...kernels.threads import run_parts
 from .layout import HOLE, Handle
 from .log import element
@@ -34,7 +23,7 @@ TOO_LARGE = define(
     "shape", "element {0} is {second}, which does not fit in {first}. Give a larger shape, or None."
 )
 BAD_SIDE = 'pad: side must be "left" or "right"'
-_CHUNK = 1024
+_CHUNK = 1024  # Bytes of the repeated pad value: few calls fill a gap, and it stays cached.
 
 
 @inlined

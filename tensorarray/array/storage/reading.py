@@ -5,10 +5,11 @@ from __future__ import annotations
 from ...kernels.binding import Kernel
 from ...kernels.buffers import data_of, new_buffer, release, zeros
 from ...kernels.faults import NO_MEMORY, Shape, define, fault, set_shape
-from ...kernels.joining import check_out, deliver, extend_join, start_join, unlike
-from ...kernels.native import View, Words, free, inlined, local, malloc
+from ...kernels.joining import check_out, extend_join, join_into, mismatch_fault, start_join
+from ...kernels.native import View, Words, inlined, local
 from ...kernels.pieces import Pieces, set_pieces
 from ...kernels.strided import count_of, packed_strides
+from ...kernels.system import free, malloc
 from .batches import bounds
 from .layout import HOLE, Handle, table_entry
 from .log import element, is_in_order, written_bound
@@ -88,7 +89,7 @@ def _row_bytes(a: Handle) -> int:
 
 
 @Kernel
-def _survey_ragged(
+def _describe_ragged_join(
     a: Handle, count: int, indices: View, axis: int, stacking: int, result: Shape
 ) -> int:
     start, first = element(a, _slot(indices, 0))
@@ -108,14 +109,16 @@ def _survey_ragged(
             if axis < 0:
                 return axis
         if not extend_join(result, shape.rank, shape.dims, axis, stacking):
-            return unlike(number, first, shape, axis, stacking)
+            return mismatch_fault(number, first, shape, axis, stacking)
         start = start if at == expected else UNSHARED
         expected = at + count_of(shape.rank, shape.dims) * a.store.itemsize
     return start if axis == 0 else UNSHARED
 
 
 @Kernel
-def survey(a: Handle, indices: View, axis: int, stacking: int, result: Shape, rank: int) -> int:
+def describe_join(
+    a: Handle, indices: View, axis: int, stacking: int, result: Shape, rank: int
+) -> int:
     """Set the shape of a join of all elements, or of a packed int64 vector of them.
 
     Return the address where the result already lies, or UNSHARED. `rank` is the elements', if the
@@ -128,7 +131,7 @@ def survey(a: Handle, indices: View, axis: int, stacking: int, result: Shape, ra
         if lowest < 0 or highest >= a.size:
             return fault(BAD_INDEX, lowest if lowest < 0 else highest, a.size, 0, 0, 0)
     if count and not is_static(shape):
-        return _survey_ragged(a, count, indices, axis, stacking, result)
+        return _describe_ragged_join(a, count, indices, axis, stacking, result)
     if shape.rank < 0:
         if rank < 0:
             return fault(SHAPELESS, 0, 0, 0, 0, 0)
@@ -169,16 +172,16 @@ def _collect_each(a: Handle, count: int, indices: View, axis: int, stacking: int
         job = local(Pieces)
         set_pieces(job, count, 0, 1, table, chunk)
         job.starts = starts if ragged else Words(0)
-        status = deliver(out, job, axis)
+        status = join_into(out, job, axis)
     free(table)
     return status
 
 
 @Kernel
 def collect(a: Handle, indices: View, axis: int, stacking: int, out: View) -> int:
-    """Copy the join that `survey` describes into `out`, which has the elements' dtype."""
+    """Copy the join that `describe_join` describes into `out`, which has the elements' dtype."""
     store, shape, stored = a.store, local(Shape), local(View)
-    status = survey(a, indices, axis, stacking, shape, out.rank - stacking)
+    status = describe_join(a, indices, axis, stacking, shape, out.rank - stacking)
     if status < 0:
         return status
     stored.data, stored.itemsize, stored.rank = store.data, store.capacity, 0
@@ -192,7 +195,7 @@ def collect(a: Handle, indices: View, axis: int, stacking: int, out: View) -> in
     job, picks = local(Pieces), Words(indices.data if indices else 0)
     first = store.data + a.start * store.row
     set_pieces(job, count, first, store.row, picks, store.row // count_of(axis, out.dims))
-    return deliver(out, job, axis)
+    return join_into(out, job, axis)
 
 
 @Kernel
@@ -204,7 +207,7 @@ def joined(
     `owner[0]` is a new meminfo if it had to be copied, and otherwise 0.
     """
     shape, owner[0] = local(Shape), 0
-    at = survey(a, indices, axis, stacking, shape, result.rank - stacking)
+    at = describe_join(a, indices, axis, stacking, shape, result.rank - stacking)
     if at < 0:
         return at
     for position in range(result.rank):

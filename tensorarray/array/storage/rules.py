@@ -6,7 +6,7 @@ from ...kernels.binding import Kernel
 from ...kernels.faults import Shape, define, fault, set_shape
 from ...kernels.native import Pointer, Words, inline, inlined, local
 
-MAX_RANK = 32
+MAX_RANK = 32  # Each store holds two shapes of this rank, so NumPy's 64 would cost all arrays.
 MAX_SIZE = 2**31 - 1  # As in TensorFlow.
 INFER_NOTHING, INFER_SHAPE, INFER_TRAILING = 0, 1, 2  # What the first write fixes.
 

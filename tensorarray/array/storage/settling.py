@@ -8,15 +8,16 @@ from __future__ import annotations
 
 from ...kernels.binding import Kernel
 from ...kernels.faults import set_shape
-from ...kernels.native import inlined, memmove
+from ...kernels.native import inlined
 from ...kernels.pieces import copy_bytes
 from ...kernels.strided import count_of
+from ...kernels.system import memmove
 from .layout import HOLE, Handle, Log, Store, free_log, table_entry
 from .log import entry_at, find, stamp_of
 
 
 @inlined
-def _top(a: Handle) -> int:
+def _written_end(a: Handle) -> int:
     """Return the slot after the last written one, or -1 if a hole lies below it."""
     store, end = a.store, a.start + a.size
     top, hole = min(store.prefix, end), end
@@ -45,7 +46,7 @@ def _fold_rows(a: Handle, top: int) -> None:
 
 
 @Kernel
-def _fold_tail(a: Handle, top: int, acts: int) -> int:
+def _fold_tail(a: Handle, top: int, applies: int) -> int:
     """Pack the ragged elements from the lowest logged one on. Give 0 if that would be unsafe."""
     store = a.store
     first = min(max(a.start, min(store.lowest, store.prefix)), top)
@@ -58,12 +59,12 @@ def _fold_tail(a: Handle, top: int, acts: int) -> int:
         is_inside = store.data <= source <= store.data + store.capacity
         if (is_inside and source != at) or at + count > store.data + store.capacity:
             return 0
-        if acts:
+        if applies:
             copy_bytes(at, source, 0 if is_inside else count)
             table_entry(store, slot).address = at
             set_shape(table_entry(store, slot).shape, shape.rank, shape.dims)
         at += count
-    if acts:
+    if applies:
         store.used = at - store.data
     return 1
 
@@ -87,8 +88,9 @@ def settle(a: Handle) -> None:
     if store.is_borrowed or 0 < length < store.retry:
         return
     if length > 0:
-        top = _top(a)
+        top = _written_end(a)
         if top < 0 or (store.row < 0 and not _fold_tail(a, top, 0)):
+            # Wait for the log to grow by an eighth, so that failed tries take linear time.
             store.retry = length + length // 8 + 1
             return
         if store.row < 0:
@@ -98,6 +100,7 @@ def settle(a: Handle) -> None:
     elif store.row < 0 and top < store.prefix:
         store.used = table_entry(store, top).address - store.data
     _clear_log(store)
+    # Move a window to the front only if that frees a quarter of the slots, to amortise the copy.
     if store.row >= 0 and top == end == store.slots and 0 < a.size <= 3 * a.start:
         memmove(store.data, store.data + a.start * store.row, a.size * store.row)
         a.start, top = 0, a.size

@@ -16,6 +16,7 @@ from ...kernels.native import (
 )
 from ...kernels.pieces import pack
 from ...kernels.strided import count_of
+from ...kernels.system import PAGE
 from .layout import HOLE, Entry, Handle, Store, is_writable, references, set_size, unwritable
 from .log import (
     add_to_prefix,
@@ -32,8 +33,8 @@ from .moving import Plan, move, start_plan
 from .rules import BAD_INDEX, BAD_SIZE, MAX_SIZE, admit, covers
 from .settling import is_settled, settle
 
-_SHRINK_BYTES = 65536
-_FEW = 64  # Writes that are worth undoing, or logging in any array.
+_SHRINK_BYTES = 65536  # A smaller store is not worth a copy to get its memory back.
+_CHEAP_ENTRIES = 64  # Logging or undoing this many writes costs little beside a new store.
 _SHAPE = Entry.offsets["shape"]
 
 
@@ -53,7 +54,7 @@ def _is_untouched(a: Handle) -> bool:
 
 
 @Kernel
-def _mend(a: Handle, newest: int, slot: int, acts: int) -> int:
+def _log_corrections(a: Handle, newest: int, slot: int, applies: int) -> int:
     """Count, or record, the entries that make the version `newest` look as `a` does below `slot`.
 
     They undo what others have written since, and blank what `pop` or `resize` dropped.
@@ -66,26 +67,31 @@ def _mend(a: Handle, newest: int, slot: int, acts: int) -> int:
             (old, shape), (new, now) = find(store, a.version, other), find(store, newest, other)
             if other != slot and (old != new or address(shape) != address(now)):
                 stamp += 1
-                if acts:
+                if applies:
                     record(store, stamp, other, old, shape.rank if old else 0, shape.dims)
     for other in range(end, min(slot, newest if newest <= store.prefix else slot)):
         if find(store, newest, other)[0] != HOLE:
             stamp += 1
-            if acts:
+            if applies:
                 record(store, stamp, other, HOLE, 0, store.rules.seen.dims)
     return stamp - newest
 
 
 @inlined
 def _is_worth_logging(a: Handle, entries: int, count: int) -> bool:
-    """A log stays in proportion to its store, and a short slice of a long store leaves it."""
+    """Copy instead if the log would outgrow its store, or if `a` is a short slice of that."""
     store = a.store
     if store.row < 0:
         fits = store.used + store.spent + count <= store.capacity
     else:
-        fits = not (count and store.spent) or store.spent + count <= max(store.capacity // 2, 4096)
-    is_long = entries > store.slots + store.slots // 2 + _FEW
-    return fits and not is_long and 4 * a.size + _FEW > store.prefix and not store.is_borrowed
+        fits = not (count and store.spent) or store.spent + count <= max(store.capacity // 2, PAGE)
+    is_long = entries > store.slots + store.slots // 2 + _CHEAP_ENTRIES
+    return (
+        fits
+        and not is_long
+        and 4 * a.size + _CHEAP_ENTRIES > store.prefix
+        and not store.is_borrowed
+    )
 
 
 @Kernel
@@ -93,11 +99,11 @@ def _write_logged(a: Handle, index: int, value: View, count: int) -> int:
     store, slot = a.store, a.start + index
     newest = load_acquire(store.claimed)
     is_complete = newest == store.prefix or newest == load_acquire(store.finished)
-    if not is_complete or (newest - a.version > _FEW and not _is_untouched(a)):
+    if not is_complete or (newest - a.version > _CHEAP_ENTRIES and not _is_untouched(a)):
         return _write_moved(a, index, value, 0)
-    entries = _mend(a, newest, slot, 0) + 1
-    at_home = store.row >= 0 and slot >= store.prefix and not stamp_of(store, newest, slot)
-    count = 0 if at_home else count
+    entries = _log_corrections(a, newest, slot, 0) + 1
+    uses_own_row = store.row >= 0 and slot >= store.prefix and not stamp_of(store, newest, slot)
+    count = 0 if uses_own_row else count
     if not _is_worth_logging(a, newest - store.prefix + entries, count):
         return _write_moved(a, index, value, 0)
     if not compare_and_swap(store.claimed, newest, newest + entries):
@@ -106,8 +112,8 @@ def _write_logged(a: Handle, index: int, value: View, count: int) -> int:
     if status:
         store_release(store.claimed, newest)
         return status
-    _mend(a, newest, slot, 1)
-    at = store.data + slot * store.row if at_home else spare_bytes(store, count)
+    _log_corrections(a, newest, slot, 1)
+    at = store.data + slot * store.row if uses_own_row else spare_bytes(store, count)
     pack(at, value)
     record(store, newest + entries, slot, at, value.rank, value.dims)
     a.version = newest + entries

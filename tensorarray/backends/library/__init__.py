@@ -19,7 +19,7 @@ from typing import Any
 
 from ...base.errors import ModelError
 from ...deploy.program import MANIFEST, Port, Program
-from ...kernels.targets import TARGETS, Target
+from ...targets import TARGETS
 from . import package
 from .description import Description, has_arrays
 from .example import Sample, example
@@ -47,7 +47,7 @@ def check_request(name: str, targets: Sequence[str]) -> None:
             f"a library's functions start with its name, but the C library has its own that start "
             f"with {name}_. Give the folder another name, such as {name}_net."
         )
-    if len({TARGETS[target].architecture for target in targets}) != 1:
+    if len({TARGETS[target].family[0] for target in targets}) != 1:
         raise ModelError(f"a library is for one architecture, but the targets are {list(targets)}")
     uses_system_tools(TARGETS[targets[0]])
 
@@ -73,15 +73,10 @@ def _entry(port: Port) -> dict[str, Any]:
     return {"name": port.name, "dtype": port.dtype, "shape": port.shape, **default}
 
 
-def _oldest(program: Program) -> Target:
-    """The kernels run before any target is chosen."""
-    architecture = TARGETS[program.machine[0].target].architecture
-    return next(target for target in TARGETS.values() if target.architecture == architecture)
-
-
 def write_library(name: str, program: Program, folder: Path, sample: Sample | None) -> None:
     """`program` was generated for this name."""
-    description, target = Description(name, program), _oldest(program)
+    description = Description(name, program)
+    target = TARGETS[program.machine[0].target].family[0]  # The kernels run before one is chosen.
     objects = {f"{code.target}.o": code.code for code in program.machine}
     objects["kernels.o"] = runtime_object(description, target, has_arrays(program))
     objects["weights.o"] = weights_object(name, description, target)  # type: ignore[assignment]

@@ -12,13 +12,13 @@ from ...base.dtypes import as_dtype
 from ...deploy.machine_code import MachineCode
 from ...deploy.program import Program
 from ...deploy.weights_file import is_all_zeros
-from ...kernels import regions, threads
+from ...kernels import regions, system, threads
 from ...kernels.binding import Kernel
 from ...kernels.faults import TEMPLATES
 from ...kernels.frames import Code
 from ...kernels.native import Pointer
 from ...kernels.prebuilt import symbol_for
-from ...kernels.targets import TARGETS
+from ...targets import TARGETS
 from ..native.compiler import model_symbol
 from . import interface
 from .interface import Library, Message, Process, Variant
@@ -43,48 +43,6 @@ _PUBLIC = {
     interface.set_threads: "i32 ptr i32",
     interface.error: "ptr library ptr",
 }
-_X86_LEVEL = """
-define internal {i32, i32, i32, i32} @cpuid(i32 %leaf) {
-  %all = call {i32, i32, i32, i32}
-    asm "cpuid", "={ax},={bx},={cx},={dx},{ax},{cx}"(i32 %leaf, i32 0)
-  ret {i32, i32, i32, i32} %all
-}
-define internal i64 @has(i32 %bits, i32 %wanted) {
-  %found = and i32 %bits, %wanted
-  %is = icmp eq i32 %found, %wanted
-  %number = zext i1 %is to i64
-  ret i64 %number
-}
-define internal i64 @cpu() {
-  %basic = call {i32, i32, i32, i32} @cpuid(i32 1)
-  %features = extractvalue {i32, i32, i32, i32} %basic, 2
-  %v2 = call i64 @has(i32 %features, i32 u0x00982201) ; SSE3 to SSE4.2, CMPXCHG16B, POPCNT
-  %avx = call i64 @has(i32 %features, i32 u0x38D83201) ; And FMA, MOVBE, OSXSAVE, AVX, F16C
-  %is_old = icmp eq i64 %avx, 0
-  br i1 %is_old, label %old, label %new
-old:
-  %low = shl i64 %v2, 1
-  ret i64 %low
-new:
-  %saved = call i32 asm "xgetbv", "={ax},{cx},~{dx}"(i32 0)
-  %later = call {i32, i32, i32, i32} @cpuid(i32 7)
-  %sets = extractvalue {i32, i32, i32, i32} %later, 1
-  %extras = extractvalue {i32, i32, i32, i32} %later, 2
-  %ymm = call i64 @has(i32 %saved, i32 6)
-  %avx2 = call i64 @has(i32 %sets, i32 u0x00000128) ; And BMI1, BMI2
-  %v3 = and i64 %ymm, %avx2
-  %zmm = call i64 @has(i32 %saved, i32 230)
-  %avx512 = call i64 @has(i32 %sets, i32 u0xD0030128) ; F, DQ, CD, BW, VL
-  %v4 = and i64 %zmm, %avx512
-  %dots = call i64 @has(i32 %extras, i32 2048)
-  %above = add i64 %v3, %v4
-  %level = add i64 %above, 1
-  %twice = shl i64 %level, 1
-  %both = or i64 %twice, %dots
-  ret i64 %both
-}
-"""
-_ONE_LEVEL = "define internal i64 @cpu() {\n  ret i64 2\n}"
 _HEAP = """
 @heap = internal thread_local global i64 0
 define i64 @tensorarray.heap_in_use() {
@@ -92,17 +50,6 @@ define i64 @tensorarray.heap_in_use() {
   %word = ptrtoint ptr %at to i64
   ret i64 %word
 }
-"""
-_LIFETIME = """
-@process = internal global [{words} x i64] zeroinitializer
-@{name}.constructor = hidden global ptr @start, section ".init_array", align 8
-@{name}.destructor = hidden global ptr @on_unload, section ".fini_array", align 8
-declare i32 @pthread_atfork(ptr, ptr, ptr)
-define internal void @start() {{
-  call void @on_load()
-  call i32 @pthread_atfork(ptr null, ptr null, ptr @on_fork)
-  ret void
-}}
 """
 
 
@@ -115,6 +62,7 @@ class Description:
 
     def __init__(self, name: str, program: Program) -> None:
         self._name, self._program = name, program
+        self._target = TARGETS[program.machine[0].target]
         self._lines = [f"@{name}.weights = external hidden constant i8"]
         self._declared: set[str] = set()
         self._offsets: dict[int, int] = {}
@@ -122,8 +70,9 @@ class Description:
         self.weight_bytes = 0
         self.public = [f"{name}_{kernel.__name__}" for kernel in _PUBLIC]
         self.linked: list[str] = []  # What the model's own objects call.
-        self.hooks = [f"{name}.constructor", f"{name}.destructor"]  # What the loader calls.
-        self._lines.append(_LIFETIME.format(name=name, words=Process.words))
+        self.hooks = (f"{name}.constructor", f"{name}.destructor")  # What the loader calls.
+        self._lines.append(system.library_hooks(*self.hooks, self._target.pointer_bytes))
+        self._lines.append(f"@process = internal global [{Process.words} x i64] zeroinitializer")
         library = self._library()
         self._forward("on_load", interface.on_load, "void library", library)
         self._forward("on_fork", interface.on_fork, "void library", library)
@@ -141,8 +90,7 @@ class Description:
             self._forward(self.linked[-1], kernel, result + " i64" * count, library)
 
     def __str__(self) -> str:
-        is_x86 = TARGETS[self._program.machine[0].target].architecture == "x86_64"
-        return "\n".join([_X86_LEVEL if is_x86 else _ONE_LEVEL, _HEAP, *self._lines])
+        return "\n".join([self._target.level_check, _HEAP, *self._lines])
 
     def _function(self, symbol: str) -> str:
         if symbol not in self._declared:
@@ -207,9 +155,6 @@ class Description:
         return self._struct(Message, code=code, status=_KINDS[kind], template=self._text(template))
 
     def _variant(self, code: MachineCode) -> str:
-        own = [
-            x.name for x in TARGETS.values() if x.architecture == TARGETS[code.target].architecture
-        ]
         layout = self._struct(
             Code,
             entry=self._function(model_symbol(self._name, code.target, "run")),
@@ -221,7 +166,7 @@ class Description:
         )
         return self._struct(
             Variant,
-            level=1 + own.index(code.target),
+            level=TARGETS[code.target].level,
             code=layout,
             partners=self._table(code.partners),
             messages=self._table([self._message(0, *fault) for fault in code.faults]),
@@ -235,7 +180,7 @@ class Description:
             data = self._zeros(first.nbytes) if is_all_zeros(first) else self._weight(first)
             tensor = data, first.ndim, self._table(first.shape)
             states.append(self._table([*tensor, as_dtype(port.dtype).itemsize, declared]))
-        codes = sorted(program.machine, key=lambda code: -list(TARGETS).index(code.target))
+        codes = sorted(program.machine, key=lambda code: -TARGETS[code.target].level)
         messages = [self._message(code, *TEMPLATES[code]) for code in sorted(TEMPLATES)]
         release = symbol_for(handles.release_all.name, 0)
         return self._struct(

@@ -6,19 +6,18 @@ An instance keeps the blocks that its calls free, by size, so that a later call 
 from __future__ import annotations
 
 from ...kernels.binding import Kernel
-from ...kernels.moves import release_pages
-from ...kernels.native import Words, address, call_address, external, fetch_add, memset
+from ...kernels.native import Words, address, call_address, external, fetch_add
+from ...kernels.system import c_free, c_malloc, memset, release_pages
 
 CLASSES = 48  # A block of class k has 2**k bytes.
 _HEAD = 16  # Its class, and while it is free the next free one.
 _INFO = 32  # A meminfo's count and destructor, ahead of its data.
-_malloc, _free = external("malloc"), external("free")
 _in_use = external("heap_in_use", 1)  # The library defines it.
 
 
 @Kernel
 def take(count: int) -> int:
-    size, heap = 6, Words(Words(_in_use())[0])
+    size, heap = 6, Words(Words(_in_use())[0])  # The smallest block is a cache line.
     while size < CLASSES and 1 << size < count + _HEAD:
         size += 1
     for larger in range(size, CLASSES if heap else 0):
@@ -26,7 +25,7 @@ def take(count: int) -> int:
             block = Words(heap[larger])
             heap[larger] = block[1]
             return address(block) + _HEAD
-    block = Words(_malloc(1 << size) if size < CLASSES else 0)
+    block = Words(c_malloc(1 << size) if size < CLASSES else 0)
     if not block:
         return 0
     block[0] = size
@@ -47,7 +46,7 @@ def give(start: int) -> int:
     if start and heap:
         block[1], heap[block[0]] = heap[block[0]], address(block)
     elif start:
-        _free(block)
+        c_free(block)
     return 0
 
 
@@ -57,7 +56,7 @@ def drain(heap: Words) -> int:
         while heap[size]:
             block = Words(heap[size])
             heap[size] = block[1]
-            _free(block)
+            c_free(block)
     return 0
 
 

@@ -40,27 +40,23 @@ from ...kernels.native import (
     Words,
     address,
     call_address,
-    calloc,
     compare_and_swap,
-    external,
     fetch_add,
-    free,
     inline,
     inlined,
     load_acquire,
     local,
-    memset,
     primitive,
     store_release,
     wrapping_add,
 )
 from ...kernels.strided import count_of
+from ...kernels.system import calloc, free, memset, nanoseconds, process_id
 from ...kernels.threads import (
     MAX_THREADS,
     allow_workers,
     forget_workers,
     limit_threads,
-    nanoseconds,
     stop_workers,
 )
 from .heap import CLASSES, drain, release_heap
@@ -135,7 +131,6 @@ class Model(Pointer):
 
 
 _MODEL_BYTES, _SHARED_BYTES = 8 * Model.words, 8 * Shared.words
-_process_id = external("getpid")
 
 
 class _Bits:
@@ -161,7 +156,7 @@ def _hashed(builder: Any, word: Any) -> Any:
 
 @Kernel
 def on_load(library: Library) -> int:
-    library.process.salt = _hashed(nanoseconds() ^ _process_id() << 32)
+    library.process.salt = _hashed(nanoseconds() ^ process_id() << 32)
     return 0
 
 
@@ -223,8 +218,8 @@ def _enter(model: Model) -> int:
 
 
 @Kernel
-def _equip(model: Model) -> int:
-    """Give the model what a run needs, unless it has it."""
+def _allocate(model: Model) -> int:
+    """Allocate the frame and the output tables, unless the model has them."""
     code = model.instance.engine.code
     if not model.frame:
         model.frame = Frame(new_frame(model.instance.engine))
@@ -246,7 +241,7 @@ def _no_host(_frame: Frame, _step: int) -> int:
 @Kernel
 def _no_poll(frame: Frame) -> int:
     """A library has no signals to handle."""
-    frame.budget = 2**20
+    frame.budget = 2**20  # Any will do: the next poll only sets it again.
     return 0
 
 
@@ -324,7 +319,7 @@ def create(library: Library, result: Words) -> int:
     if not model:
         free(shared)
         return _NO_MEMORY
-    status = _equip(model) or _set_first_state(model, model.instance.state)
+    status = _allocate(model) or _set_first_state(model, model.instance.state)
     if status or call_address(code.prepare, model.frame):
         return destroy(model) + _NO_MEMORY
     result[0] = address(model)
@@ -371,17 +366,17 @@ def _match_slots(frame: Frame, slot: Slot, other: Slot) -> None:
 
 
 @inlined
-def _even_out(model: Model) -> None:
-    """Buffers that take turns all get the largest one's room, so that no later run allocates."""
+def _match_capacities(model: Model) -> None:
+    """Give buffers that swap the largest one's capacity, so that no later run allocates."""
     frame, partners = model.frame, _shared(model).variant.partners
     _match_tables(model.outputs, model.next_outputs, frame.code.outputs)
     _match_tables(model.instance.state, frame.spare, frame.code.states)
-    for turn in range(2 * frame.code.slot_count if frame.held != frame.evened else 0):
+    for turn in range(2 * frame.code.slot_count if frame.held != frame.last_matched else 0):
         number = turn % frame.code.slot_count
         own, first = slot_at(frame, number), slot_at(frame, partners[number])
         _match_slots(frame, first, own)
         _match_slots(frame, own, first)
-    frame.evened = frame.held
+    frame.last_matched = frame.held
 
 
 @Kernel
@@ -409,7 +404,7 @@ def run_tensors(model: Model, inputs: Words, outputs: Words) -> int:
     code = model.instance.engine.code
     if (code.inputs and not inputs) or (code.outputs and not outputs):
         return _report(model, fault(NULL, 0, 0, 0, 0, 0))
-    status, in_use = _equip(model), Words(0)
+    status, in_use = _allocate(model), Words(0)
     if model.library.heap:  # Only the kernels of tensor arrays read these thread-local words.
         in_use = Words(call_address(model.library.heap))
         in_use[0] = address(model.heap)
@@ -420,7 +415,7 @@ def run_tensors(model: Model, inputs: Words, outputs: Words) -> int:
     if status:
         return _report(model, status)
     model.outputs, model.next_outputs = model.next_outputs, model.outputs
-    _even_out(model)
+    _match_capacities(model)
     if model.is_trim_due:
         model.is_trim_due = 0
         _release_table(model.next_outputs, code.outputs, 0)
@@ -448,7 +443,7 @@ def _release_memory(model: Model, keeps_outputs: int) -> None:
 def reset(model: Model) -> int:
     if not _enter(model):
         return _MISUSED
-    status = _equip(model) or _set_first_state(model, model.frame.spare)
+    status = _allocate(model) or _set_first_state(model, model.frame.spare)
     if not status:
         take_spare_state(model.instance, model.frame)
         _release_memory(model, 1)
@@ -496,7 +491,7 @@ def set_state(model: Model, number: int, tensor: Tensor) -> int:
     if not fits:
         return _report(model, fault(WRONG_STATE, number, 0, 0, state.declared, shape))
     size = count_of(shape.rank, shape.dims) * state.itemsize
-    status = _equip(model) or keep(model.frame.spare + number, tensor.data, shape, size, 0)
+    status = _allocate(model) or keep(model.frame.spare + number, tensor.data, shape, size, 0)
     if not status:  # As after a run, one store makes the change.
         old = model.instance.state[number]
         store_release(model.instance.state + number, model.frame.spare[number])

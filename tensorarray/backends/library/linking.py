@@ -13,38 +13,22 @@ from llvmlite import binding
 
 from ...base.errors import ModelError
 from ...kernels.objects import target_machine
-from ...kernels.targets import ARCHITECTURE, Target
+from ...kernels.system import SHARED_LIBRARY_START
+from ...targets import SYSTEM, Target
 
 _ZIG = [sys.executable, "-m", "ziglang"]
-_NEEDED = ("libc.so.6", "libm.so.6", "libpthread.so.0")
-# What a C compiler adds to a shared library for glibc: handlers for `fork` that end with `dlclose`.
-_START = """
-@handle = internal global ptr @handle
-@finalizer = hidden global ptr @finalize, section ".fini_array", align 8
-declare i32 @__register_atfork(ptr, ptr, ptr, ptr)
-declare void @__cxa_finalize(ptr)
-define hidden i32 @pthread_atfork(ptr %before, ptr %parent, ptr %child) {
-  %status = call i32 @__register_atfork(ptr %before, ptr %parent, ptr %child, ptr @handle)
-  ret i32 %status
-}
-define internal void @finalize() {
-  call void @__cxa_finalize(ptr @handle)
-  ret void
-}
-"""
 
 
 def uses_system_tools(target: Target) -> bool:
     """Return whether they can link for this target. Raise if nothing here can."""
-    if sys.platform != "linux":
-        raise ModelError(f"export writes libraries for Linux, on Linux, but this is {sys.platform}")
-    is_own = target.architecture == ARCHITECTURE
-    if not is_own and target.architecture == "x86_64":
-        raise ModelError(f"export for {target.name} needs an x86-64 machine")
-    if is_own and shutil.which("cc") and shutil.which("ar"):
+    if target.system.name != SYSTEM:
+        raise ModelError(f"export writes libraries for Linux, on Linux, but this is {SYSTEM}")
+    if not target.is_own and "asm " in target.level_check:  # llvmlite assembles only for its host.
+        raise ModelError(f"export for {target.name} needs an {target.architecture} machine")
+    if target.is_own and shutil.which("cc") and shutil.which("ar"):
         return True
     if importlib.util.find_spec("ziglang") is None:
-        other = ", or a C compiler as `cc` (on Debian, `apt install gcc`)" * is_own
+        other = ", or a C compiler as `cc` (on Debian, `apt install gcc`)" * target.is_own
         raise ModelError(f"export needs a linker. Install 'tensorarray[export]' with pip{other}.")
     return False
 
@@ -67,14 +51,15 @@ def link(name: str, objects: dict[str, bytes], target: Target, scratch: Path) ->
         _run(["ar", "rcsD", static, *objects], scratch)
     else:
         # The C library may not be here, so empty ones stand for it, to be named as needed.
+        linker = [*_ZIG, target.system.linker, "-shared"]
         machine, empty = target_machine(target, is_shared=True), binding.parse_assembly("")
         (scratch / "empty.o").write_bytes(machine.emit_object(empty))
-        for needed in _NEEDED:
-            _run([*_ZIG, "ld.lld", "-shared", "-soname", needed, "-o", needed, "empty.o"], scratch)
-        start = binding.parse_assembly(_START)
+        for needed in target.system.libraries:
+            _run([*linker, "-soname", needed, "-o", needed, "empty.o"], scratch)
+        start = binding.parse_assembly(SHARED_LIBRARY_START)
         start.triple, start.data_layout = machine.triple, str(machine.target_data)
         (scratch / "start.o").write_bytes(machine.emit_object(start))
-        inputs = ["start.o", *objects, *_NEEDED]
-        _run([*_ZIG, "ld.lld", "-shared", *options, "-o", shared, *inputs], scratch)
+        inputs = ["start.o", *objects, *target.system.libraries]
+        _run([*linker, *options, "-o", shared, *inputs], scratch)
         _run([*_ZIG, "ar", "rcs", static, *objects], scratch)
     return [scratch / shared, scratch / static]

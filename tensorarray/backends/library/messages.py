@@ -6,7 +6,7 @@ from ...kernels.binding import Kernel
 from ...kernels.faults import Shape
 from ...kernels.native import Words, address, load_byte, store_byte
 
-MESSAGE_WORDS = 96
+MESSAGE_WORDS = 96  # Room for a template and two shapes; a longer message is cut short.
 _ROOM = 8 * MESSAGE_WORDS - 32  # So that a number begun before this still fits.
 _LOWEST = 1 - 2**63
 _OPEN, _CLOSE, _ZERO, _MINUS, _FIRST, _SECOND = b"{}0-fs"

@@ -13,12 +13,12 @@ from ...kernels.binding import FAMILIES
 from ...kernels.building import bitcode_of
 from ...kernels.faults import RECORDS_WORDS
 from ...kernels.objects import target_machine
-from ...kernels.targets import Target
+from ...kernels.system import WITHOUT_PYTHON
 from ...kernels.threads import Pool
+from ...targets import ARCHITECTURE, Target
 from . import heap
 from .description import Description
 
-_WITH_LIBC = {"PyMem_RawMalloc": "malloc", "PyMem_RawCalloc": "calloc", "PyMem_RawFree": "free"}
 _WITH_HEAP = {
     "PyMem_RawMalloc": heap.take,
     "PyMem_RawCalloc": heap.take_zeroed,
@@ -27,6 +27,7 @@ _WITH_HEAP = {
     "NRT_MemInfo_data": heap.meminfo_data,
     "NRT_MemInfo_release": heap.release_meminfo,
 }
+# The kernels are built for this machine. What stands for its instructions on another:
 _X86_ONLY = {"llvm.x86.sse2.pause": "", "llvm.x86.sse.sfence": "fence seq_cst"}
 _POOL = [int(k in (Pool.offsets["limit"], Pool.offsets["threads"])) for k in range(Pool.words)]
 _MEMORY = f"""
@@ -115,11 +116,11 @@ def _replace_python(module: Any, target: Target, has_arrays: bool) -> None:
         if name in _WITH_HEAP and has_arrays:
             callee = prebuilt.symbol_for(_WITH_HEAP[name].name, 0)
             lines += [f"declare i64 @{callee}(i64, i64)", _calling(item.name, callee)]
-        elif name in _X86_ONLY and target.architecture != "x86_64":
+        elif name in _X86_ONLY and target.architecture != ARCHITECTURE:
             item.name = name.replace("llvm.", "instead.")
             lines.append(f"define void @{item.name}() {{\n{_X86_ONLY[name]}\nret void\n}}")
-        elif name in _WITH_LIBC or name == "PyThread_get_thread_ident":
-            callee = _WITH_LIBC.get(name, "pthread_self")
+        elif name in WITHOUT_PYTHON:
+            callee = WITHOUT_PYTHON[name]
             lines += [f"declare i64 @tensorarray.{callee}(i64, i64)"]
             lines += [_calling(item.name, f"tensorarray.{callee}")]
         elif name.startswith(("Py", "_Py", "NRT_", "resolve")):

@@ -14,7 +14,7 @@ from llvmlite import binding
 
 from ...deploy.cache import cache_folder
 from ...kernels.objects import target_machine
-from ...kernels.targets import SYSTEM, Target
+from ...targets import SYSTEM, Target
 
 # The loops come fused and in vectors, so little is left to do, and each pass costs time.
 _PASSES = ("always_inliner", "sroa", "simplify_cfg", "loop_rotate", "global_dead_code_eliminate")

@@ -199,7 +199,7 @@ class ModuleText:
             self.offsets[name] = self.frame_bytes
             self.frame_bytes = _aligned(self.frame_bytes + size)
         self.variables_start = self.frame_bytes
-        self.clock = f"@llvm.read{'cycle' if target.architecture == 'x86_64' else 'steady'}counter"
+        self.clock = f"@{target.counter}"
         self.clocks: dict[str, int] = {}  # Where each node's ticks are counted.
         self._is_timed = False
         self.outer: set[Buffer] = set()

@@ -16,7 +16,7 @@ import torch
 import tensorarray
 from tensorarray.backends.library import linking
 from tensorarray.cli import main
-from tensorarray.kernels.targets import ARCHITECTURE
+from tensorarray.targets import ARCHITECTURE
 from tests.support.compare import assert_same
 from tests.support.onnx import open_session, parse
 from tests.support.sound import babble
@@ -87,7 +87,7 @@ def test_the_example_is_c_and_cpp_and_needs_only_the_c_library(root, name):
 def test_the_example_notices_a_wrong_output(root, tmp_path):
     folder = shutil.copytree(root / "stream", tmp_path / "stream")
     text = (folder / "example.c").read_text()
-    (folder / "example.c").write_text(text.replace("output_0[] = {\n    ", "output_0[] = {1 + "))
+    (folder / "example.c").write_text(text.replace("expected0[] = {\n    ", "expected0[] = {1 + "))
     assert subprocess.run([build(folder)], capture_output=True).returncode == 1
 
 

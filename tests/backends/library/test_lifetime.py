@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tensorarray
-from tensorarray.kernels.targets import supported_targets
+from tensorarray.targets import supported_targets
 from tests.support.onnx import normal, parse
 from tests.support.processes import run_python
 from tests.support.stateful import FORK_WHILE_BUSY, NOISE, RESIDENT, counter

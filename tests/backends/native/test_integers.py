@@ -12,7 +12,7 @@ from tensorarray.backends import generate
 from tensorarray.cli import main
 from tensorarray.deploy.model import Model
 from tensorarray.frontends.request import make_request
-from tensorarray.kernels.targets import supported_targets
+from tensorarray.targets import supported_targets
 from tests.support.compare import assert_same
 from tests.support.guards import fence, set_in_frame
 from tests.support.onnx import parse

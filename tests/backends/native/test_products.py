@@ -13,7 +13,7 @@ from tensorarray.backends import generate
 from tensorarray.deploy.model import Model
 from tensorarray.frontends.request import make_request
 from tensorarray.kernels import frames
-from tensorarray.kernels.targets import supported_targets
+from tensorarray.targets import supported_targets
 from tests.support.compare import assert_same
 from tests.support.guards import fence, set_in_frame
 from tests.support.onnx import parse

@@ -10,7 +10,7 @@ from tensorarray.base.dtypes import INT32
 from tensorarray.deploy.model import Model
 from tensorarray.graph.builder import Builder
 from tensorarray.graph.types import TensorType
-from tensorarray.kernels.targets import supported_targets
+from tensorarray.targets import supported_targets
 from tensorarray.transforms import simplify
 from tests.support.compare import assert_native, assert_same
 from tests.support.guards import fence

@@ -9,10 +9,10 @@ import tensorarray
 from tensorarray import frontends
 from tensorarray.frontends.request import make_request
 from tensorarray.kernels import threads
-from tensorarray.kernels.targets import supported_targets
 from tensorarray.loops.expressions import term_scope
 from tensorarray.loops.statements import Region, walk
 from tensorarray.lowering import is_claimed, lower
+from tensorarray.targets import supported_targets
 from tensorarray.transforms import optimize
 from tests.support.compare import assert_same
 
@@ -65,7 +65,7 @@ def regions_in(module, inputs):
 
 @pytest.fixture(autouse=True)
 def _many_threads(monkeypatch):
-    monkeypatch.setattr(threads, "most_threads", lambda: 5)  # Lanes need no cores of their own.
+    monkeypatch.setattr(threads, "most_threads", lambda: 5)  # More threads than cores will do.
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_threads_give_pytorchs_values(make, batch, regions):
                 assert_same(pair[0], pair[1].detach().numpy(), 1e-3)
 
 
-def test_an_error_in_any_lane_is_reported_and_the_model_works_on():
+def test_an_error_in_any_thread_is_reported_and_the_model_works_on():
     module = torch.jit.script(Loop(Normed()))
     model, xs = tensorarray.load(module, {"xs": "int64[?,?]"}), np.ones((300, 10), np.int64)
     for row in (0, 9):

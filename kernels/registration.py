@@ -1,4 +1,4 @@
-"""Teaches numba what `native` declares. Only this side of the kernels needs numba."""
+"""Registers with numba what `native` declares. Only this side of the kernels needs numba."""
 
 from __future__ import annotations
 
@@ -181,7 +181,7 @@ def emit_view(context: Any, builder: Any, type_: Any, value: Any) -> Any:
     return on_stack(builder, [data, array.itemsize, WORD(type_.ndim), dims, strides])
 
 
-class _Teacher:
+class _Registrar:
     def helper(self, function: Callable[..., Any]) -> None:
         register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
 
@@ -214,4 +214,4 @@ def emit_call(kernel: Any, context: Any, builder: Any, kinds: Any, args: Any) ->
     return call(builder, kernel.emit_address(builder), words)
 
 
-native.hand_to(_Teacher())
+native.start_registering(_Registrar())
