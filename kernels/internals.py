@@ -7,6 +7,7 @@ importing numba takes longer than all else that a short program does.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import importlib.machinery
@@ -65,6 +66,26 @@ MemInfo, new_meminfo, RUNTIME_FUNCTIONS = (
 def store_atomically(builder: Any, value: Any, target: Any, ordering: str) -> None:
     """The builder's own method refuses opaque pointers."""
     builder._insert(StoreAtomicInstr(builder.block, value, target, ordering, 8))
+
+
+def emit_unlocked(machine: Any, module: Any) -> Any:
+    """Start `machine.emit_object(module)`, without the lock that llvmlite holds around each call.
+
+    No other thread may use the machine or the module's context. `emitted_bytes` takes the result.
+    """
+    error = ctypes.c_char_p()
+    emit = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
+    return emit(machine, module, True, ctypes.byref(error)), error
+
+
+def emitted_bytes(emitted: Any) -> bytes:
+    buffer, error = emitted
+    if not buffer:
+        raise RuntimeError(error.value.decode())
+    start, size = ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer)
+    code = ctypes.string_at(start, size)
+    ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+    return code
 
 
 @functools.cache

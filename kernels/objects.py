@@ -9,6 +9,8 @@ from llvmlite import binding
 
 from ..targets import Target, supported_targets
 
+_ARCHIVE = b"!<arch>\n"
+
 
 @functools.cache
 def _initialize() -> None:
@@ -26,8 +28,30 @@ def target_machine(target: Target, level: int = 2, *, is_shared: bool = False) -
     return kind.create_target_machine(target.cpu, opt=level, reloc="static", codemodel="large")
 
 
+def archive(objects: list[bytes]) -> bytes:
+    """Return object files as one, in the format of `ar`. A member's header has its size at 48."""
+    return _ARCHIVE + b"".join(
+        f"{f'{k}.o/':16}{0:<12}{0:<6}{0:<6}{644:<8}{len(x):<10}`\n".encode()
+        + x
+        + b"\n" * (len(x) % 2)
+        for k, x in enumerate(objects)
+    )
+
+
+def objects_in(code: bytes) -> list[bytes]:
+    """Return the members of an `archive`, or a lone object file."""
+    if not code.startswith(_ARCHIVE):
+        return [code]
+    objects, at = [], len(_ARCHIVE)
+    while at < len(code):
+        size = int(code[at + 48 : at + 58])
+        objects.append(code[at + 60 : at + 60 + size])
+        at += 60 + size + size % 2
+    return objects
+
+
 class Loaded:
-    """An object file's code, which lasts as long as this does.
+    """The code of an object file or an archive, which lasts as long as this does.
 
     Each symbol that it lacks must have been added to LLVM's, or be the C library's.
     """
@@ -35,7 +59,8 @@ class Loaded:
     def __init__(self, code: bytes) -> None:
         machine, empty = target_machine(supported_targets()[0]), binding.parse_assembly("")
         self._engine = binding.create_mcjit_compiler(empty, machine)
-        self._engine.add_object_file(binding.ObjectFileRef.from_data(code))
+        for member in objects_in(code):
+            self._engine.add_object_file(binding.ObjectFileRef.from_data(member))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:

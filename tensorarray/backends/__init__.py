@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..base.errors import ModelError
 from ..base.shape import without_symbols
+from ..deploy.machine_code import MachineCode
 from ..deploy.program import Port, Program
 from ..graph.ir import Graph, Value
 from ..graph.types import dtype_name
@@ -37,7 +38,7 @@ def generate(
         )
     graph, weights = expand_composites(graph, fold=fold, claims=is_claimed), Weights()
     plain = finalize(graph, fold=fold)
-    source, machine, notes = write_source(plain, weights), [], list[str]()
+    source, machine, notes = write_source(plain, weights), list[MachineCode](), list[str]()
     chosen = supported_targets()[:1] if targets is None else [TARGETS[name] for name in targets]
     if jit and not chosen:
         message = "there is no machine code for this CPU, so the model runs as NumPy"
@@ -46,11 +47,9 @@ def generate(
         from .native import compile_graph
 
         optimized = optimize(graph, is_claimed, fold=fold)
-        for target in chosen:
-            code, notes = compile_graph(
-                optimized, target, weights.name, apart=apart, timed=timed, library=library
-            )
-            machine.append(code)
+        machine, notes = compile_graph(
+            optimized, chosen, weights.name, apart=apart, timed=timed, library=library
+        )
         extent = "all but the following" if notes else "the whole model"
         notes.insert(0, f"compiled for {', '.join(target.name for target in chosen)}: {extent}")
     return Program(

@@ -36,7 +36,7 @@ class HostStep(NamedTuple):
 @dataclass(frozen=True)
 class MachineCode:
     target: str
-    code: bytes  # An object file, with the functions `prepare` and `run` of a frame.
+    code: bytes  # Object files, with the functions `prepare` and `run` of a frame.
     frame_bytes: int
     variables_start: int
     clocks: tuple[tuple[str, int], ...]  # If it is timed: where in the frame each node's ticks are.

@@ -58,6 +58,7 @@ class Builder:
         self.stored_early: dict[Hashable, Tensor] = {}
         self.templates: dict[Hashable, list[s.Statement]] = {}
         self.parameters: dict[Hashable, Leaf] = {}  # Of the templates.
+        self.on_nest: Callable[[s.Nest], object] = lambda _: None  # Takes each finished one.
         self.in_nest = self.in_region = False
         self._is_long = False  # Whether the open nest may take long.
 
@@ -211,6 +212,7 @@ class Builder:
                 yield self.size(e.where(backwards, first + stop - 1 - task, task))
         finally:
             self.in_nest = False
+        self.on_nest(nest)
 
     @contextmanager
     def region(self, tasks: Size, threads: Size) -> Iterator[tuple[Size, Size]]:

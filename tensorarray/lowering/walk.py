@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -19,7 +19,7 @@ from ..loops.builder import NeverPasses
 from ..loops.expressions import Buffer, Variable, as_term
 from ..loops.indices import same, substitute
 from ..loops.nests import copy
-from ..loops.statements import Call, Statement
+from ..loops.statements import Call, Nest, Statement
 from ..loops.tensors import Tensor, packed
 from ..targets import Target
 from ..transforms.chains import Chain, chains_in
@@ -50,8 +50,10 @@ class Lowered:
     on_host: dict[str, set[str]]  # The ops that run as NumPy, by the reason.
 
 
-def lower(graph: Graph, target: Target) -> Lowered:
+def lower(graph: Graph, target: Target, on_nest: Callable[[Nest], object]) -> Lowered:
+    """`on_nest` is given each nest as soon as its body is final."""
     n, body = Context(target), graph.body
+    n.on_nest = on_nest
     walker, outputs, reached = _Walker(n, body), [], set[Buffer]()
     inputs = [place_for(n, value.type) for value in body.parameters]
     n.open.append(Progress(body))

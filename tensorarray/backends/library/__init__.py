@@ -19,6 +19,7 @@ from typing import Any
 
 from ...base.errors import ModelError
 from ...deploy.program import MANIFEST, Port, Program
+from ...kernels.objects import objects_in
 from ...targets import TARGETS
 from . import package
 from .description import Description, has_arrays
@@ -77,7 +78,11 @@ def write_library(name: str, program: Program, folder: Path, sample: Sample | No
     """`program` was generated for this name."""
     description = Description(name, program)
     target = TARGETS[program.machine[0].target].family[0]  # The kernels run before one is chosen.
-    objects = {f"{code.target}.o": code.code for code in program.machine}
+    objects = {
+        f"{code.target}.{number}.o": member
+        for code in program.machine
+        for number, member in enumerate(objects_in(code.code))
+    }
     objects["kernels.o"] = runtime_object(description, target, has_arrays(program))
     objects["weights.o"] = weights_object(name, description, target)  # type: ignore[assignment]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -2,40 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ...deploy.machine_code import MachineCode, Target
 from ...graph.ir import Graph
 from ...graph.types import dtype_name
+from ...kernels.internals import converting
+from ...kernels.objects import archive
 from ...loops.expressions import term_scope
-from ...lowering.walk import lower
-from .compiler import compile_text
-from .module import ModuleText
+from ...lowering.walk import Lowered, lower
+from .compiler import Compiler
+from .functions import Nests
+from .module import SUPPORT, ModuleText
+from .units import Units
 
 
 def compile_graph(
     graph: Graph,
-    target: Target,
+    targets: Sequence[Target],
     weight_name: Callable[[np.ndarray], str],
     *,
     apart: bool,
     timed: bool,
     library: str | None,
-) -> tuple[MachineCode, list[str]]:
-    """Return the code of an optimised graph, and a line for each kind of work that NumPy does.
+) -> tuple[list[MachineCode], list[str]]:
+    """Return an optimised graph's code for each target, and a line for each kind of NumPy's work.
 
     With `apart`, no two buffers share memory, which lets a test put guard pages around each.
     With `timed`, the code counts the time that each node takes. With `library`, it is for an
     exported library of that name.
     """
-    with term_scope():
-        lowered = lower(graph, target)
-        module = ModuleText(lowered, target, apart=apart, timed=timed)
-    code = MachineCode(
+    codes = []
+    with converting, Compiler(library) as compiler:  # A fork waits for that lock.
+        for target in targets:
+            with term_scope():
+                nests = Nests(Units(partial(compiler.submit, target), SUPPORT))
+                lowered = lower(graph, target, nests.function_of)
+                module = ModuleText(lowered, nests, target, apart=apart, timed=timed)
+            codes.append(_described(lowered, module, target, weight_name))
+    codes = [replace(x, code=archive(compiler.objects(t))) for x, t in zip(codes, targets)]
+    reasons = sorted(lowered.on_host.items())
+    return codes, [f"NumPy: {', '.join(sorted(ops))}, because of {why}" for why, ops in reasons]
+
+
+def _described(
+    lowered: Lowered, module: ModuleText, target: Target, weight_name: Callable[[np.ndarray], str]
+) -> MachineCode:
+    return MachineCode(
         target=target.name,
-        code=compile_text(str(module), target, library),
+        code=b"",
         frame_bytes=module.frame_bytes,
         variables_start=module.variables_start,
         clocks=tuple(module.clocks.items()),
@@ -49,5 +68,3 @@ def compile_graph(
         steps=tuple(lowered.steps),
         faults=tuple(lowered.faults),
     )
-    reasons = sorted(lowered.on_host.items())
-    return code, [f"NumPy: {', '.join(sorted(ops))}, because of {why}" for why, ops in reasons]

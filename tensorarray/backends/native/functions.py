@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
 from ...base.dtypes import INT64
@@ -18,8 +17,11 @@ from ...loops.buffers import Borrowed, Constant, FramePart, Parameter, Prepared
 from ...loops.expressions import Buffer, Leaf, Size, Term, Variable, as_term, plain
 from ...loops.indices import split_off, substitute
 from ...loops.memory import Plan
+from ...loops.routines import ROUTINES
 from ...loops.templates import bound_variables
+from ...loops.vectors import lanes
 from .instructions import BYTE, Instructions, stored_dtype, type_of, width_of
+from .units import Attributes, Units
 
 _PART = 48  # Statements in one function. Past about this, LLVM takes longer for each.
 _FEW_PARTS = 3  # A loop with more parts than this spends little of its time in steering.
@@ -46,42 +48,65 @@ bounded:
 Argument: TypeAlias = Term | tuple[Buffer, Size]  # A scalar, or a place in a buffer, in bytes.
 
 
-class Attributes(IntEnum):
-    """The sets of attributes that `module` defines for functions."""
-
-    OPTIMISED = 0
-    INLINED = 1
-    COLD = 2  # Compiled quickly, since it runs only once in a call.
-    VNNI = 3
-
-
 class NestFunction(NamedTuple):
     name: str
     arguments: list[Argument]
     may_fail: bool
+    body: list[s.Statement]  # Kept, so that no other body gets its id.
+
+
+class Nests:
+    """The functions that need no memory plan, and so can compile while the lowering goes on."""
+
+    def __init__(self, units: Units) -> None:
+        self.units = units
+        self._functions: dict[int, NestFunction] = {}  # By the id of a body.
+
+    def function_of(self, nest: s.Nest) -> NestFunction:
+        if found := self._functions.get(id(nest.body)):
+            return found
+        body = _Elements(self, nest)
+        parameters, lines = ["ptr %frame"] * body.may_fail + body.parameters(), body.lines
+        if nest.tasks is not None:  # A task of the pool, which finds its arguments in a job.
+            assert not body.may_fail
+            loads = [
+                f"%p{k} = getelementptr i64, ptr %job, i64 {k + len(JOB)}\n"
+                f"%a{k} = load {parameter.split()[0]}, ptr %p{k}"
+                for k, parameter in enumerate(parameters)
+            ]
+            parameters, lines = ["ptr %job", "i64 %part", "i64 %parts"], [_BOUNDS, *loads, *lines]
+        kind = Attributes.VNNI if body.uses_vnni else Attributes.OPTIMISED
+        name = self.units.define("nest", parameters, body.allocations + lines, kind)
+        function = NestFunction(name, list(body.arguments), body.may_fail, nest.body)
+        return self._functions.setdefault(id(nest.body), function)
+
+    def routine(self, term: Term) -> str:
+        width = width_of(term)
+        name = f"@routine.{term.data}.{term.args[0].dtype.name}.{width}"
+        if name not in self.units.declarations:
+            operands = [Variable(x.dtype, lanes=lanes(width) if width else None) for x in term.args]
+            body = _Routine(self, operands, as_term(ROUTINES[str(term.data)](*operands)), width)
+            # A lone element is seldom on the hot path, and a call compiles faster.
+            kind = Attributes.INLINED if width else Attributes.OPTIMISED
+            self.units.add(type_of(term.dtype, width), name, body.parameters, body.lines, kind)
+        return name
 
 
 class Module(Protocol):
-    declarations: dict[str, str]
+    nests: Nests
     plan: Plan
     clock: str
     offsets: dict[str, int]  # Of the frame's parts.
     outer: set[Buffer]  # In a region: the buffers that were made ahead of it.
-    nests: dict[int, NestFunction]  # By the id of a body.
 
-    def routine(self, term: Term) -> str: ...
-    def define(
-        self, stem: str, parameters: Sequence[str], lines: list[str], kind: Attributes
-    ) -> str: ...
     def offset_of(self, variable: Term) -> int: ...
     def clock_of(self, origin: str) -> int | None: ...
     def constant_number(self, buffer: Constant) -> int: ...
 
 
 class _Function(Instructions):
-    def __init__(self, module: Module) -> None:
-        super().__init__(module.declarations, module.routine)
-        self.module = module
+    def __init__(self, nests: Nests) -> None:
+        super().__init__(nests.units.declarations, nests.routine)
 
     @abstractmethod
     def home(self, variable: Term) -> str:
@@ -166,8 +191,8 @@ def _owner(buffer: Buffer) -> Buffer | int:
 class _Elements(_Function):
     """A nest. All that it takes from outside becomes a parameter, so that equal nests are equal."""
 
-    def __init__(self, module: Module, nest: s.Nest) -> None:
-        super().__init__(module)
+    def __init__(self, nests: Nests, nest: s.Nest) -> None:
+        super().__init__(nests)
         inner = list(s.walk(nest.body))
         self._is_shared = nest.tasks is not None
         failures = s.Check if self._is_shared else s.Check | s.Poll
@@ -246,7 +271,8 @@ class Steering(_Function):
     def __init__(
         self, module: Module, statements: Sequence[s.Statement], hot: bool = False
     ) -> None:
-        super().__init__(module)
+        super().__init__(module.nests)
+        self.module = module
         self._loops: list[s.While] = []
         self._is_hot, self._job_words = hot, 0
         self.block(statements)
@@ -267,7 +293,7 @@ class Steering(_Function):
             hot = (self._is_hot or bool(self._loops)) and len(parts) <= _FEW_PARTS
             cold = not hot and not any(isinstance(x, s.While) for x in s.walk(part))
             lines = Steering(self.module, part, hot).lines
-            function = self.module.define(
+            function = self.module.nests.units.define(
                 "part", ["ptr %frame"], lines, Attributes.COLD if cold else Attributes.OPTIMISED
             )
             self._succeed(self.emit(f"call i64 {function}(ptr %frame)"))
@@ -317,21 +343,6 @@ class Steering(_Function):
             buffer, offset = bound[buffer].buffer, bound[buffer].args[0] + offset
         return f"ptr {self._at(BYTE, self._pointer(buffer), plain(offset))}"
 
-    def _function_of(self, nest: s.Nest) -> NestFunction:
-        body = _Elements(self.module, nest)
-        parameters, lines = ["ptr %frame"] * body.may_fail + body.parameters(), body.lines
-        if nest.tasks is not None:  # A task of the pool, which finds its arguments in a job.
-            assert not body.may_fail
-            loads = [
-                f"%p{k} = getelementptr i64, ptr %job, i64 {k + len(JOB)}\n"
-                f"%a{k} = load {parameter.split()[0]}, ptr %p{k}"
-                for k, parameter in enumerate(parameters)
-            ]
-            parameters, lines = ["ptr %job", "i64 %part", "i64 %parts"], [_BOUNDS, *loads, *lines]
-        kind = Attributes.VNNI if body.uses_vnni else Attributes.OPTIMISED
-        name = self.module.define("nest", parameters, body.allocations + lines, kind)
-        return NestFunction(name, list(body.arguments), body.may_fail)
-
     def on_region(self, region: s.Region) -> None:
         inner = list(s.walk(region.body))
         made = {x.buffer for x in inner if isinstance(x, s.Allocate)}
@@ -342,7 +353,7 @@ class Steering(_Function):
         for name, variable in (("first", region.first), ("stop", region.stop)):
             place = f"getelementptr i8, ptr %frame, i64 {self.module.offset_of(variable)}"
             lines.insert(1, f"%{name}.at = {place}\nstore i64 %{name}, ptr %{name}.at")
-        body = self.module.define(
+        body = self.module.nests.units.define(
             "region", ["ptr %frame", "i64 %first", "i64 %stop"], lines, Attributes.OPTIMISED
         )
         words = ["ptr %frame", f"ptr {body}", self.typed(region.tasks), self.typed(region.threads)]
@@ -358,9 +369,7 @@ class Steering(_Function):
         return None
 
     def _run(self, nest: s.Nest) -> None:
-        if id(nest.body) not in self.module.nests:
-            self.module.nests[id(nest.body)] = self._function_of(nest)
-        function, taken, may_fail = self.module.nests[id(nest.body)]
+        function, taken, may_fail, _ = self.module.nests.function_of(nest)
         arguments = [self._passed(argument, nest.bound or {}) for argument in taken]
         if nest.tasks is not None:
             self._share(function, nest, arguments)
@@ -417,11 +426,11 @@ class Steering(_Function):
         self._loops.pop()
 
 
-class Routine(Instructions):
+class _Routine(Instructions):
     """A function of its operands alone."""
 
-    def __init__(self, module: Module, operands: Sequence[Term], result: Term, width: int) -> None:
-        super().__init__(module.declarations, module.routine)
+    def __init__(self, nests: Nests, operands: Sequence[Term], result: Term, width: int) -> None:
+        super().__init__(nests.units.declarations, nests.routine)
         self._names = {operand: f"%a{position}" for position, operand in enumerate(operands)}
         self.parameters = [f"{type_of(x.dtype, width)} {name}" for x, name in self._names.items()]
         self.lines.append(f"ret {self.typed(result, width)}")

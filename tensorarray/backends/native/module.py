@@ -1,8 +1,6 @@
-"""A lowered model as one module of LLVM's IR, with the layout of its frame."""
+"""A lowered model as LLVM's IR, with the layout of its frame."""
 
 from __future__ import annotations
-
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,17 +8,14 @@ from ...array.storage.layout import Handle
 from ...deploy.machine_code import Target
 from ...kernels.frames import Frame, Packed, Slot
 from ...loops.buffers import Constant
-from ...loops.expressions import Buffer, Term, Variable, as_term
+from ...loops.expressions import Buffer, Term, Variable
 from ...loops.memory import plan_memory
-from ...loops.routines import ROUTINES
 from ...loops.statements import SHARED_WORK
-from ...loops.vectors import lanes, width_of
 from ...lowering.walk import Lowered
-from .functions import JOB, Attributes, NestFunction, Routine, Steering
-from .instructions import type_of
+from .functions import JOB, Nests, Steering
 from .preparation import arranged
+from .units import Attributes
 
-_WIDE = '"prefer-vector-width"="512" "min-legal-vector-width"="512"'  # Or LLVM halves each vector.
 _FINE_WORK = 2**19  # Cycles for each further part, with which a late thread is made up for.
 _MOST_PARTS = 8  # For each thread.
 _ROUND_WORK = 2**28  # Cycles between polls: threads must meet for one, and a person barely waits.
@@ -34,16 +29,11 @@ def _job(name: str) -> str:
     return f"getelementptr i64, ptr %job, i64 {JOB[name]}"
 
 
-_SUPPORT = f"""
-attributes #{Attributes.OPTIMISED} = {{ noinline nounwind {_WIDE} }}
-attributes #{Attributes.INLINED} = {{ alwaysinline nounwind {_WIDE} }}
-attributes #{Attributes.COLD} = {{ noinline nounwind optnone }}
-attributes #{Attributes.VNNI} = {{ noinline nounwind {_WIDE}
-  "target-cpu"="x86-64-v4" "target-features"="+avx512vnni" }}
+SUPPORT = f"""
 declare i64 @tensorarray_share_parts(ptr, ptr, i64, i64)
 
 ; Saturates, so that no size that overflows is ever taken for a small one.
-define internal i64 @times(i64 %a, i64 %b) #0 {{
+define hidden i64 @times(i64 %a, i64 %b) #0 {{
   %both = call {{i64, i1}} @llvm.umul.with.overflow.i64(i64 %a, i64 %b)
   %product = extractvalue {{i64, i1}} %both, 0
   %overflows = extractvalue {{i64, i1}} %both, 1
@@ -51,7 +41,7 @@ define internal i64 @times(i64 %a, i64 %b) #0 {{
   ret i64 %result
 }}
 
-define internal i64 @reserve(ptr %frame, i64 %offset, i64 %bytes, i64 %keeps) #0 {{
+define hidden i64 @reserve(ptr %frame, i64 %offset, i64 %bytes, i64 %keeps) #0 {{
   %slot = getelementptr i8, ptr %frame, i64 %offset
   %field = getelementptr i64, ptr %slot, i64 {Slot.offsets["capacity"]}
   %capacity = load i64, ptr %field
@@ -91,7 +81,7 @@ due:
 }}
 
 ; Only part 0 is sure to run on the caller's thread, so it polls for the others.
-define internal i64 @spend_in_part(ptr %job, i64 %part, i64 %cycles) #0 {{
+define hidden i64 @spend_in_part(ptr %job, i64 %part, i64 %cycles) #0 {{
   %status.at = {_job("status")}
   %is_first = icmp eq i64 %part, 0
   br i1 %is_first, label %first, label %done
@@ -107,7 +97,7 @@ done:
 }}
 
 ; Runs a job's tasks some at a time, and polls after each round.
-define internal i64 @share_in_rounds(ptr %frame, ptr %task, ptr %job, i64 %work) #0 {{
+define hidden i64 @share_in_rounds(ptr %frame, ptr %task, ptr %job, i64 %work) #0 {{
 start:
   %frame.at = {_job("frame")}
   store ptr %frame, ptr %frame.at
@@ -148,7 +138,7 @@ done:
 }}
 
 ; Runs a job's tasks in as many parts as they are worth.
-define internal void @share(ptr %frame, ptr %task, ptr %job, i64 %work, i64 %skipped) #0 {{
+define hidden void @share(ptr %frame, ptr %task, ptr %job, i64 %work, i64 %skipped) #0 {{
   %skipped.at = {_job("skipped")}
   store i64 %skipped, ptr %skipped.at
   %place = {_word("threads")}
@@ -179,7 +169,10 @@ def _aligned(offset: int) -> int:
 
 
 class ModuleText:
-    def __init__(self, lowered: Lowered, target: Target, *, apart: bool, timed: bool) -> None:
+    def __init__(
+        self, lowered: Lowered, nests: Nests, target: Target, *, apart: bool, timed: bool
+    ) -> None:
+        self.nests = nests
         self.plan = plan_memory(lowered.body, lowered.preparation, apart=apart)
         self.counts = {
             "ports": lowered.ports,
@@ -203,29 +196,15 @@ class ModuleText:
         self.clocks: dict[str, int] = {}  # Where each node's ticks are counted.
         self._is_timed = False
         self.outer: set[Buffer] = set()
-        self.declarations: dict[str, str] = {}
-        self.nests: dict[int, NestFunction] = {}
         self.constants: list[np.ndarray] = []
         self._numbers: dict[Buffer, int] = {}
         self._variables: dict[Term, int] = {}
-        self._names: dict[object, str] = {}
-        self._functions: list[str] = []
         preparation = arranged(lowered.preparation)
         for name, statements in (("prepare", preparation), ("run", lowered.body)):
             lines = Steering(self, statements).lines
-            self._add(f"i64 @{name}", ["ptr %frame"], lines, Attributes.OPTIMISED)
+            nests.units.add("i64", f"@{name}", ["ptr %frame"], lines, Attributes.OPTIMISED)
             self._is_timed = timed
-
-    def __str__(self) -> str:
-        return "\n".join([_SUPPORT, *self.declarations.values(), *self._functions])
-
-    def _add(
-        self, head: str, parameters: Sequence[str], lines: list[str], kind: Attributes
-    ) -> None:
-        body = "\n".join(lines)
-        self._functions.append(
-            f"define {head}({', '.join(parameters)}) #{kind} {{\nstart:\n{body}\n}}"
-        )
+        nests.units.flush()
 
     def offset_of(self, variable: Term) -> int:
         if variable not in self._variables:
@@ -243,30 +222,3 @@ class ModuleText:
             self._numbers[buffer] = len(self.constants)
             self.constants.append(buffer.contents)
         return self._numbers[buffer]
-
-    def define(
-        self, stem: str, parameters: Sequence[str], lines: list[str], kind: Attributes
-    ) -> str:
-        """Return the name of a function that gives a status. An equal one is not defined again."""
-        key = "\n".join([*parameters, *lines])
-        if key not in self._names:
-            self._names[key] = f"@{stem}{len(self._names)}"
-            self._add(f"internal i64 {self._names[key]}", parameters, lines, kind)
-        return self._names[key]
-
-    def routine(self, term: Term) -> str:
-        width = width_of(term)
-        key = (term.data, term.args[0].dtype, width)
-        if key not in self._names:
-            name = self._names[key] = f"@routine.{term.data}{len(self._names)}"
-            operands = [Variable(x.dtype, lanes=lanes(width) if width else None) for x in term.args]
-            body = Routine(self, operands, as_term(ROUTINES[str(term.data)](*operands)), width)
-            # A lone element is seldom on the hot path, and a call compiles faster.
-            head = f"internal {type_of(term.dtype, width)} {name}"
-            self._add(
-                head,
-                body.parameters,
-                body.lines,
-                Attributes.INLINED if width else Attributes.OPTIMISED,
-            )
-        return self._names[key]

@@ -118,7 +118,7 @@ def test_the_cache_is_used_if_read_only_and_is_rebuilt_if_damaged(save, tmp_path
     whole = entry.read_bytes()
     no_compiling = """
 import tempfile, tensorarray.backends.native.compiler as compiler
-compiler._compile = tempfile.TemporaryDirectory = None
+compiler._optimise = tempfile.TemporaryDirectory = None
 """
     assert float(*run_python(no_compiling + ANSWER, **cache)) == EXPECTED
     entry.write_bytes(whole[:100] + bytes(512) + whole[612:])

@@ -60,7 +60,9 @@ class Layers(nn.Module):
 def regions_in(module, inputs):
     graph = optimize(frontends.read(module, make_request(inputs, None, None, True)), is_claimed)
     with term_scope():
-        return sum(isinstance(x, Region) for x in walk(lower(graph, supported_targets()[0]).body))
+        return sum(
+            isinstance(x, Region) for x in walk(lower(graph, supported_targets()[0], id).body)
+        )
 
 
 @pytest.fixture(autouse=True)
