@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from . import frontends
@@ -28,15 +27,17 @@ class Translation:
     program: Program
     example: Named | None
     threads: int | None = None
+    _model: Model | None = None  # A fork could leave the lock of a `cached_property` held.
 
-    @cached_property
+    @property
     def model(self) -> Model:
         """The program as it runs here: as NumPy, if its machine code is for other CPUs."""
-        own = {target.name for target in supported_targets()}
-        runs = any(code.target in own for code in self.program.machine)
-        return Model(
-            self.program if runs else replace(self.program, machine=()), None, self.threads
-        )
+        if self._model is None:
+            own = {target.name for target in supported_targets()}
+            runs = any(code.target in own for code in self.program.machine)
+            program = self.program if runs else replace(self.program, machine=())
+            self._model = Model(program, None, self.threads)
+        return self._model
 
     def judge(self, model: Converted, original: Original | None, effort: Effort) -> Judge:
         return Judge(self.capture.graph, self.program.inputs, model, original, effort)
