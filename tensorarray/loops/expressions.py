@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 from typing import TypeAlias, Union
 
@@ -164,6 +165,8 @@ def term_scope() -> Iterator[None]:
         finally:
             _interned.clear()
             _normal_forms.clear()
+            for memo in (_exact, multiply_sizes, is_small):
+                memo.cache_clear()
 
 
 def make(op: str, dtype: np.dtype, args: tuple[Term, ...] = (), data: Hashable = None) -> Term:
@@ -233,10 +236,13 @@ def collected(parts: Polynomial[Term]) -> Size:
 
 
 def _add_sizes(x: Size, y: Size, times: int = 1) -> Size:
+    if type(x) is int and type(y) is int:
+        return (x + times * y + 2**63) % 2**64 - 2**63
     polynomials.add_into(total := expanded(x), expanded(y), times)
     return collected(total)
 
 
+@lru_cache(None, typed=True)
 def multiply_sizes(x: Size, y: Size) -> Size:
     if type(x) is int:
         return _add_sizes(0, y, x)
@@ -254,6 +260,7 @@ def exact_quotient(x: Size, y: Size) -> Size | None:
     return None if quotient is None else collected(quotient)
 
 
+@lru_cache(None, typed=True)
 def is_small(x: Size) -> bool:
     """Whether `x` could be an index into a tensor, which cannot have wrapped round."""
     return all(
@@ -289,6 +296,11 @@ def _as_int64(x: Operand) -> Size | None:
 
 def apply(op: str, *operands: Operand) -> Scalar:
     """Apply one of the instructions that `backends.native.instructions` lists."""
+    is_exact = _EXACT.issuperset(map(type, operands))
+    return _exact(op, *operands) if is_exact else _applied(op, *operands)
+
+
+def _applied(op: str, *operands: Operand) -> Scalar:
     if len(operands) == 2 and (x := _as_int64(operands[0])) is not None:
         if (y := _as_int64(operands[1])) is not None:
             if (known := _simplified(op, x, y)) is not None:
@@ -304,6 +316,11 @@ def apply(op: str, *operands: Operand) -> Scalar:
     if dtype in (INT64, BOOL) and (known := _simplified(op, *map(plain, terms[:2]))) is not None:
         return known
     return make(op, BOOL if op in _TESTS else dtype, terms)
+
+
+# Every layer asks the same of its sizes. A float cannot be a key, since 0.0 equals -0.0.
+_exact = lru_cache(None, typed=True)(_applied)
+_EXACT = {Term, Variable, int, bool}
 
 
 def for_dtype(op: str, dtype: np.dtype) -> str:
