@@ -29,11 +29,12 @@ def _members(prefix, kind):
 
 def page():
     import tensorarray
-    from tensorarray.deploy.model import Model
+    from tensorarray import Model
 
     things = {x: getattr(tensorarray, x) for x in tensorarray.__all__ if x[0] != "_"}
     functions = {name: x for name, x in things.items() if inspect.isfunction(x)}
-    converting = {name: x for name, x in functions.items() if x.__module__.endswith(".api")}
+    homes = (".api", ".loading")
+    converting = {name: x for name, x in functions.items() if x.__module__.endswith(homes)}
     others = {name: x for name, x in functions.items() if name not in converting}
     errors = {name: x for name, x in things.items() if name.endswith(("Error", "Warning"))}
 
@@ -47,7 +48,7 @@ def page():
         *_entry("TensorArray", tensorarray.TensorArray),
         *_members("array", tensorarray.TensorArray),
         *("## Functions of arrays", *entries(others)),
-        *("## Models", *entries(converting), "### A model", inspect.getdoc(Model)),
+        *("## Models", *entries(converting), "### `Model`", inspect.getdoc(Model)),
         *_members("model", Model),
         *("## Errors", *entries(errors)),
     ]

@@ -19,7 +19,13 @@ from .base.importing import when_imported as _when_imported
 from .base.version import __version__
 
 if TYPE_CHECKING:
-    from .api import convert, export, fix, inspect, load
+    from .api import convert, export, fix, inspect
+    from .deploy.model import Model
+    from .loading import load
+
+# The converter is imported on use, so that the array alone starts quickly.
+_HOMES = {"Model": ".deploy.model", "load": ".loading"}
+_HOMES |= dict.fromkeys(("convert", "export", "fix", "inspect"), ".api")
 
 
 def _teach_numba() -> None:
@@ -34,6 +40,7 @@ _when_imported("numba", _teach_numba)
 __all__ = [
     "DTypeError",
     "DroppedWriteWarning",
+    "Model",
     "ModelError",
     "OutOfRangeError",
     "ShapeError",
@@ -59,9 +66,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # The converter is imported on use, so that the array alone starts quickly.
-    if name in ("convert", "export", "fix", "inspect", "load"):
-        return getattr(importlib.import_module(".api", __name__), name)
+    if name in _HOMES:
+        return getattr(importlib.import_module(_HOMES[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -1,78 +1,34 @@
-"""The way from a model's file to something that runs: file, graph, source, model."""
+"""`convert`, `export`, `inspect` and `fix`."""
 
 from __future__ import annotations
 
 import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from . import frontends
 from .array.storage.rules import MAX_SIZE
 from .backends import generate
 from .base.errors import ModelError
-from .deploy.model import Model, open_model
-from .deploy.ports import own_name
+from .deploy.model import open_model
 from .deploy.program import Program, holds_only_a_program, write_program
 from .deploy.staging import check_target, staged_folder
-from .frontends.arrays import by_position, read_arrays
 from .frontends.checking import Verdict
 from .frontends.report import Repair, Report
 from .frontends.request import Request, make_request
 from .kernels.internals import converting
+from .loading import Example, Inputs, request_for
 from .targets import TARGETS, own_targets, supported_targets
 from .transforms import simplify
 from .transforms.copies import copy_for_each_rank
 from .translation import translate
 
-Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
-Example: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | None
-
 
 class Written(NamedTuple):
     program: Program
     verdict: Verdict | None  # Of the check, if one was asked for.
-
-
-def load(
-    path: Any,
-    inputs: Inputs = None,
-    outputs: Sequence[str] | None = None,
-    signature: str | None = None,
-    jit: bool = True,
-    trust: bool = False,
-    *,
-    threads: int | None = None,
-    example: Example = None,
-) -> Model:
-    """Convert a model in memory, or open a converted folder, and return it ready to call.
-
-    `inputs` names the tensors to feed, and as a dict also gives their shapes, in which None stays
-    free. A file that can run code, such as a converted folder, needs `trust=True`. `threads` is the
-    most that one call uses. `example` is a call's inputs, or a `.npz` of them: it gives the types
-    that `inputs` does not. A live object is compared with its conversion, on the example if there
-    is one, and a mismatch is a `ModelError`.
-    """
-    check_threads(threads)
-    kind, source = frontends.detect(path)
-    if kind != "converted":
-        request = request_for(source, inputs, outputs, signature, trust, example)
-        return translate(source, request, jit=jit, threads=threads).model
-    request = make_request(inputs, outputs, signature, trust)
-    if not trust:
-        raise ModelError(
-            f"{str(source)!r} is a converted model, which is a program: opening it runs its code. "
-            "If you trust it, pass trust=True (--trust)."
-        )
-    model = open_model(source, threads)
-    for asked, own in ((request.inputs, model.inputs), (request.outputs, model.outputs)):
-        if asked and tuple(own_name(name, own) for name in asked) != own:
-            raise ModelError(
-                f"a converted model keeps the names that it was converted with, {list(own)}, "
-                f"but {list(asked)} were asked for. Convert the source again."
-            )
-    return model
 
 
 def convert(
@@ -174,29 +130,6 @@ def fix(
         return Repair(*repair.fix_folder(folder, Path(directory), request, size, check, force))
 
 
-def check_threads(threads: Any) -> None:
-    if threads is not None and not (isinstance(threads, numbers.Integral) and int(threads) > 0):
-        raise ModelError(f"threads must be None or a whole number from 1 on, but it is {threads!r}")
-
-
-def request_for(
-    source: Any,
-    inputs: Inputs,
-    outputs: Sequence[str] | None,
-    signature: str | None,
-    trust: bool,
-    example: Example,
-) -> Request:
-    """Arrays that were saved with no names take those that the model's file gives its inputs."""
-    if isinstance(example, str | os.PathLike) and inputs is None:
-        example = read_arrays(Path(example))
-        is_nameless = by_position(example, ["x"]).keys() != example.keys()
-        if is_nameless and frontends.detect(source)[0] in ("onnx", "tensorflow", "keras"):
-            graph = frontends.read(source, make_request(None, outputs, signature, trust))
-            example = by_position(example, graph.inputs)
-    return make_request(inputs, outputs, signature, trust, example)
-
-
 def _target_names(targets: str | Sequence[str] | None) -> list[str]:
     if targets is None:
         return own_targets()
@@ -247,7 +180,7 @@ def write_export(
     translation = translate(source, request, jit=True)
     graph, own = translation.capture.graph, translation.program
     with converting, frontends.collector_paused():
-        if own.notes[1:]:  # Some of it runs as NumPy, which a library cannot.
+        if own.on_host:  # Some of it runs as NumPy, which a library cannot.
             graph = copy_for_each_rank(graph, fold=request.fold)
             own = generate(graph, jit=True, fold=request.fold)
         library.check_program(own)

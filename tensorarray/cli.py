@@ -19,11 +19,8 @@ import numpy as np
 from . import frontends, timing
 from .api import (
     Written,
-    check_threads,
     fix,
     inspect,
-    load,
-    request_for,
     write_export,
     write_package,
 )
@@ -33,6 +30,7 @@ from .base.version import __version__
 from .deploy.staging import staged_file
 from .frontends.arrays import by_position, read_arrays
 from .frontends.request import make_request
+from .loading import check_threads, load, request_for
 from .targets import TARGETS
 
 _EXAMPLES = """examples:

@@ -73,6 +73,7 @@ def translate(
     jit: bool,
     targets: Sequence[str] | None = None,
     threads: int | None = None,
+    readable: bool = True,
 ) -> Translation:
     """Convert a source. A live one is read in the first way that gives what it gives."""
     captures, mismatch = frontends.captures(source, request), None
@@ -81,7 +82,9 @@ def translate(
             with converting, frontends.collector_paused():
                 if (capture := next(captures, None)) is None:
                     break
-                program = generate(capture.graph, jit=jit, fold=request.fold, targets=targets)
+                program = generate(
+                    capture.graph, jit=jit, fold=request.fold, targets=targets, readable=readable
+                )
         except ModelError as error:
             if mismatch is None:
                 raise

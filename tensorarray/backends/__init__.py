@@ -11,10 +11,12 @@ from ..base.shape import without_symbols
 from ..deploy.machine_code import MachineCode
 from ..deploy.program import Port, Program
 from ..graph.ir import Graph, Value
+from ..graph.stored import rebuild_graph, store_graph
 from ..graph.types import dtype_name
 from ..lowering import is_claimed
 from ..targets import TARGETS, supported_targets
-from ..transforms import finalize, optimize
+from ..transforms import finalize, optimize, simplify
+from ..transforms.declare import declare_arrays
 from ..transforms.expansion import expand_composites
 from .python import write_source
 from .weights import Weights
@@ -25,21 +27,28 @@ def generate(
     *,
     jit: bool,
     fold: bool = True,
+    readable: bool = True,
     apart: bool = False,
     timed: bool = False,
     library: str | None = None,
     targets: Sequence[str] | None = None,
 ) -> Program:
-    """Return the program that computes a simplified graph, by default for this CPU."""
+    """Return the program that computes a simplified graph, by default for this CPU.
+
+    Unless it is to be `readable` or has no machine code, its Python is written only when wanted.
+    """
     if missing := graph.unsupported(reasons=True):
         raise ModelError(
             f"the model needs ops that are not supported: {', '.join(map(ascii, missing))}.\n"
             "  Choose inputs and outputs that avoid them; `inspect --graph` shows where they are."
         )
-    graph, weights = expand_composites(graph, fold=fold, claims=is_claimed), Weights()
-    plain = finalize(graph, fold=fold)
-    source, machine, notes = write_source(plain, weights), list[MachineCode](), list[str]()
+    weights, machine, on_host = Weights(), list[MachineCode](), dict[str, set[str]]()
+    stored = store_graph(graph, weights.name)
+    graph = expand_composites(graph, fold=fold, claims=is_claimed)
     chosen = supported_targets()[:1] if targets is None else [TARGETS[name] for name in targets]
+    readable = readable or not (jit and chosen)
+    plain = (finalize if readable else declare_arrays)(graph, fold=fold)
+    source = write_source(plain, weights) if readable else ""
     if jit and not chosen:
         message = "there is no machine code for this CPU, so the model runs as NumPy"
         warnings.warn(message, stacklevel=2)
@@ -47,11 +56,9 @@ def generate(
         from .native import compile_graph
 
         optimized = optimize(graph, is_claimed, fold=fold)
-        machine, notes = compile_graph(
+        machine, on_host = compile_graph(
             optimized, chosen, weights.name, apart=apart, timed=timed, library=library
         )
-        extent = "all but the following" if notes else "the whole model"
-        notes.insert(0, f"compiled for {', '.join(target.name for target in chosen)}: {extent}")
     return Program(
         source=source,
         weights=weights.arrays,
@@ -65,9 +72,19 @@ def generate(
         ),
         state=tuple(graph.state.values()),
         state_ports=tuple(map(_port, graph.state, plain.body.parameters[len(graph.inputs) :])),
-        notes=tuple(notes),
+        on_host=tuple((why, tuple(sorted(on_host[why]))) for why in sorted(on_host)),
         machine=tuple(machine),
+        graph=stored,
+        writer=None if readable else with_source,
     )
+
+
+def with_source(program: Program) -> Program:
+    """Add the Python of a program that was generated without it."""
+    graph = simplify(rebuild_graph(program.graph, program.weights, program.state))
+    weights = Weights(program.weights)
+    source = write_source(finalize(graph), weights)
+    return replace(program, source=source, weights=weights.arrays, writer=None)
 
 
 def _port(name: str, value: Value) -> Port:

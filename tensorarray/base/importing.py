@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+IMPORTED_AT = time.time()  # When this process first imported the library.
 
 
 class _Watcher:

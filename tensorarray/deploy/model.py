@@ -9,6 +9,7 @@ import numbers
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -36,7 +37,8 @@ class Model:
     """A converted model, as `tensorarray.load` returns it.
 
     Call it with the inputs by position or by name. It returns one array, or a tuple in the order
-    of `outputs`. Outputs are writable and share no memory with the model.
+    of `outputs`. Outputs are writable and share no memory with the model. It is a source
+    for `load`, `convert`, `export` and `inspect`, and its present state is the result's first.
     """
 
     def __init__(
@@ -56,7 +58,7 @@ class Model:
             self._instance = NativeInstance(self._native, min(most or MAX_THREADS, most_threads()))
             self._call_directly = None if self._native.host.is_needed else self._native.call
         else:
-            self._instance = NumpyInstance(_compile_source(program, filename), most)
+            self._instance = NumpyInstance(_compile_source(program.with_source(), filename), most)
         self._instance.set_generator(None)
         self.reset()
 
@@ -132,7 +134,7 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         state, generator = self._instance.read()
         rest = {"generator": generator if self._instance.is_seeded else None}
-        return _unpickle, (_PICKLE_VERSION, self._program, state, self._threads), rest
+        return _unpickle, (_PICKLE_VERSION, self._program.with_source(), state, self._threads), rest
 
     def __setstate__(self, rest: dict[str, Any]) -> None:
         self._instance.set_generator(rest["generator"])
@@ -207,6 +209,13 @@ def _unpickle(
     model = Model(program, threads=threads)
     model._instance.set_state(state)
     return model
+
+
+def restarted(model: Model) -> Model:
+    """Return a clone whose `reset` goes back to the present state."""
+    other = model.clone()
+    other._program = replace(model._program, state=other._instance.read()[0])
+    return other
 
 
 def open_model(path: str | os.PathLike[str], threads: int | None = None) -> Model:

@@ -85,7 +85,7 @@ def _typeof(model: Model, context: Any) -> ModelType:
     program = model._program
     if context.purpose is Purpose.constant:
         raise TypingError("a model cannot be a global in compiled code; pass it as an argument")
-    if not (model._call_directly and len(program.notes) == 1):
+    if not model._call_directly:
         raise TypingError(
             "compiled code can call only a model that is wholly native, and takes and gives tensors"
             + "".join(f"\n  {note}" for note in program.notes[1:])

@@ -1,7 +1,7 @@
 """A converted model as data, and its form on disk.
 
 model.json            the format version, the ports, and digests of all but `__init__.py`
-weights.safetensors   the weights and the first state
+weights.safetensors   the weights, the first state, and the graph as data
 graph.py              the model as plain Python
 TARGET.o              the same as machine code, for each target
 __init__.py           opens the others
@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -62,15 +63,34 @@ class Port:
 
 @dataclass(frozen=True)
 class Program:
-    source: str
+    source: str  # Empty if `writer` is still to write it.
     weights: dict[str, np.ndarray]
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     state: tuple[np.ndarray, ...]
-    notes: tuple[str, ...] = ()  # Which parts are compiled, and which are not.
+    on_host: tuple[tuple[str, tuple[str, ...]], ...] = ()  # Reasons, and the ops they give NumPy.
     machine: tuple[MachineCode, ...] = ()
     lost: str = ""  # Why a folder's machine code cannot be used.
     state_ports: tuple[Port, ...] = ()  # Format 1 has none.
+    graph: bytes = b""  # As `graph.stored` writes it. Formats 1 and 2 have none.
+    writer: Callable[[Program], Program] | None = None
+
+    def with_source(self) -> Program:
+        return self._written if self.writer and not self.source else self
+
+    @cached_property
+    def _written(self) -> Program:
+        assert self.writer
+        return self.writer(self)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Tell a person which parts are compiled, and which are not."""
+        if not self.machine:
+            return ()
+        extent = "all but the following" if self.on_host else "the whole model"
+        rest = (f"NumPy: {', '.join(ops)}, because of {why}" for why, ops in self.on_host)
+        return f"compiled for {', '.join(code.target for code in self.machine)}: {extent}", *rest
 
     def described_state(self) -> tuple[Port, ...]:
         ports = (Port(f"state_{k}", x.dtype.name, None) for k, x in enumerate(self.state))
@@ -110,8 +130,13 @@ def _digest(manifest: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
+def _source_digest(source: str) -> str:
+    return hashlib.sha256(source.encode()).hexdigest()
+
+
 def write_program(program: Program, folder: Path) -> None:
     weights = {f"weight.{name}": data for name, data in program.weights.items()}
+    weights["graph"] = np.frombuffer(program.graph, np.uint8)
     state = {f"state.{position}": data for position, data in enumerate(program.state)}
     manifest = {
         "format": FORMAT,
@@ -120,7 +145,8 @@ def write_program(program: Program, folder: Path) -> None:
         "outputs": [asdict(port) for port in program.outputs],
         "state": [asdict(port) for port in program.state_ports],
         "weights": write_arrays(folder / WEIGHTS_FILE, weights, state),
-        "notes": program.notes,
+        "source": _source_digest(program.source),
+        "on_host": program.on_host,
         "machine": [_machine_entry(code, program.source) for code in program.machine],
     }
     manifest["digest"] = _digest(manifest)
@@ -137,6 +163,14 @@ def is_converted(folder: Path) -> bool:
         return json.loads((folder / MANIFEST).read_bytes())["format"] == FORMAT
     except (OSError, ValueError, LookupError, TypeError):
         return False
+
+
+def require_trust(folder: Path, trust: bool) -> None:
+    if not trust:
+        raise ModelError(
+            f"{str(folder)!r} is a converted model, which is a program: opening it runs its code. "
+            "If you trust it, pass trust=True (--trust)."
+        )
 
 
 def _ports(entries: list[dict[str, Any]]) -> tuple[Port, ...]:
@@ -164,6 +198,8 @@ def read_program(folder: Path) -> Program:
             manifest, arrays = upgraded(manifest), read_old_arrays(folder, manifest)
         weights = {key[7:]: data for key, data in arrays.items() if key.startswith("weight.")}
         source = (folder / "graph.py").read_text(encoding="utf-8-sig")
+        # The graph would miss an edit to graph.py.
+        has_graph = manifest.get("source") == _source_digest(source)
         return Program(
             source=source,
             weights=weights,
@@ -171,7 +207,8 @@ def read_program(folder: Path) -> Program:
             outputs=_ports(manifest["outputs"]),
             state=tuple(data for key, data in arrays.items() if key.startswith("state.")),
             state_ports=_ports(manifest["state"]),
-            notes=tuple(manifest["notes"]),
+            on_host=tuple((why, tuple(ops)) for why, ops in manifest.get("on_host", ())),
+            graph=arrays["graph"].tobytes() if has_graph else b"",
             **_read_machine(folder, manifest, source, weights),
         )
     except ModelError:

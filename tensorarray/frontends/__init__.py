@@ -12,26 +12,26 @@ from __future__ import annotations
 
 import gc
 import importlib
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..base.errors import ModelError
-from ..graph.ir import Graph
-from ..transforms import simplify
 from .detect import detect
-from .original import Capture
 from .request import Request
 from .scripts import open_object, script_file
+
+if TYPE_CHECKING:  # A cached `load` imports this package, and should not wait for the compiler.
+    from ..graph.ir import Graph
+    from .original import Capture
 
 
 def find_frontend(source: Any) -> tuple[ModuleType, Any]:
     kind, source = detect(source)
-    if kind == "converted":
-        raise ModelError(f"{str(source)!r} is already converted; give the model that it came from")
     module = "tensorflow.keras_files" if kind == "keras" else kind
     try:
         return importlib.import_module(f"{__name__}.{module}"), source
@@ -45,6 +45,8 @@ def find_frontend(source: Any) -> tuple[ModuleType, Any]:
 
 def captures(source: Any, request: Request) -> Iterator[Capture]:
     """Yield each reading of a model, with its graph simplified and every shape inferred."""
+    from ..transforms import simplify
+
     kind, source = detect(source)
     frontend, source = find_frontend(open_object(source, request) if kind == "script" else source)
     for capture in frontend.captures(source, request):
@@ -57,7 +59,7 @@ def read(source: Any, request: Request) -> Graph:
         return next(captures(source, request)).graph
 
 
-def files_of(path: str) -> set[Path]:
+def files_of(path: str | Path) -> set[Path]:
     """Return every file that the model at `path` is made of."""
     kind, source = detect(path)
     if kind == "script":
@@ -67,7 +69,15 @@ def files_of(path: str) -> set[Path]:
         inner = list(source.rglob("*"))
         linked = (x for link in inner if link.is_symlink() for x in link.rglob("*"))
         return {*inner, *linked}
-    return {source, *(find_frontend(source)[0].data_files(source) if kind == "onnx" else ())}
+    if kind == "onnx":
+        with (
+            source.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            has_data = data.find(b"location") >= 0  # Spares most models a second parse.
+        if has_data:
+            return {source, *find_frontend(source)[0].data_files(source)}
+    return {source}
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import ModelError
+from ..deploy.model import Model
 from ..deploy.program import is_converted
 from . import foreign
 from .scripts import script_file
@@ -29,8 +30,8 @@ _ONNX_GRAPH, _ONNX_RAW_DATA, _FIRST_CORE_ML_MODEL = 7, 9, 200  # Numbers of prot
 def detect(source: Any) -> tuple[str, Any]:
     """Return (kind, source); a path comes back as the `Path` of the file or folder to read.
 
-    The kinds are converted, tensorflow, keras (a saved model, not a live one), onnx, torch, jax
-    and script (`FILE.py:NAME`).
+    The kinds are converted (a folder or a `Model`), tensorflow, keras (a saved model, not a live
+    one), onnx, torch, jax and script (`FILE.py:NAME`).
     """
     if not isinstance(source, str | os.PathLike):
         return _object_kind(source), source
@@ -57,6 +58,8 @@ def _refusal(path: Path, what: str) -> ModelError:
 
 
 def _object_kind(source: Any) -> str:
+    if isinstance(source, Model):
+        return "converted"
     packages = {cls.__module__.partition(".")[0] for cls in type(source).__mro__}
     if packages & {"tensorflow", "keras", "tf_keras"}:
         return "tensorflow"

@@ -15,7 +15,8 @@ LAYERS = """
     cli prebuild
     timing
     api
-    translation
+    loading
+    translation source_cache
     frontends backends
     lowering
     transforms

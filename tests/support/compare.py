@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tensorarray import TensorArray, frontends
-from tensorarray.backends import generate
+from tensorarray.backends import generate, with_source
 from tensorarray.deploy.model import Model
 from tensorarray.frontends.request import make_request
 
@@ -43,7 +43,9 @@ def assert_converts(source, calls, *, fold=(True,), tolerance=None, **choices):
     for folding in fold:
         graph = frontends.read(source, replace(request, fold=folding))
         for compiled in (False, True):
-            model = Model(generate(graph, jit=compiled, fold=folding))
+            program = generate(graph, jit=compiled, fold=folding)
+            # Written from the graph that the program keeps, so that this is tested too.
+            model = Model(with_source(program) if folding and not compiled else program)
             if compiled:
                 assert_native(model)
             for inputs, expected in calls:
@@ -57,5 +59,5 @@ def assert_converts(source, calls, *, fold=(True,), tolerance=None, **choices):
 def assert_native(model):
     """Require that machine code runs, and that NumPy does only what is documented."""
     assert model._native is not None
-    for note in model._program.notes[1:]:
-        assert note.endswith(("because of strings", "of an unknown rank", "of nested arrays")), note
+    for reason, ops in model._program.on_host:
+        assert reason in ("strings", "an unknown rank", "nested arrays"), ops

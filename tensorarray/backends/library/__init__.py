@@ -54,8 +54,8 @@ def check_request(name: str, targets: Sequence[str]) -> None:
 
 
 def check_program(program: Program) -> None:
-    for note in program.notes[1:]:
-        ops, _, reason = note.removeprefix("NumPy: ").partition(", because of ")
+    for reason, names in program.on_host:
+        ops = ", ".join(names)
         advice = " Give the inputs' shapes with --input." * ("rank" in reason)
         raise ModelError(
             f"cannot export: {ops} would have no native code, because of {reason}.{advice}"

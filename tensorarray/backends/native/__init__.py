@@ -29,8 +29,8 @@ def compile_graph(
     apart: bool,
     timed: bool,
     library: str | None,
-) -> tuple[list[MachineCode], list[str]]:
-    """Return an optimised graph's code for each target, and a line for each kind of NumPy's work.
+) -> tuple[list[MachineCode], dict[str, set[str]]]:
+    """Return an optimised graph's code for each target, and the ops that NumPy runs, by reason.
 
     With `apart`, no two buffers share memory, which lets a test put guard pages around each.
     With `timed`, the code counts the time that each node takes. With `library`, it is for an
@@ -45,8 +45,7 @@ def compile_graph(
                 module = ModuleText(lowered, nests, target, apart=apart, timed=timed)
             codes.append(_described(lowered, module, target, weight_name))
     codes = [replace(x, code=archive(compiler.objects(t))) for x, t in zip(codes, targets)]
-    reasons = sorted(lowered.on_host.items())
-    return codes, [f"NumPy: {', '.join(sorted(ops))}, because of {why}" for why, ops in reasons]
+    return codes, lowered.on_host
 
 
 def _described(

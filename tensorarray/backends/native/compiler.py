@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import sys
-import tempfile
 import threading
 import time
 import weakref
 from collections import deque
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import llvmlite
 from llvmlite import binding
 
-from ...deploy.cache import cache_folder
+from ...deploy.cache import cache_folder, mark_used, store
 from ...kernels.internals import emit_unlocked, emitted_bytes
 from ...kernels.objects import target_machine
 from ...kernels.threads import most_threads
@@ -110,6 +108,7 @@ class _Unit:
             stored = self._entry.read_bytes()
             if stored[:32] == hashlib.sha256(self._key + stored[32:]).digest():
                 self.code = stored[32:]
+                mark_used(self._entry)
                 return
         # Whatever stops a compilation, the module must be freed ahead of its context.
         self._free = weakref.finalize(self, (stack := ExitStack()).close)
@@ -128,12 +127,8 @@ class _Unit:
     def finish(self) -> None:
         self.code = emitted_bytes(self._buffer)
         self._free()
-        with suppress(OSError):  # A full or read-only disk only costs time.
-            self._entry.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._entry.parent) as scratch:
-                digest = hashlib.sha256(self._key + self.code).digest()
-                Path(scratch, "new").write_bytes(digest + self.code)
-                Path(scratch, "new").replace(self._entry)
+        digest = hashlib.sha256(self._key + self.code).digest()
+        store(self._entry, lambda path: path.write_bytes(digest + self.code))
 
 
 def model_symbol(library: str, target: str, function: str) -> str:

@@ -31,7 +31,8 @@ FILL = """(int64[2] dims, int64 at) => (float[B] y) {
     sums = CumSum(ones, zero)  y = Gather(sums, at) }"""
 SCALE = "(float[4] x) => (float[4] y) {a = Mul(x, v)  b = Tanh(a)  y = Add(b, w)}"
 WEIGHT = np.float32([1, 2, 3, 4])
-ANSWER = "import tensorarray; print(tensorarray.load('m.onnx')([1.0] * 4).sum())"
+# It is no file, so that it comes to the cache of object files.
+ANSWER = "import onnx, tensorarray; print(tensorarray.load(onnx.load('m.onnx'))([1.0] * 4).sum())"
 EXPECTED = pytest.approx((np.tanh(WEIGHT) + WEIGHT).sum(), 1e-6)
 PEAK = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) // 1000"
 

@@ -1,0 +1,92 @@
+"""Reads a `Model` or a converted folder, from the graph that it keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from ..base.errors import ModelError, TensorArrayError
+from ..deploy.model import Model, restarted
+from ..deploy.ports import own_name, unknown_name
+from ..deploy.program import Program, read_program, require_trust
+from ..graph.ir import Graph
+from ..graph.stored import rebuild_graph
+from ..graph.types import Type, dtype_name
+from .original import Capture, Named, Original, Timing
+from .request import Request, pinned
+
+
+def captures(source: Model | Path, request: Request) -> Iterator[Capture]:
+    """A model's present state becomes the first state, as that of any live source does."""
+    if isinstance(source, Model):
+        model = restarted(source)
+        graph = _read(model._program, request, "this model")
+        yield Capture(graph, partial(_original, model, graph))
+    else:
+        require_trust(source, request.trust)
+        program = read_program(source)
+        graph, opened = _read(program, request, repr(str(source))), cache(lambda: Model(program))
+        yield Capture(graph, lambda timing: _original(opened(), graph, timing))
+
+
+def _original(source: Model, graph: Graph, _timing: Timing | None) -> Original:
+    model = source.clone()
+
+    def run(inputs: Named) -> Named:
+        outputs = model.run(inputs)
+        return {name: outputs[name] for name in graph.outputs}
+
+    return Original(run, model.reset)
+
+
+def _read(program: Program, request: Request, shown: str) -> Graph:
+    if not program.graph:
+        raise ModelError(
+            f"{shown} holds no graph, because an earlier release converted it or its graph.py was "
+            "edited. It still runs, but to convert or inspect it, give the model that it came from."
+        )
+    if request.signature is not None:
+        raise ModelError(f"a converted model has no signatures, but got {request.signature!r}")
+    inputs, outputs = ([port.name for port in side] for side in (program.inputs, program.outputs))
+    asked = dict(zip(_own("input", [*(request.inputs or ())], inputs), request.inputs or ()))
+    if request.example is None and [*asked] != [name for name in inputs if name in asked]:
+        raise ModelError(
+            f"a converted model keeps the order of its inputs, {inputs}, but got {[*asked]}"
+        )
+
+    def input_type(name: str, own: Type) -> Type:
+        if name not in asked or not request.inputs:
+            return own
+        # An example may be of any dtype that a call casts.
+        if request.example is None and request.dtypes.get(asked[name], own.dtype) != own.dtype:
+            raise ModelError(
+                f"input {name!r} was converted as {dtype_name(own.dtype)}, so it cannot become "
+                f"{request.dtypes[asked[name]]}. Convert the source again."
+            )
+        return replace(own, shape=pinned(name, own.shape, request.inputs[asked[name]]))
+
+    try:
+        graph = rebuild_graph(program.graph, program.weights, program.state, input_type)
+    except TensorArrayError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        raise ModelError(
+            f"the graph of {shown} is of another release, and this one cannot read it "
+            f"({type(error).__name__}: {error}). Give the model that it came from."
+        ) from error
+    chosen = _own("output", [*(request.outputs or outputs)], outputs)
+    if chosen != outputs:
+        results = graph.body.results
+        results[: len(outputs)] = [results[outputs.index(name)] for name in chosen]
+        graph = replace(graph, outputs=chosen, output_paths={})
+    return graph
+
+
+def _own(kind: str, names: list[str], known: list[str]) -> list[str]:
+    spelled = list(dict.fromkeys(own_name(name, known) for name in names))
+    for name in spelled:
+        if name not in known:
+            raise unknown_name(kind, name, known)
+    return spelled

@@ -1,0 +1,100 @@
+"""`load`. It imports the compiler only when it has a model to compile."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from . import frontends
+from .base.errors import ModelError
+from .deploy.model import Model, open_model
+from .deploy.ports import own_name
+from .deploy.program import Program, require_trust
+from .frontends.arrays import by_position, read_arrays
+from .frontends.request import Request, make_request
+from .source_cache import Entry
+
+Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
+Example: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | None
+_NAME_THEIR_INPUTS = ("onnx", "tensorflow", "keras", "converted")
+
+
+def load(
+    path: Any,
+    inputs: Inputs = None,
+    outputs: Sequence[str] | None = None,
+    signature: str | None = None,
+    jit: bool = True,
+    trust: bool = False,
+    *,
+    threads: int | None = None,
+    example: Example = None,
+) -> Model:
+    """Convert a model in memory, or open a converted folder, and return it ready to call.
+
+    `inputs` names the tensors to feed, and as a dict also gives their shapes, in which None stays
+    free. A file that can run code, such as a converted folder, needs `trust=True`. `threads` is the
+    most that one call uses. `example` is a call's inputs, or a `.npz` of them: it gives the types
+    that `inputs` does not. A live object is compared with its conversion, on the example if there
+    is one, and a mismatch is a `ModelError`. What is made of a file is cached, by its contents.
+    """
+    check_threads(threads)
+    kind, source = frontends.detect(path)
+    if kind == "converted" and isinstance(source, Path):
+        return _open(source, make_request(inputs, outputs, signature, trust), threads)
+    request = make_request(inputs, outputs, signature, trust, example)
+    entry = Entry(kind, source, request, jit)
+    if program := entry.read():
+        return Model(program, threads=threads)
+    from .translation import translate
+
+    if isinstance(example, str | os.PathLike) and inputs is None:
+        request = request_for(source, None, request.outputs, signature, trust, example)
+    translation = translate(source, request, jit=jit, threads=threads, readable=False)
+    entry.write(replace(translation.program, writer=_with_source))
+    return translation.model
+
+
+def _with_source(program: Program) -> Program:
+    from .backends import with_source
+
+    return with_source(program)
+
+
+def _open(folder: Path, request: Request, threads: int | None) -> Model:
+    require_trust(folder, request.trust)
+    model = open_model(folder, threads)
+    for asked, own in ((request.inputs, model.inputs), (request.outputs, model.outputs)):
+        if asked and tuple(own_name(name, own) for name in asked) != own:
+            raise ModelError(
+                f"a converted model keeps the names that it was converted with, {list(own)}, "
+                f"but {list(asked)} were asked for. Convert the source again."
+            )
+    return model
+
+
+def check_threads(threads: Any) -> None:
+    if threads is not None and not (isinstance(threads, numbers.Integral) and int(threads) > 0):
+        raise ModelError(f"threads must be None or a whole number from 1 on, but it is {threads!r}")
+
+
+def request_for(
+    source: Any,
+    inputs: Inputs,
+    outputs: Sequence[str] | None,
+    signature: str | None,
+    trust: bool,
+    example: Example,
+) -> Request:
+    """Arrays that were saved with no names take those that the model's file gives its inputs."""
+    if isinstance(example, str | os.PathLike) and inputs is None:
+        example = read_arrays(Path(example))
+        is_nameless = by_position(example, ["x"]).keys() != example.keys()
+        if is_nameless and frontends.detect(source)[0] in _NAME_THEIR_INPUTS:
+            graph = frontends.read(source, make_request(None, outputs, signature, trust))
+            example = by_position(example, graph.inputs)
+    return make_request(inputs, outputs, signature, trust, example)
