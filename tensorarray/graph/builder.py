@@ -137,15 +137,13 @@ class Builder:
             if key in shared:
                 return shared[key]
         types = op.infer(*inputs, **attributes)
+        made = types if isinstance(types, tuple) else (types,)
         result = op.simplify(self, *inputs, **attributes) if op.simplify else None
         if result is None:
             node = Node(op, tuple(inputs), attributes, self.origin)
-            values = self._add(node, types if isinstance(types, tuple) else (types,))
+            values = self._add(node, made)
             result = values if isinstance(types, tuple) else values[0]
-        made = types if isinstance(types, tuple) else (types,)
-        if op.pure and not any(
-            isinstance(t, ArrayType) for t in made
-        ):  # Arrays keep their origins.
+        if op.pure and ArrayType not in map(type, made):  # Arrays keep their origins.
             self._shared[-1][key] = result
         return result
 

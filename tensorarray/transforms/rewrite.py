@@ -71,12 +71,27 @@ class Rewriter:
         return result if isinstance(result, tuple) else (result,)
 
 
+def _moves_only_floats(node: Node, inputs: list[Value]) -> bool:
+    """Whether a node takes no size that a pass may have learnt, nor an operand from another op."""
+    if len(node.outputs) != 1 or node.output.is_array or node.output.dtype.kind != "f":
+        return False
+    return all(
+        new.constant is not None
+        or (
+            not new.is_array
+            and new.dtype.kind == "f"
+            and (new.node and new.node.op) is (old.node and old.node.op)
+        )
+        for old, new in zip(node.inputs, inputs)
+    )
+
+
 def _is_unchanged(node: Node, inputs: list[Value]) -> bool:
     """Whether inference would only repeat itself, as for most of a model's arithmetic.
 
     Scalars and vectors of integers may be sizes, of which a pass can learn more than their type.
     """
-    if not (node.op.elementwise or node.op.expand):
+    if not (node.op.elementwise or node.op.expand or _moves_only_floats(node, inputs)):
         return False
     first = node.outputs[0]
     if first.dtype.kind in "iub" and not first.rank:
