@@ -27,6 +27,9 @@ def release(commit=LAST):
         subprocess.run(["tar", "-x"], input=archive.stdout, **options)
         if (tree / "tensorarray" / "prebuild.py").exists():
             subprocess.run([sys.executable, "-m", "tensorarray.prebuild"], **options)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", "tensorarray", "tensorarray/kernels"], **options)
+        subprocess.run(
+            [sys.executable, "-m", "compileall", "-q", "tensorarray", "tensorarray/kernels"],
+            **options,
+        )
         tree.rename(folder)
     return folder

@@ -39,12 +39,12 @@ class Compiler:
         self._threads: list[threading.Thread] = []
         self._bytes, self._start, self._is_shown = 0, time.time(), False
 
-    def submit(self, target: Target, text: str) -> None:
+    def submit(self, target: Target, text: str, is_quick: bool) -> None:
         self._bytes += len(text)
         if self._bytes > _SLOW_BYTES and not self._is_shown and sys.stderr and sys.stderr.isatty():
             self._is_shown = True
             print("tensorarray: compiling ...", end="", file=sys.stderr, flush=True)
-        unit = _Unit(text, target, self._library)
+        unit = _Unit(text, target, 0 if is_quick else 2, self._library)
         self._units.append((target, unit))
         if not unit.code:
             self._queue.append(unit)
@@ -99,9 +99,10 @@ class _Unit:
     Only `emit` is for another thread, which would wait for the GIL after each further call to LLVM.
     """
 
-    def __init__(self, text: str, target: Target, library: str | None) -> None:
+    def __init__(self, text: str, target: Target, level: int, library: str | None) -> None:
         self._key = hashlib.sha256(
-            repr((target, library, SYSTEM, _PASSES, llvmlite.__version__)).encode() + text.encode()
+            repr((target, level, library, SYSTEM, _PASSES, llvmlite.__version__)).encode()
+            + text.encode()
         ).digest()
         self._entry, self.code = cache_folder() / f"{self._key.hex()[:32]}.o", b""
         with suppress(OSError):
@@ -114,7 +115,7 @@ class _Unit:
         self._free = weakref.finalize(self, (stack := ExitStack()).close)
         self._free.atexit = False
         # With a context and a machine of its own, it shares nothing with another thread.
-        self._machine = stack.enter_context(target_machine(target, is_shared=bool(library)))
+        self._machine = stack.enter_context(target_machine(target, level, is_shared=bool(library)))
         context = stack.enter_context(binding.create_context())
         self._module = stack.enter_context(binding.parse_assembly(text, context))
         if library:

@@ -96,6 +96,7 @@ class Module(Protocol):
     nests: Nests
     plan: Plan
     clock: str
+    cold: Attributes  # For steering that runs once in a call.
     offsets: dict[str, int]  # Of the frame's parts.
     outer: set[Buffer]  # In a region: the buffers that were made ahead of it.
 
@@ -294,7 +295,7 @@ class Steering(_Function):
             cold = not hot and not any(isinstance(x, s.While) for x in s.walk(part))
             lines = Steering(self.module, part, hot).lines
             function = self.module.nests.units.define(
-                "part", ["ptr %frame"], lines, Attributes.COLD if cold else Attributes.OPTIMISED
+                "part", ["ptr %frame"], lines, self.module.cold if cold else Attributes.OPTIMISED
             )
             self._succeed(self.emit(f"call i64 {function}(ptr %frame)"))
         return None

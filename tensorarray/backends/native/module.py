@@ -10,13 +10,14 @@ from ...kernels.frames import Frame, Packed, Slot
 from ...loops.buffers import Constant
 from ...loops.expressions import Buffer, Term, Variable
 from ...loops.memory import plan_memory
-from ...loops.statements import SHARED_WORK
+from ...loops.statements import SHARED_WORK, walk
 from ...lowering.walk import Lowered
 from .functions import JOB, Nests, Steering
 from .preparation import arranged
 from .units import Attributes
 
 _FINE_WORK = 2**19  # Cycles for each further part, with which a late thread is made up for.
+_HEAVY_BYTES = 2**12  # Of weights for each statement. Reading them takes 50 times its steering.
 _MOST_PARTS = 8  # For each thread.
 _ROUND_WORK = 2**28  # Cycles between polls: threads must meet for one, and a person barely waits.
 
@@ -195,6 +196,8 @@ class ModuleText:
         self.clock = f"@{target.counter}"
         self.clocks: dict[str, int] = {}  # Where each node's ticks are counted.
         self._is_timed = False
+        is_heavy = self.plan.prepared_bytes > _HEAVY_BYTES * sum(1 for _ in walk(lowered.body))
+        self.cold = Attributes.QUICK if is_heavy else Attributes.COLD
         self.outer: set[Buffer] = set()
         self.constants: list[np.ndarray] = []
         self._numbers: dict[Buffer, int] = {}

@@ -19,42 +19,51 @@ class Attributes(IntEnum):
     INLINED = 1
     COLD = 2  # Compiled quickly, since it runs only once in a call.
     VNNI = 3
+    QUICK = 4  # Cold, and with LLVM's crudest code: a quarter longer, in a quarter of the time.
 
 
 _ATTRIBUTES = f"""
 attributes #{Attributes.OPTIMISED} = {{ noinline nounwind {_WIDE} }}
 attributes #{Attributes.INLINED} = {{ alwaysinline nounwind {_WIDE} }}
 attributes #{Attributes.COLD} = {{ noinline nounwind optnone }}
+attributes #{Attributes.QUICK} = {{ noinline nounwind optnone }}
 attributes #{Attributes.VNNI} = {{ noinline nounwind {_WIDE}
   "target-cpu"="x86-64-v4" "target-features"="+avx512vnni" }}
 """
 
 
 class Units:
-    """Passes each unit to `submit` once it is full. Where one ends depends on the text alone.
+    """Calls `submit(text, is_quick)` with each unit once it is full, whatever the number of cores.
 
     `support` has functions for any unit to call, with a blank line between two.
     """
 
-    def __init__(self, submit: Callable[[str], None], support: str) -> None:
+    def __init__(self, submit: Callable[[str, bool], None], support: str) -> None:
         self._submit = submit
-        # By a function's name: what the next unit that mentions it must hold.
-        self.declarations = {_NAME.findall(x)[0]: x for x in support.strip().split("\n\n")}
+        self.declarations: dict[str, str] = {}  # What a unit that mentions a function must hold.
+        self._unused: dict[str, str] = {}  # Defined once they are mentioned.
         self._names: dict[str, str] = {}
-        self._waiting: list[str] = []
-        self._waiting_bytes = 0
+        self._waiting: dict[bool, dict[str, str]] = {True: {}, False: {}}  # By `is_quick`.
+        for text in support.strip().split("\n\n"):
+            if self._declare(name := _NAME.findall(text)[0], text):
+                self._unused[name] = text
+
+    def _declare(self, name: str, text: str) -> bool:
+        """Return whether one unit defines it for all. Each has its own copy of an inlined one."""
+        head = re.search(r"^define (hidden .*) #\d", text, re.MULTILINE)
+        self.declarations[name] = f"declare {head[1]}" if head else text
+        return bool(head)
 
     def add(
         self, result: str, name: str, parameters: Sequence[str], lines: list[str], kind: Attributes
     ) -> None:
         linkage, body = "internal" if kind is Attributes.INLINED else "hidden", "\n".join(lines)
         head = f"define {linkage} {result} {name}({', '.join(parameters)}) #{kind}"
-        self.declarations[name] = f"{head} {{\nstart:\n{body}\n}}"
-        if kind is not Attributes.INLINED:
-            if self._waiting_bytes + len(body) > _UNIT_BYTES:
-                self.flush()
-            self._waiting.append(name)
-            self._waiting_bytes += len(body)
+        if self._declare(name, text := f"{head} {{\nstart:\n{body}\n}}"):
+            is_quick = kind is Attributes.QUICK
+            if sum(map(len, self._waiting[is_quick].values())) + len(text) > _UNIT_BYTES:
+                self._send(is_quick)
+            self._waiting[is_quick][name] = text
 
     def define(
         self, stem: str, parameters: Sequence[str], lines: list[str], kind: Attributes
@@ -67,14 +76,19 @@ class Units:
         return self._names[key]
 
     def flush(self) -> None:
-        """The first unit to mention a hidden function defines it. Each copies an internal one."""
-        texts: dict[str, str] = {}
-        for name in self._waiting:
-            if name not in texts:
-                text = texts[name] = self.declarations.get(name, "")  # LLVM knows its own.
-                self._waiting += _NAME.findall(text)
-                if head := re.search(r"^define (hidden .*) #\d", text, re.MULTILINE):
-                    self.declarations[name] = f"declare {head[1]}"
-        self._waiting, self._waiting_bytes = [], 0
+        self._send(is_quick=True)  # First, as it may mention a support function.
+        self._send(is_quick=False)
+
+    def _send(self, is_quick: bool) -> None:
+        texts = self._waiting[is_quick]
+        unread = list(texts.values())
+        for text in unread:
+            for name in _NAME.findall(text):
+                if name in self._unused:
+                    self._waiting[False][name] = self._unused.pop(name)
+                elif name in texts:
+                    continue
+                unread.append(texts.setdefault(name, self.declarations.get(name, "")))
+        self._waiting[is_quick] = {}
         if texts:
-            self._submit("\n".join([_ATTRIBUTES, *texts.values()]))
+            self._submit("\n".join([_ATTRIBUTES, *texts.values()]), is_quick)
