@@ -146,6 +146,15 @@ FLOAT = {
     ),
     "Viterbi": _seeded("viterbi", lambda n, _: n.Viterbi(), [(500, 32)], None, None, script=True),
 }
+# The scales of its noise are 0, so that it says the same each time.
+PIPER = Entry(
+    partial(
+        from_hub, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    ),
+    (_IDS[:, :40] % 100, np.array([40]), np.float32([0, 1, 0])),
+    None,
+    None,
+)
 _WIDE = _layer("LSTM", 100, 1, 128, 256, None, None)
 # Rounding an activation one way or the other moves a quantised result by a step.
 INT8 = {

@@ -1,8 +1,7 @@
 """What a user waits for: from the start of a process to its first answer, with no cache."""
 
-import subprocess
 import time
-from functools import cache, partial
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,10 +10,9 @@ import pytest
 import tensorarray
 from tests.support.onnx import normal, parse
 
-from .catalogue import FLOAT
+from .catalogue import FLOAT, PIPER
 from .downloads import silero
 from .processes import (
-    ROOT,
     answer,
     new_folder,
     onnxruntime_opening,
@@ -23,8 +21,9 @@ from .processes import (
     stored_inputs,
 )
 from .race import OURS, Race, entries, figure, run
+from .release import FIRST, LAST, release
 
-RELEASE = "af80208"
+X86 = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
 BASICS = """
 import tensorarray as t
 a = t.TensorArray().append(np.ones(3)).write(0, np.ones(3)).insert(0, np.ones(3))
@@ -60,14 +59,6 @@ def append_loop():
     return 14, {OURS: process(LOOP.format(*ours)), "a list": process(listed)}
 
 
-@cache
-def release():
-    folder = new_folder()
-    if subprocess.run(f"git archive {RELEASE} | tar -xC {folder}", shell=True, cwd=ROOT).returncode:
-        pytest.skip(f"the history has no {RELEASE}")
-    return folder
-
-
 def loading(path, arrays, **options):
     opening = f"import tensorarray; model = tensorarray.load('{path}', **{options})"
     return answer(opening, stored_inputs(arrays))
@@ -79,14 +70,27 @@ def compiling(entry, peer):
     theirs = process(answer(onnxruntime_opening(path), stored_inputs(arrays)))
     return theirs(), {
         OURS: process(ours),
-        peer: process(ours, release()) if peer == RELEASE else theirs,
+        peer: theirs if peer == "onnxruntime" else process(ours, release(peer)),
     }
+
+
+def exporting(entry):
+    """The library is called once, to show that it is right."""
+    path, inputs = entry.file(), stored_inputs(entry.arrays())
+    opening = f"""
+import os, sys, tempfile, tensorarray
+sys.path.insert(0, folder := tempfile.mkdtemp(dir=os.getcwd()))
+tensorarray.export('{path}', f'{{folder}}/exported', targets={X86})
+from exported import model"""
+    program = answer(opening, inputs)
+    expected = process(answer(onnxruntime_opening(path), inputs))()
+    return expected, {OURS: process(program), LAST: process(program, release())}
 
 
 def beside_the_release(framework, program, expected):
     return np.abs(expected).mean(), {
         OURS: process_after(framework, program),
-        RELEASE: process_after(framework, program, release()),
+        FIRST: process_after(framework, program, release(FIRST)),
     }
 
 
@@ -145,6 +149,7 @@ def repairing():
 
 
 SOONER = {"LSTM, 64 units, batch 1": 4, "CRNN": 4, "GTCRN, one frame": 10, "MiniLM, 128 tokens": 10}
+COLD = {"GTCRN": FLOAT["GTCRN, one frame"], "MiniLM": FLOAT["MiniLM, 128 tokens"], "Piper": PIPER}
 FRESH = {"table": "waiting", "rounds": 3}
 RACES = [
     Race("Use each basic operation", ("import numba",), basics, {"": (1 / 3, 1)}, **FRESH),
@@ -162,8 +167,8 @@ RACES = [
     *(
         Race(
             f"{name.partition(',')[0]}, beside the first release",
-            (RELEASE,),
-            partial(compiling, FLOAT[name], RELEASE),
+            (FIRST,),
+            partial(compiling, FLOAT[name], FIRST),
             {"": (must, 25)},
             1e-4,
             rounds=1,
@@ -173,10 +178,25 @@ RACES = [
     *(
         Race(name, (peer,), prepare, {"": targets}, 1e-4, rounds=1)
         for name, peer, prepare, targets in (
-            ("Keras LSTM, beside the first release", RELEASE, compiling_keras, (4, None)),
-            ("audio_forward, beside the first release", RELEASE, compiling_silero, (10, 25)),
+            ("Keras LSTM, beside the first release", FIRST, compiling_keras, (4, None)),
+            ("audio_forward, beside the first release", FIRST, compiling_silero, (10, 25)),
             ("Read and compile a scripted decoder", "GTCRN", compiling_decoder, (1, None)),
         )
+    ),
+    *(
+        Race(
+            f"{work} {name}, beside the last release",
+            (LAST,),
+            partial(prepare, entry),
+            {"": targets},
+            1e-4,
+            rounds=3,
+        )
+        for work, prepare, targets in (
+            ("First answer of", partial(compiling, peer=LAST), (1.5, 3)),
+            ("Three x86 targets of", exporting, (2, None)),
+        )
+        for name, entry in COLD.items()
     ),
     Race("fix a Keras LSTM", ("LiteRT's conversion",), repairing, {"": (1, None)}),
 ]

@@ -88,6 +88,7 @@ class Units:
                     self._waiting[False][name] = self._unused.pop(name)
                 elif name in texts:
                     continue
+                # An intrinsic that only the support uses has no declaration, and needs none.
                 unread.append(texts.setdefault(name, self.declarations.get(name, "")))
         self._waiting[is_quick] = {}
         if texts:
