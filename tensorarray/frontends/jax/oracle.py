@@ -15,7 +15,7 @@ from ...graph.ir import Graph
 from ..checking.dependence import open_loops
 from ..original import Capture, Mismatch, Named, Original, Timing
 from ..request import Request
-from ..undo import Saved, package_of, snapshot
+from ..snapshot import Saved, Undo, package_of
 from .call import is_key
 from .function import Function, outputs_of
 from .importer import read
@@ -24,7 +24,7 @@ _QUICKLY = {"xla_backend_optimization_level": 0}
 
 
 def captures(source: Any, request: Request) -> Iterator[Capture]:
-    restore = snapshot(source, _save)
+    restore = Undo(source, _save).restore
     try:
         graph = read(source, request)
     finally:
@@ -60,7 +60,7 @@ class _Caller:
 
     def __init__(self, source: Any, function: Function, graph: Graph) -> None:
         self._source, self._function, self._outputs = source, function, graph.outputs
-        self._undo = snapshot(source, _save)
+        self._undo = Undo(source, _save).restore
         self._has_open_loops = bool(open_loops(graph))  # If compiled, one cannot be interrupted.
         self._is_eager = self._has_open_loops or bool(graph.state)
         self._traced_calls: list[list[Any]] = []

@@ -15,7 +15,7 @@ from tensorflow.python.eager import cancellation
 
 from ..original import Capture, Named, Original, Timing
 from ..request import Request
-from ..undo import Saved, package_of, snapshot
+from ..snapshot import Saved, Undo, package_of
 from .files import read_saved_model, without_wildcards
 from .importer import open_program, read
 from .nodes import needed_nodes
@@ -43,7 +43,7 @@ def captures(source: Any, request: Request) -> Iterator[Capture]:
 
 def _traced(model: Any, request: Request) -> Any:
     """Undo what tracing changes in a Keras model, unless that is what builds it."""
-    count, restore = len(model.variables), snapshot(model, _save)
+    count, restore = len(model.variables), Undo(model, _save).restore
     try:
         return concrete_function(model, request)
     finally:
@@ -93,7 +93,7 @@ def _called(function: Any, program: Program, model: Any, timing: Timing | None) 
     assert program.signature is not None
     inputs, outputs = list(program.signature.inputs), list(program.signature.outputs)
     placeholders = function.inputs[: len(inputs)]
-    restore = snapshot([model, *function.graph.variables], _save)
+    restore = Undo([model, *function.graph.variables], _save).restore
 
     def as_graph(*tensors: Any) -> Any:
         return function._call_flat(list(tensors), function.captured_inputs)

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..original import Mismatch, Named, Original, Timing
 from ..request import Request
-from ..undo import Saved, package_of, snapshot
+from ..snapshot import Saved, Undo, package_of
 from . import exported
 from .dtypes import to_numpy, to_torch
 from .importer import Importer
@@ -65,7 +65,7 @@ def _original(
     before = torch.get_num_threads()
     threads = 1 if timing is None else timing.threads or before
     _use_threads(1)
-    undo = snapshot(root, _save)
+    undo = Undo(root, _save).restore
     _use_threads(threads if timing else before)
 
     def restore() -> None:

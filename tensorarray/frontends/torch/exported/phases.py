@@ -8,7 +8,6 @@ modules stay in one phase. One whose state starts as None has a phase for its fi
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, NamedTuple
@@ -18,8 +17,7 @@ from torch.utils import _pytree as pytree
 
 from ....base.errors import ModelError
 from ....base.shape import Dims
-from ... import undo
-from ...snapshot import Slot, Snapshot
+from ...snapshot import Saved, Slot, Snapshot, Undo
 
 _NUMBERS = {
     **{int: torch.int64, torch.SymInt: torch.int64, torch.SymBool: torch.bool},
@@ -156,22 +154,17 @@ class ModuleSnapshot(Snapshot):
         return id(item) in self.tensors and item._version != self.tensors[id(item)][1]
 
 
-@contextmanager
-def left_unchanged(module: Any) -> Iterator[None]:
+def left_unchanged(module: Any) -> Undo:
     """Also put back what a hook has added to a list in its closure, and the generators."""
     changeable = ModuleSnapshot(module).tensors
 
-    def save(item: Any) -> undo.Saved | None:
+    def save(item: Any) -> Saved | None:
         if id(item) in changeable:
             contents, version = item.detach().clone(), item._version
-            return undo.Saved(lambda: item._version == version or item.detach().copy_(contents))
-        return undo.Saved() if issubclass(type(item), torch.Tensor) else None
+            return Saved(lambda: item._version == version or item.detach().copy_(contents))
+        return Saved() if issubclass(type(item), torch.Tensor) else None
 
-    restore = undo.snapshot(module, save)
-    try:
-        yield
-    finally:
-        restore()
+    return Undo(module, save)
 
 
 def phase_reached(module: Any, before: Snapshot) -> tuple[Phase, list[Any]]:
