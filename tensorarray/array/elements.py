@@ -49,7 +49,7 @@ class Elements:
 
 
 class Pool:
-    """Objects by number, shared by a line of arrays. It only grows; 0 stands for a hole."""
+    """Objects by number, shared by arrays derived from one. It only grows; 0 stands for a hole."""
 
     def __init__(self, kind: type, limit: int = 256) -> None:
         self.kind, self.limit, self.count = kind, limit, 1

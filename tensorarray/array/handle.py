@@ -30,7 +30,7 @@ class Handled(_Words, Nestable):
         self._finish(status, "TensorArray", elements)
 
     def _held(self) -> Block:
-        """Return the block, after putting its store in order if nothing else can see that."""
+        """Return the block, after folding its store's log into the rows if nothing else sees it."""
         if layout_is_known():
             _settle_if_unshared.call(id(self))
         return self._block

@@ -11,6 +11,7 @@ from ..array.tensor_array import TensorArray
 from ..graph.types import is_float
 from .original import Mismatch
 
+# Relative. Each leaves room for the rounding errors that a deep model adds up in that dtype.
 _TOLERANCE = {"float16": 1e-2, "bfloat16": 4e-2, "float64": 1e-7, "complex128": 1e-7}
 _DEFAULT_TOLERANCE = 1e-4
 _MASK_FILL = 5e3  # From here on a value may be a mask's fill, which says nothing of the others.
@@ -22,7 +23,7 @@ class Difference(NamedTuple):
     excess: float = 0.0
     absolute: float = 0.0
     text: str = ""
-    is_of_form: bool = False  # Of a dtype, a shape or a length.
+    is_structural: bool = False  # Of a dtype, a shape or a length.
     unequal: float = 0.0  # The share of the elements that differ, if they are exact.
 
 
@@ -91,7 +92,7 @@ def _elements(x: Any) -> list[Any]:
 
 
 def _of_form(text: str) -> Difference:
-    return Difference(np.inf, np.inf, text, is_of_form=True, unequal=1.0)
+    return Difference(np.inf, np.inf, text, is_structural=True, unequal=1.0)
 
 
 def largest_difference(expected: Mapping[str, Any], actual: Mapping[str, Any]) -> float:

@@ -119,7 +119,7 @@ MEMINFO = types.MemInfoPointer(types.voidptr)
 
 
 NAMES = [name for name in Handle.offsets if name != "owns"]
-MEMBERS = len(NAMES) + 3
+MEMBERS = len(NAMES) + 3  # Those of `_Model`.
 
 
 @register_model(TensorArrayType)
@@ -174,7 +174,7 @@ def from_members(context: Any, builder: Any, type_: Any, members: list[Any]) -> 
 def _cast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     if target.dtype is not None and source.dtype not in (None, target.dtype):
         raise CompiledDTypeError(source.misfit(target))
-    if not source.fits(target):  # `handover` has said so already, if the user's own code does it.
+    if not source.fits(target):  # `rewrites` has said so already, if the user's own code does it.
         with builder.if_then(builder.icmp_signed("==", WORD(0), WORD(0))):
             emit_raise(context, builder, DTypeError, source.misfit(target))
     return value

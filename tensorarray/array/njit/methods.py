@@ -1,4 +1,4 @@
-"""The array's constructor, attributes and Python habits in compiled code."""
+"""The array's constructor, attributes and special methods in compiled code."""
 
 from __future__ import annotations
 

@@ -32,10 +32,10 @@ def _words(context: Any, builder: Any, sig: Any, args: Any, start: int) -> list[
     return [as_word(context, builder, *pair) for pair in zip(sig.args[start:], args[start:])]
 
 
-def emit_merge(builder: Any, *ways: tuple[list[Any], Any]) -> list[Any]:
-    """Return the words of whichever way came here. Each is its words and its last block."""
-    merged = [builder.phi(WORD) for _ in ways[0][0]]
-    for words, block in ways:
+def emit_merge(builder: Any, *branches: tuple[list[Any], Any]) -> list[Any]:
+    """Return phi nodes for branches that meet here, each given as its words and last block."""
+    merged = [builder.phi(WORD) for _ in branches[0][0]]
+    for words, block in branches:
         for phi, word in zip(merged, words):
             phi.add_incoming(word, block)
     return merged

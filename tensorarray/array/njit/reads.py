@@ -36,7 +36,7 @@ def _room(builder: Any, words: int) -> Any:
 
 
 def emit_read(context: Any, builder: Any, type_: Any, array: Any, index: Any) -> Any:
-    """The reference is counted after the two ways meet, so that numba can cancel it."""
+    """The reference is counted after the two branches meet, so that numba can cancel it."""
     b, a = builder, words_of(builder, array)
     store, slot = a["store"], b.add(a["start"], index)
     row = field(b, Store, store, "row")

@@ -1,7 +1,7 @@
 """A write in steps, so that `a = a.write(i, x)` counts no references and can reuse memory.
 
 Each count is atomic, and costs as much as copying a small element. Numba cancels a pair of them
-only if nothing between the two can raise. So `handover` splits the call, and numba drops the old
+only if nothing between the two can raise. So `rewrites` splits the call, and numba drops the old
 handle and the value between the steps:
 
     item = prepare(own, x)              converts and checks the value, if it needs that

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from ...graph.ir import Block, Graph, Node, Value
 
 _MEASURES = ("dim", "shape", "size")
-_MANY_TRIPS = 2**16
+_MANY_TRIPS = 2**16  # A larger constant count is how an exporter writes a loop with no bound.
 
 
 def reached(graph: Graph, starts: Iterable[Value], stops: Collection[str] = ()) -> set[Value]:

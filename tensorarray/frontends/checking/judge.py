@@ -27,10 +27,11 @@ from .sizes import FreeDims, Sizes, for_each_rank
 from .trial import Endless, Interpreter, Shaken, Trial, Watched
 
 _MARGIN = 4  # By which a difference may exceed the largest that other roundings gave.
+# Runs with other roundings: a few show the usual noise, and more may flip a rare tie.
 _FEWEST_ROUNDINGS, _MOST_ROUNDINGS = 4, 24
 _DRAWS = 16  # Two sets of this many from one distribution lie apart once in 3 * 10^8.
-_STILL_TELLS = 1000  # In tolerances. Rounding that moves a result further hides any error in it.
-_MOST_ENDLESS = 3
+_MOST_NOISE = 1000  # In tolerances. Rounding that moves a result further hides any error in it.
+_MOST_ENDLESS = 3  # Calls that may time out, each at the cost of its whole allowance.
 _SOURCE_SECONDS = 10  # Its first call may compile.
 
 
@@ -130,13 +131,13 @@ class Judge:
                 break
             for name, error in errors.items():
                 moved = difference(call.outputs[name], shaken[name])
-                is_open = moved.is_of_form or error is None
+                is_open = moved.is_structural or error is None
                 errors[name] = None if is_open else max(error or 0, _MARGIN * moved.absolute)
         for name in outputs_after(self._graph, draws(self._graph)):
-            errors[name] = np.inf if self._has_one_form(name) else None
+            errors[name] = np.inf if self._has_fixed_shape(name) else None
         return errors
 
-    def _has_one_form(self, name: str) -> bool:
+    def _has_fixed_shape(self, name: str) -> bool:
         """Whether the inputs' shapes settle an output's."""
         value = self._graph.body.results[self._graph.outputs.index(name)]
         return not value.is_array and value.shape is not None and None not in value.shape
@@ -320,7 +321,9 @@ class Judge:
             return []
         doubted = outputs_after(self._interpreter.graph, watched.doubtful)
         left = [
-            x for x in wrong if x not in doubted or (wrong[x].is_of_form and self._has_one_form(x))
+            x
+            for x in wrong
+            if x not in doubted or (wrong[x].is_structural and self._has_fixed_shape(x))
         ]
         start = time.process_time()
         for number in range(_MOST_ROUNDINGS):
@@ -334,9 +337,9 @@ class Judge:
                 return []
             for name in list(left):
                 moved = difference(plain[name], shaken[name], expected[name])
-                if moved.is_of_form >= wrong[name].is_of_form and _covers(moved, wrong[name]):
+                if moved.is_structural >= wrong[name].is_structural and _covers(moved, wrong[name]):
                     left.remove(name)
-                    if np.isfinite(wrong[name].excess) and moved.excess < _STILL_TELLS:
+                    if np.isfinite(wrong[name].excess) and moved.excess < _MOST_NOISE:
                         self.verdict.largest = max(self.verdict.largest, wrong[name].absolute)
                         self.verdict.unchecked -= {name}
         return left

@@ -13,7 +13,7 @@ from ...deploy.program import Port
 from ..original import Named
 
 Shapes = Mapping[str, tuple[int, ...]]
-_LIST_LENGTH = 3
+_LIST_LENGTH = 3  # A first, a middle and a last element.
 
 
 class Values(Enum):

@@ -16,10 +16,11 @@ from ..examples import equal_dims
 from .samples import Shapes
 
 Sizes = tuple[int, ...]  # One for each free dim.
-_LADDER = (8, 16, 32, 64, 128, 256, 512, 2048, 16_000)
-_SWEPT = 300
+# Sizes that strides divide, and a second of speech. After them each small size is tried in turn.
+_USUAL_SIZES = (8, 16, 32, 64, 128, 256, 512, 2048, 16_000)
+_LONGEST_SWEEP = 300  # Past the usual image sides, 224 and 299.
 _MOST_ELEMENTS = 2**22  # By which the free dims may multiply an input.
-_HIGHEST_RANK = 4
+_HIGHEST_RANK = 4  # A batch of images.
 
 
 class FreeDims:
@@ -61,7 +62,7 @@ class FreeDims:
 
     def likely(self, size: int) -> Iterator[Sizes]:
         """Yield sizes near `size`. A small one first has no two alike, to show swapped axes."""
-        if size >= _LADDER[0]:
+        if size >= _USUAL_SIZES[0]:
             yield self._grouped(itertools.repeat(size))
         yield self._grouped(itertools.count(size))
         yield self._grouped(size + self._position(group) for group in self._groups)
@@ -73,7 +74,9 @@ class FreeDims:
     def unlikely(self) -> Iterator[Sizes]:
         """Yield the sizes that windows, strides and reshapes may call for."""
         groups = self._groups
-        for size in dict.fromkeys([*_LADDER, *self._numbers(), *range(5, _SWEPT)] * bool(groups)):
+        for size in dict.fromkeys(
+            [*_USUAL_SIZES, *self._numbers(), *range(5, _LONGEST_SWEEP)] * bool(groups)
+        ):
             options = [self._grouped(size if self._position(x) else 2 for x in groups)]
             for rest, group in itertools.product((1, 2), reversed(groups)):
                 options.append(_changed(self._grouped(itertools.repeat(rest)), group, size))

@@ -1,4 +1,4 @@
-"""Passes over a user's typed function: they split its writes, and name two mistakes."""
+"""Passes over a user's typed function: they split its writes, and report common mistakes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def _method_called(statement: Any, typemap: Any) -> tuple[Any, str | None]:
 
 
 @register_rewrite("after-inference")
-class _NameMistakes(Rewrite):
+class _ReportMistakes(Rewrite):
     def __init__(self, _state: Any) -> None:
         self._is_done = False
 
@@ -94,7 +94,7 @@ class _SplitWrites(Rewrite):
         return block
 
     def _replaced(self, position: int) -> Any:
-        """Return the written array's variable, if all that follows does to it is assign to it.
+        """Return the written array's variable, if its next use is to be assigned to.
 
         Numba would hold its old handle until then, which is too late to cancel.
         """
