@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..base.errors import ModelError
-from ..base.shape import without_symbols
+from ..base.shape import static_shape, without_symbols
 from ..deploy.machine_code import MachineCode
 from ..deploy.program import Port, Program
 from ..graph.ir import Graph, Value
@@ -47,7 +47,11 @@ def generate(
     graph = expand_composites(graph, fold=fold, claims=is_claimed)
     chosen = supported_targets()[:1] if targets is None else [TARGETS[name] for name in targets]
     readable = readable or not (jit and chosen)
-    plain = (finalize if readable else declare_arrays)(graph, fold=fold)
+    ports = (*graph.body.parameters, *graph.body.results)
+    is_settled = all(not x.is_array and static_shape(x.shape) is not None for x in ports)
+    plain = graph
+    if readable or not is_settled:  # What is proven about the arrays may tell more of a port.
+        plain = (finalize if readable else declare_arrays)(graph, fold=fold)
     source = write_source(plain, weights) if readable else ""
     if jit and not chosen:
         message = "there is no machine code for this CPU, so the model runs as NumPy"

@@ -132,7 +132,7 @@ class Builder:
         for position in op.shape_operands:
             if position < len(inputs):
                 inputs[position] = sizes.shape_operand(self, inputs[position])
-        key = (op_name, *inputs, repr(sorted(attributes.items())) if attributes else "")
+        key = (op_name, *inputs, _spelled(attributes) if attributes else "")
         for shared in self._shared:
             if key in shared:
                 return shared[key]
@@ -237,7 +237,7 @@ class Builder:
 
     def _add(self, node: Node, types: Sequence[Type]) -> tuple[Value, ...]:
         values = self.append(node, types)
-        if len(values) == 1:
+        if len(values) == 1 and values[0].dtype.kind in "iu":
             values[0].symbol = sizes.symbol_of(node)
             values[0].is_size = sizes.gives_size(node)
         contents = evaluate(node) if _foldable(node) else None
@@ -281,6 +281,13 @@ class _At:
         self._b.origin = self._outer
         if isinstance(error, ShapeError | DTypeError):
             raise ModelError(f"{error}\n  at node {self._origin!r}") from None
+
+
+def _spelled(attributes: dict[str, Any]) -> str:
+    """Text tells 1 from 1.0 and True. NumPy is slow to spell a dtype, but not its scalar type."""
+    return repr(
+        sorted([(k, x.type if isinstance(x, np.dtype) else x) for k, x in attributes.items()])
+    )
 
 
 def _foldable(node: Node) -> bool:

@@ -14,10 +14,7 @@ from .ranks import with_likely_ranks
 
 def simplify(graph: Graph, *, fold: bool = True) -> Graph:
     """Return the graph that `inspect` shows: nothing dead, and counted loops where possible."""
-    graph = prune(graph)
-    if any(node.op.name == "loop" for node in graph.body.walk()):
-        graph = prune(count_loops(graph, fold=fold))
-    return graph
+    return count_loops(prune(graph), fold=fold)
 
 
 def finalize(graph: Graph, *, fold: bool = True) -> Graph:

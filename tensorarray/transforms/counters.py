@@ -10,11 +10,15 @@ import numpy as np
 from ..base.dtypes import INT64
 from ..graph.builder import Builder
 from ..graph.ir import FOREVER, Block, Graph, Node, Value
+from .prune import prune
 from .rewrite import Rewriter
 
 
 def count_loops(graph: Graph, *, fold: bool) -> Graph:
-    return _Counters(graph, fold=fold).run()
+    bodies = (node.blocks[0] for node in graph.body.walk() if node.op.name == "loop")
+    if all(body.results[0].constant is not None and not _counters(body) for body in bodies):
+        return graph
+    return prune(_Counters(graph, fold=fold).run())
 
 
 def _terms(condition: Value) -> list[Value]:

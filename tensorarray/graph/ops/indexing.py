@@ -91,6 +91,8 @@ def resolved(key: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
 
 
 def _slice_length(part: slice, dim: Dim) -> Dim:
+    if part == WHOLE:
+        return dim
     bounds = (part.start, part.stop, part.step)
     if part.step == 0:
         raise ShapeError("a slice's step cannot be 0")
@@ -120,7 +122,8 @@ def _index_type(x: Value, *operands: Value, key: Key) -> TensorType:
         return TensorType(common_dtype(x), None)
     dims = iter(x.shape)
     shape: list[Dim] = []
-    for part in resolved(completed(key, x.rank), (x, *operands)):
+    key = completed(key, x.rank)
+    for part in resolved(key, (x, *operands)) if operands else key:
         dim = 1 if part is None else next(dims)
         if part is None or isinstance(part, slice):
             shape.append(1 if part is None else _slice_length(part, dim))
@@ -133,10 +136,10 @@ def _simplify_index(b: Emitter, x: Value, *operands: Value, key: Key) -> Value |
         return b("index", x, *plain, key=completed(key, x.rank))
     if x.shape is None:
         return None
-    shape = _index_type(x, *operands, key=key).shape or ()
-    forward = all(isinstance(part, slice) and part.step is None for part in key)
-    if forward and all(p == WHOLE or same_dim(*dims) for p, *dims in zip(key, x.shape, shape)):
-        return x
+    if all(isinstance(part, slice) and part.step is None for part in key):
+        shape = _index_type(x, *operands, key=key).shape or ()
+        if all(p == WHOLE or same_dim(*dims) for p, *dims in zip(key, x.shape, shape)):
+            return x
     if x.rank == 0 and key == (None,):
         return b("stack", x, axis=0)
     if is_stacked(x) and len(key) == 1 and not operands:
