@@ -12,12 +12,13 @@ from __future__ import annotations
 
 import operator
 import threading
+import typing
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
-from typing import TypeAlias, Union
+from typing import ParamSpec, TypeAlias, TypeVar, Union
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,6 +32,8 @@ Scalar: TypeAlias = Union["Term", int]  # An int is a known int64 or bool.
 Size: TypeAlias = Scalar  # An int64.
 Operand: TypeAlias = Union["Term", int, float, complex, np.generic]
 Leaf: TypeAlias = Union["Variable", "Buffer"]
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 LIBRARY_COST = 1000  # Of a call to libm, which takes one element at a time.
 _COSTS = {"div": 3, "sqrt": 4, "guard": 3, "quotient": 8, "remainder": 8, "routine": 13}
@@ -153,6 +156,7 @@ class Variable(Term):
 
 _interned: dict[Hashable, Term] = {}
 _normal_forms: dict[Hashable, Size] = {}
+_memos: list[Callable[[], None]] = []
 _lock = threading.RLock()
 
 
@@ -165,8 +169,15 @@ def term_scope() -> Iterator[None]:
         finally:
             _interned.clear()
             _normal_forms.clear()
-            for memo in (_exact, multiply_sizes, is_small):
-                memo.cache_clear()
+            for forget in _memos:
+                forget()
+
+
+def remembered(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Keep a function's results until the scope ends, as every layer asks the same of its sizes."""
+    memo = lru_cache(None, typed=True)(function)
+    _memos.append(memo.cache_clear)
+    return typing.cast(Callable[_P, _R], memo)
 
 
 def make(op: str, dtype: np.dtype, args: tuple[Term, ...] = (), data: Hashable = None) -> Term:
@@ -242,7 +253,7 @@ def _add_sizes(x: Size, y: Size, times: int = 1) -> Size:
     return collected(total)
 
 
-@lru_cache(None, typed=True)
+@remembered
 def multiply_sizes(x: Size, y: Size) -> Size:
     if type(x) is int:
         return _add_sizes(0, y, x)
@@ -260,7 +271,7 @@ def exact_quotient(x: Size, y: Size) -> Size | None:
     return None if quotient is None else collected(quotient)
 
 
-@lru_cache(None, typed=True)
+@remembered
 def is_small(x: Size) -> bool:
     """Whether `x` could be an index into a tensor, which cannot have wrapped round."""
     return all(
@@ -269,6 +280,7 @@ def is_small(x: Size) -> bool:
     )
 
 
+@remembered
 def is_count(x: Size) -> bool:
     """Whether `x` is sure not to be negative."""
     if not isinstance(x, Term):
@@ -318,9 +330,8 @@ def _applied(op: str, *operands: Operand) -> Scalar:
     return make(op, BOOL if op in _TESTS else dtype, terms)
 
 
-# Every layer asks the same of its sizes. A float cannot be a key, since 0.0 equals -0.0.
-_exact = lru_cache(None, typed=True)(_applied)
-_EXACT = {Term, Variable, int, bool}
+_exact = remembered(_applied)
+_EXACT = {Term, Variable, int, bool}  # A float cannot be a key, since 0.0 equals -0.0.
 
 
 def for_dtype(op: str, dtype: np.dtype) -> str:

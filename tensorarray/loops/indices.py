@@ -32,6 +32,7 @@ def ceil(a: Size, b: Size) -> Size:
     return (a + b - 1) // b
 
 
+@e.remembered
 def slope(x: Size, atom: Term) -> tuple[Size, Size] | None:
     """Return (a, b) with `x = a * atom + b`, or None if `x` is not linear in `atom`."""
     steep: Polynomial[Term] = {}
@@ -75,6 +76,16 @@ def leaves(terms: Iterable[Scalar]) -> frozenset[Leaf]:
     return frozenset[Leaf]().union(*(x.free for x in terms if isinstance(x, Term)))
 
 
+@e.remembered
+def _with_atoms(polynomial: Term, *new: Size) -> Size:
+    values = dict(zip(polynomial.args, new))
+    total: Polynomial[Term] = {}
+    for atoms, factor in polynomial.monomials:
+        product = reduce(e.multiply_sizes, [values[x] for x in atoms]) if atoms else 1
+        add_into(total, expanded(product), factor)
+    return collected(total)
+
+
 def substitute(
     x: Scalar,
     values: Mapping[e.Variable, Scalar],
@@ -92,11 +103,7 @@ def substitute(
 
     def rebuilt(term: Term) -> Scalar:
         if term.op == "poly":
-            total: Polynomial[Term] = {}
-            for atoms, factor in term.monomials:
-                product = reduce(e.multiply_sizes, map(visit, atoms)) if atoms else 1
-                add_into(total, expanded(product), factor)
-            return collected(total)
+            return _with_atoms(term, *map(visit, term.args))
         if term.op == "load" and on_load:
             return on_load(term, visit)
         args = tuple([as_term(visit(arg)) for arg in term.args])
