@@ -10,19 +10,16 @@ from typing import Any, NamedTuple
 
 from . import frontends
 from .array.storage.rules import MAX_SIZE
-from .backends import generate
 from .base.errors import ModelError
-from .deploy.model import open_model
+from .deploy.model import Model, open_model, restarted
 from .deploy.program import Program, holds_only_a_program, write_program
 from .deploy.staging import check_target, staged_folder
 from .frontends.checking import Verdict
 from .frontends.report import Repair, Report
 from .frontends.request import Request, make_request
-from .kernels.internals import converting
 from .loading import Example, Inputs, request_for
 from .targets import TARGETS, own_targets, supported_targets
 from .transforms import simplify
-from .transforms.copies import copy_for_each_rank
 from .translation import translate
 
 
@@ -177,14 +174,11 @@ def write_export(
         raise ModelError(f"this CPU cannot run a library for {names}; check it there, by example.c")
     _, source = frontends.detect(source)
     check_target(directory, source, force, library.holds_only_a_library)
-    translation = translate(source, request, jit=True)
-    graph, own = translation.capture.graph, translation.program
-    with converting, frontends.collector_paused():
-        if own.on_host:  # Some of it runs as NumPy, which a library cannot.
-            graph = copy_for_each_rank(graph, fold=request.fold)
-            own = generate(graph, jit=True, fold=request.fold)
-        library.check_program(own)
-        program = generate(graph, jit=True, fold=request.fold, targets=names, library=name)
+    translation = translate(source, request, jit=True, targets=names, readable=False, library=name)
+    program = translation.program
+    library.check_program(program)
+    if isinstance(source, Model) and source._native and not request.outputs:
+        translation.opened = restarted(source)  # It has packed the weights already.
     sample = translation.sample()
     with staged_folder(directory) as staging:
         library.write_library(name, program, staging, sample)

@@ -60,7 +60,7 @@ def report(
 def _report(
     source: Any, request: Request, data: Named | None, threads: int | None, most: int
 ) -> Iterator[str]:
-    translation = translate(source, request, jit=True, threads=threads)
+    translation = translate(source, request, jit=True, threads=threads, readable=False)
     capture, program, model = translation.capture, translation.program, translation.model
     if data is None:
         inputs = translation.inputs_near(_SIZE)
@@ -79,7 +79,8 @@ def _report(
     yield f"the source framework: {_shown(theirs)}"
     yield from program.notes[1:]
     with converting:
-        timed = Model(generate(capture.graph, jit=True, fold=request.fold, timed=True), threads=1)
+        program = generate(capture.graph, jit=True, fold=request.fold, readable=False, timed=True)
+    timed = Model(program, threads=1)
     _seconds(lambda: timed(*values))
     ticks = timed._native.ticks() if timed._native else {}
     yield "the costliest nodes, on one thread (each with the cheap ones that were fused into it):"

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from . import frontends
 from .backends import generate
+from .backends.library.borrowing import borrowed
 from .backends.library.example import Sample
 from .base.errors import ModelError
 from .deploy.model import Model
@@ -17,6 +20,7 @@ from .frontends.original import Capture, Mismatch, Named, Original
 from .frontends.request import Request
 from .kernels.internals import converting
 from .targets import supported_targets
+from .transforms.copies import copy_for_each_rank
 
 _ADVICE = "Give inputs that it takes, with example= (--data), or their shapes (--input)."
 
@@ -27,17 +31,26 @@ class Translation:
     program: Program
     example: Named | None
     threads: int | None = None
-    _model: Model | None = None  # A fork could leave the lock of a `cached_property` held.
+    library: str | None = None
+    opened: Model | None = None  # A fork could leave the lock of a `cached_property` held.
 
     @property
     def model(self) -> Model:
-        """The program as it runs here: as NumPy, if its machine code is for other CPUs."""
-        if self._model is None:
-            own = {target.name for target in supported_targets()}
-            runs = any(code.target in own for code in self.program.machine)
-            program = self.program if runs else replace(self.program, machine=())
-            self._model = Model(program, None, self.threads)
-        return self._model
+        if self.opened is None:
+            self.opened = Model(self._runnable(), None, self.threads)
+        return self.opened
+
+    def _runnable(self) -> Program:
+        """The program as it runs here: as NumPy, if a folder's machine code is for other CPUs."""
+        codes = {code.target: code for code in self.program.machine}
+        own = [codes[target.name] for target in supported_targets() if target.name in codes][:1]
+        if not self.library:
+            return replace(self.program, machine=tuple(own))
+        with converting, frontends.collector_paused():
+            for code in own:
+                with suppress(OSError):  # The temporary folder may not allow code to run.
+                    return replace(self.program, machine=(borrowed(self.library, code),))
+            return generate(self.capture.graph, jit=True, readable=False)
 
     def judge(self, model: Converted, original: Original | None, effort: Effort) -> Judge:
         return Judge(self.capture.graph, self.program.inputs, model, original, effort)
@@ -74,23 +87,27 @@ def translate(
     targets: Sequence[str] | None = None,
     threads: int | None = None,
     readable: bool = True,
+    library: str | None = None,
 ) -> Translation:
     """Convert a source. A live one is read in the first way that gives what it gives."""
     captures, mismatch = frontends.captures(source, request), None
+    program_of = partial(
+        generate, jit=jit, fold=request.fold, targets=targets, readable=readable, library=library
+    )
     while True:
         try:
             with converting, frontends.collector_paused():
                 if (capture := next(captures, None)) is None:
                     break
-                program = generate(
-                    capture.graph, jit=jit, fold=request.fold, targets=targets, readable=readable
-                )
+                program = program_of(capture.graph)
+                if library and program.on_host:  # A library cannot run any of it as NumPy.
+                    program = program_of(copy_for_each_rank(capture.graph, fold=request.fold))
         except ModelError as error:
             if mismatch is None:
                 raise
             raise Mismatch(f"{mismatch}\n  Reading it in another way fails too: {error}") from None
         example = None if request.example is None else as_inputs(program.inputs, request.example)
-        translation = Translation(capture, program, example, threads)
+        translation = Translation(capture, program, example, threads, library)
         try:
             if capture.is_live:
                 judge = translation.judge(translation.model.clone(), capture.original(None), BRIEF)

@@ -26,12 +26,13 @@ from .host import Host, packed
 from .machine_code import MachineCode
 from .weights_file import maps_of
 
+LINKED = (threads.share_parts, regions.run_region, *handles.LINKED)  # What a model's code calls.
 _drop_frames = Entry(serving.drop_frames)
 
 
 @functools.cache
 def _link_kernels() -> None:
-    for kernel in (threads.share_parts, regions.run_region, *handles.LINKED):
+    for kernel in LINKED:
         link(f"tensorarray_{kernel.__name__}", kernel.resolve())
 
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -74,14 +74,14 @@ class Program:
     state_ports: tuple[Port, ...] = ()  # Format 1 has none.
     graph: bytes = b""  # As `graph.stored` writes it. Formats 1 and 2 have none.
     writer: Callable[[Program], Program] | None = None
+    _written: list[Program] = field(default_factory=list, init=False, repr=False)
 
     def with_source(self) -> Program:
-        return self._written if self.writer and not self.source else self
-
-    @cached_property
-    def _written(self) -> Program:
-        assert self.writer
-        return self.writer(self)
+        if not self.writer:
+            return self
+        if not self._written:
+            self._written.append(self.writer(self))
+        return self._written[0]
 
     @property
     def notes(self) -> tuple[str, ...]:

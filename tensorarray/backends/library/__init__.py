@@ -19,14 +19,13 @@ from typing import Any
 
 from ...base.errors import ModelError
 from ...deploy.program import MANIFEST, Port, Program
-from ...kernels.objects import objects_in
 from ...targets import TARGETS
 from . import package
 from .description import Description, has_arrays
 from .example import Sample, example
 from .header import header
-from .linking import link, uses_system_tools
-from .objects import runtime_object, weights_object
+from .linking import link, uses_system_tools, write_objects
+from .objects import runtime_object, write_weights
 
 FORMAT = "tensorarray-library"
 FORMAT_VERSION = 1
@@ -78,15 +77,13 @@ def write_library(name: str, program: Program, folder: Path, sample: Sample | No
     """`program` was generated for this name."""
     description = Description(name, program)
     target = TARGETS[program.machine[0].target].family[0]  # The kernels run before one is chosen.
-    objects = {
-        f"{code.target}.{number}.o": member
-        for code in program.machine
-        for number, member in enumerate(objects_in(code.code))
-    }
-    objects["kernels.o"] = runtime_object(description, target, has_arrays(program))
-    objects["weights.o"] = weights_object(name, description, target)  # type: ignore[assignment]
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        for path in link(name, objects, target, Path(scratch)):
+    with tempfile.TemporaryDirectory(dir=folder) as place:
+        scratch = Path(place)
+        objects = [file for code in program.machine for file in write_objects(code, scratch)]
+        kernels = runtime_object(description, target, has_arrays(program))
+        (scratch / "kernels.o").write_bytes(kernels)
+        write_weights(scratch / "weights.o", name, description, target)
+        for path in link(name, [*objects, "kernels.o", "weights.o"], target, scratch):
             shutil.move(path, folder)
     manifest = {
         "format": FORMAT,

@@ -12,7 +12,8 @@ from pathlib import Path
 from llvmlite import binding
 
 from ...base.errors import ModelError
-from ...kernels.objects import target_machine
+from ...deploy.machine_code import MachineCode
+from ...kernels.objects import objects_in, target_machine
 from ...kernels.system import SHARED_LIBRARY_START
 from ...targets import SYSTEM, Target
 
@@ -39,10 +40,15 @@ def _run(command: Sequence[str], folder: Path) -> None:
         raise ModelError(f"linking failed: `{' '.join(command)}` says: {done.stderr.strip()}")
 
 
-def link(name: str, objects: dict[str, bytes], target: Target, scratch: Path) -> list[Path]:
-    """Return both libraries, in `scratch`."""
-    for filename, data in objects.items():
-        (scratch / filename).write_bytes(data)
+def write_objects(code: MachineCode, folder: Path) -> list[str]:
+    members = {f"{code.target}.{k}.o": x for k, x in enumerate(objects_in(code.code))}
+    for filename, member in members.items():
+        (folder / filename).write_bytes(member)
+    return list(members)
+
+
+def link(name: str, objects: Sequence[str], target: Target, scratch: Path) -> list[Path]:
+    """Return both libraries. They and the object files are in `scratch`."""
     shared, static = f"lib{name}.so", f"lib{name}.a"
     options = ["-soname", shared, "-z", "now", "-z", "noexecstack", "-s"]
     if uses_system_tools(target):

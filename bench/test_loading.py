@@ -1,0 +1,105 @@
+"""The wait for a model whose cache is warm, and the memory that a large model takes."""
+
+from functools import cache, partial
+
+import numpy as np
+import onnx
+import pytest
+
+import tensorarray
+from tests.support.onnx import normal, parse
+
+from .catalogue import FLOAT
+from .downloads import from_hub
+from .processes import answer, new_folder, onnxruntime_opening, process, stored_inputs
+from .race import OURS, Race, entries, figure, run
+
+_GTCRN, _MINILM = FLOAT["GTCRN, one frame"], FLOAT["MiniLM, 128 tokens"]
+_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+# Phonemes, their number, and scales that turn the noise off.
+_PHONEMES = [np.arange(14, 34)[None], np.array([20]), np.float32([0, 1, 0])]
+MODELS = {
+    "GTCRN": (_GTCRN.file, _GTCRN.arrays()),
+    "MiniLM": (_MINILM.file, _MINILM.arrays()),
+    "Piper": (partial(from_hub, "rhasspy/piper-voices", _VOICE), _PHONEMES),
+}
+
+
+def warm(file, arrays):
+    path, inputs = file(), stored_inputs(arrays)
+    opening = (
+        f"import os; os.environ['NUMBA_CACHE_DIR'] = '{new_folder()}'\n"
+        f"import tensorarray; model = tensorarray.load('{path}')"
+    )
+    ours, theirs = (process(answer(x, inputs)) for x in (opening, onnxruntime_opening(path)))
+    ours()
+    return theirs(), {OURS: ours, "onnxruntime": theirs}
+
+
+RACES = [
+    Race(
+        f"Load {name} from a warm cache",
+        ("onnxruntime",),
+        partial(warm, *model),
+        {"": (1 / 1.5, 1)},
+        1e-3,
+        table="waiting",
+        rounds=7,
+    )
+    for name, model in MODELS.items()
+]
+
+
+@entries(RACES)
+def test_warm_cache(benchmark, race, entrant):
+    run(benchmark, race, entrant)
+
+
+_LAYERS, _WIDTH = 30, 2048
+_WEIGHT_BYTES = 4 * _LAYERS * _WIDTH**2
+_PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+_CALL = f"model(np.ones((1, {_WIDTH}), np.float32))"
+# The work, and the most that it may take.
+MEMORY = {
+    "a converted folder is loaded and called": (
+        "model = tensorarray.load('{folder}/converted', trust=True); " + _CALL,
+        1.2,
+    ),
+    "a converted folder is exported": (
+        "tensorarray.export('{folder}/converted', '{new}/large', trust=True)",
+        2.5,
+    ),
+    "a loaded model is exported": (
+        "tensorarray.export(tensorarray.load('{folder}/converted', trust=True), '{new}/large')",
+        2.5,
+    ),
+    "an ONNX file is exported": ("tensorarray.export('{folder}/large.onnx', '{new}/large')", 2.5),
+}
+
+
+@cache
+def large():
+    """Half of its layers hold their weights transposed, as PyTorch's do."""
+    weights = {f"w{k}": normal(_WIDTH, _WIDTH, seed=k) / _WIDTH**0.5 for k in range(_LAYERS)}
+    nodes = " ".join(f"x{k + 1} = Gemm <transB = {k % 2}> (x{k}, w{k})" for k in range(_LAYERS))
+    head, folder = f"g (float[N,{_WIDTH}] x0) => (float[N,{_WIDTH}] x{_LAYERS})", new_folder()
+    onnx.save(parse(f"{head} {{ {nodes} }}", **weights), folder / "large.onnx")
+    tensorarray.convert(folder / "large.onnx", folder / "converted")
+    return folder
+
+
+@pytest.mark.published
+@pytest.mark.parametrize("name", MEMORY)
+def test_peak_memory(benchmark, name):
+    def measure():
+        work, most = MEMORY[name]
+        work = work.format(folder=large(), new=new_folder())
+        idle, peak = (1024 * process(f"import tensorarray\n{x}\n{_PEAK}")() for x in ("", work))
+        return (
+            f"With {_WEIGHT_BYTES / 1e6:.0f} MB of weights, the process peaks at "
+            f"{peak / _WEIGHT_BYTES:.2f} times that when {name}, or at "
+            f"{(peak - idle) / _WEIGHT_BYTES:.2f} times without Python and its imports "
+            f"(target {most})."
+        )
+
+    figure(benchmark, "waiting", measure)

@@ -1,0 +1,53 @@
+"""Lets a `Model` run a library's code, so that `export` need not compile again to try it."""
+
+from __future__ import annotations
+
+import ctypes
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from llvmlite import binding
+
+from ...deploy.machine_code import MachineCode
+from ...deploy.native import LINKED
+from ...kernels.binding import MAX_ARGUMENTS
+from ...kernels.objects import target_machine
+from ...targets import TARGETS, Target
+from ..native.compiler import model_symbol
+from .linking import link, write_objects
+
+_ENTRIES = ("run", "prepare")
+_WORDS = ", ".join(f"i64 %w{k}" for k in range(MAX_ARGUMENTS))
+
+
+def _forwarding(name: str, address: int) -> str:
+    """A function that takes fewer words ignores the rest."""
+    call = f"%word = notail call i64 inttoptr (i64 {address} to ptr)({_WORDS})"
+    return f'define i64 @"{name}"({_WORDS}) {{\n{call}\nret i64 %word\n}}'
+
+
+def _compiled(lines: list[str], target: Target, *, is_shared: bool) -> bytes:
+    machine = target_machine(target, is_shared=is_shared)
+    module = binding.parse_assembly("\n".join(lines))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    return machine.emit_object(module)
+
+
+def borrowed(name: str, code: MachineCode) -> MachineCode:
+    """Link the library's code to this process's kernels, open it, and return code that calls it.
+
+    LLVM's loader cannot open it, since that may put its parts further apart than it can reach.
+    """
+    target = TARGETS[code.target]
+    symbols = [f'@"{model_symbol(name, code.target, entry)}"' for entry in _ENTRIES]
+    lines = [_forwarding(f"{name}.{kernel.__name__}", kernel.resolve()) for kernel in LINKED]
+    lines += [f"declare hidden i64 {symbol}(ptr)" for symbol in symbols]
+    lines += [f"@entries = constant [2 x ptr] [{', '.join(f'ptr {x}' for x in symbols)}]"]
+    with tempfile.TemporaryDirectory() as place:
+        Path(place, "kernels.o").write_bytes(_compiled(lines, target, is_shared=True))
+        objects = [*write_objects(code, Path(place)), "kernels.o"]
+        library = ctypes.CDLL(str(link(f"{name}.borrowed", objects, target, Path(place))[0]))
+    addresses = (ctypes.c_int64 * 2).in_dll(library, "entries")[:]
+    calls = list(map(_forwarding, _ENTRIES, addresses))
+    return replace(code, code=_compiled(calls, target, is_shared=False))
