@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ..base.errors import ModelError
 from ..base.shape import static_shape, without_symbols
 from ..deploy.machine_code import MachineCode
@@ -43,6 +45,7 @@ def generate(
             "  Choose inputs and outputs that avoid them; `inspect --graph` shows where they are."
         )
     weights, machine, on_host = Weights(), list[MachineCode](), dict[str, set[str]]()
+    _make_contiguous(graph)
     stored = store_graph(graph, weights.name)
     graph = expand_composites(graph, fold=fold, claims=is_claimed)
     chosen = supported_targets()[:1] if targets is None else [TARGETS[name] for name in targets]
@@ -81,6 +84,13 @@ def generate(
         graph=stored,
         writer=None if readable else with_source,
     )
+
+
+def _make_contiguous(graph: Graph) -> None:
+    """Stored weights are contiguous, so a transposed view would keep a second copy alive."""
+    for node in graph.body.nodes:
+        if node.op.name == "constant":
+            node.output.constant = np.asarray(node.output.constant, order="C")
 
 
 def with_source(program: Program) -> Program:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import threading
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -25,6 +27,9 @@ State = tuple[np.ndarray, ...]
 _NO_STATE: State = ()
 _ALL: weakref.WeakSet[Instance] = weakref.WeakSet()
 _FIELDS = instances.Instance.offsets
+_DATA, _RANK = Kept.offsets["data"], Kept.offsets["shape"]
+# Native memory from an address on. No more of it is touched than is asked for.
+_words, _bytes = (ctypes.c_int64 * 2**24).from_address, (ctypes.c_char * sys.maxsize).from_address
 _new, _free = Entry(serving.new_instance), Entry(serving.free_instance)
 _set_variable, _swap_states = Entry(serving.set_variable), Entry(serving.swap_states)
 _copy, _forget_calls = Entry(instances.copy_instance), Entry(serving.forget_calls)
@@ -82,11 +87,7 @@ def _lent(state: State) -> list[Any]:
 
 def _copied(values: Sequence[Any]) -> State:
     """The next state may be a view of an input or an output."""
-    return tuple(np.array(x, order="C") for x in values)
-
-
-def _word(address: int, number: int) -> ctypes.c_int64:
-    return ctypes.c_int64.from_address(address + 8 * number)
+    return tuple([np.array(x, order="C") for x in values])
 
 
 class NativeInstance(Instance):
@@ -135,40 +136,43 @@ class NativeInstance(Instance):
         return other
 
     def read(self) -> tuple[State, int]:
-        def read() -> tuple[State, int]:
-            numbers, objects = iter(range(self._tensor_count)), iter(self._objects)
-            state = tuple(
-                self._tensor(next(numbers), p.dtype) if p.kind == "tensor" else next(objects).copy()
-                for p in self.native.variables
-            )
-            return state, _word(self.address, _FIELDS["generator"]).value
+        return self.native.call_locked(self.address, self._read)
 
-        return self.native.call_locked(self.address, read)
-
-    def _tensor(self, number: int, dtype: str) -> np.ndarray:
-        kept = _word(_word(self.address, _FIELDS["state"]).value, number).value
-        words = ctypes.cast(kept, ctypes.POINTER(ctypes.c_int64))
-        dims = Kept.offsets["shape"] + 1
-        array = np.empty(words[dims : dims + words[dims - 1]], as_dtype(dtype))
-        ctypes.memmove(array.ctypes.data, words[Kept.offsets["data"]], array.nbytes)
-        return array
+    def _read(self) -> tuple[State, int]:
+        own, objects, state = _words(self.address), iter(self._objects), []
+        table = iter(_words(own[_FIELDS["state"]])[: self._tensor_count])
+        for dtype in self.native.state_dtypes:
+            if dtype is None:
+                state.append(next(objects).copy())
+                continue
+            kept = _words(next(table))
+            shape = kept[_RANK + 1 : _RANK + 1 + kept[_RANK]]
+            state.append(np.ndarray(shape, dtype, _bytes(kept[_DATA])).copy())
+        return tuple(state), own[_FIELDS["generator"]]
 
     def set_state(self, state: State) -> None:
-        other = type(self)(self.native, 0)  # So that a failure changes nothing.
-        pairs = list(zip(self.native.variables, state, strict=True))
-        for number, (place, x) in enumerate(pair for pair in pairs if pair[0].kind == "tensor"):
-            check(_set_variable.call(other.address, number, packed(x, as_dtype(place.dtype))))
-        objects = tuple(x for place, x in pairs if place.kind != "tensor")
+        if not (native := self.native).variables:
+            return
+        other, objects = 0, list[np.ndarray]()
 
         def swap() -> None:
-            self._objects = objects
-            _swap_states.call(self.address, other.address)
+            self._objects = tuple(objects)
+            _swap_states.call(self.address, other)
 
-        self.native.call_locked(self.address, swap)
+        try:
+            other = check(_new.call(native.address, 0, 0))  # So that a failure changes nothing.
+            for number, (dtype, x) in enumerate(zip(native.state_dtypes, state, strict=True)):
+                if dtype is None:
+                    objects.append(x)
+                else:
+                    check(_set_variable.call(other, number - len(objects), packed(x, dtype)))
+            native.call_locked(self.address, swap)
+        finally:
+            _free.call(other, self._tensor_count)
 
     def _set_generator(self, counter: int) -> None:
-        word = _word(self.address, _FIELDS["generator"])
-        self.native.call_locked(self.address, lambda: setattr(word, "value", counter))
+        put = partial(_words(self.address).__setitem__, _FIELDS["generator"], counter)
+        self.native.call_locked(self.address, put)
 
     def _forget_calls(self) -> None:
         _forget_calls.call(self.address)

@@ -103,7 +103,8 @@ class Model:
         It shares the weights and the code.
         """
         other = object.__new__(type(self))
-        vars(other).update(vars(self), _instance=self._instance.clone())
+        other.__dict__ = vars(self).copy()
+        other._instance = self._instance.clone()
         return other
 
     @property

@@ -52,6 +52,10 @@ class Native:
     def __init__(self, code: MachineCode, weights: Mapping[str, np.ndarray], states: int) -> None:
         self.code, self.host, self.layout = code, Host(code, weights), code.layout(states)
         self.variables = code.inputs[len(code.inputs) - states :]
+        # None stands for a variable that Python holds.
+        self.state_dtypes = [
+            as_dtype(x.dtype) if x.kind == "tensor" else None for x in self.variables
+        ]
         for name, dtype, shape in code.constants:  # The code trusts these.
             if (weights[name].dtype, weights[name].shape) != (as_dtype(dtype), tuple(shape)):
                 raise ModelError(f"the weight {name!r} must be {dtype}{list(shape)}; convert again")

@@ -93,8 +93,9 @@ class Program:
         return f"compiled for {', '.join(code.target for code in self.machine)}: {extent}", *rest
 
     def described_state(self) -> tuple[Port, ...]:
-        ports = (Port(f"state_{k}", x.dtype.name, None) for k, x in enumerate(self.state))
-        return self.state_ports or tuple(ports)
+        return self.state_ports or tuple(
+            Port(f"state_{k}", x.dtype.name, None) for k, x in enumerate(self.state)
+        )
 
 
 def _machine_entry(code: MachineCode, source: str) -> dict[str, Any]:
