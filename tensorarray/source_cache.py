@@ -113,11 +113,12 @@ def _spans(name: str, path: Path, weights: dict[str, np.ndarray]) -> Iterator[tu
                 break
 
 
-def _own_files() -> list[Path]:
+def _own_files() -> list[str]:
+    """As strings, since making hundreds of `Path`s takes longer than reading the files."""
     found = []
     for folder, folders, names in os.walk(Path(__file__).parent, followlinks=True):
         folders[:] = sorted(set(folders) - {"__pycache__", "built"})
-        found += [Path(folder, name) for name in sorted(names) if name.endswith((".py", ".pyc"))]
+        found += [f"{folder}/{name}" for name in sorted(names) if name.endswith((".py", ".pyc"))]
     return found
 
 
@@ -125,12 +126,16 @@ def _own_files() -> list[Path]:
 def _own_code() -> bytes:
     if not (files := _own_files()):
         raise OSError("the library is not installed as files")
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).digest()
+    digest = hashlib.sha256()
+    for path in files:
+        with open(path, "rb", buffering=0) as file:
+            digest.update(file.readall() + b"\0")
+    return digest.digest()
 
 
 def _was_edited() -> bool:
     """If so, the code that this process runs may not be the code that it took the digest of."""
-    return any(IMPORTED_AT <= path.stat().st_ctime <= time.time() for path in _own_files())
+    return any(IMPORTED_AT <= os.stat(path).st_ctime <= time.time() for path in _own_files())
 
 
 def _keras_code(path: Path) -> list[tuple[str, int]]:

@@ -107,7 +107,7 @@ def _file_kind(path: Path) -> tuple[str, Path]:
             return _hdf5_kind(path), path
         if head.startswith(b"PK\x03\x04"):
             return _archive_kind(path), path
-        if _is_tar(path):
+        if not head.startswith(b"\x08") and _is_tar(path):  # No tar starts as ONNX does.
             raise _refusal(path, "a tar archive. Unzip it with `tar -xf`, and give the model in it")
         if what := foreign.file(path.name, data):
             raise _refusal(path, what)

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +79,27 @@ def test_stored_machine_code_runs(sample, monkeypatch):
             assert_same(output, data[f"call_{call}_{position}"], 1e-3)
     with pytest.raises(IndexError, match="index 10"):
         model([[10]])
+
+
+@pytest.mark.parametrize("sample", ["converted_v3", "model_v3.pickle"])
+@pytest.mark.parametrize("form", ["stored code", "graph.py", "graph"])
+def test_each_form_in_format_3_gives_what_it_gave(sample, form):
+    """The pickle has made the first call. The results are those of the model in NumPy."""
+    if is_pickle := sample.endswith(".pickle"):
+        model = pickle.loads((FORMATS / sample).read_bytes())
+    else:
+        model = tensorarray.load(FORMATS / sample, trust=True)
+    if form == "graph":
+        model = tensorarray.load(model)
+    elif form == "graph.py":
+        state, model = model.state, tensorarray.Model(replace(model._program, machine=()))
+        model.state = state
+    elif ARCHITECTURE == "x86_64" and sys.platform == "linux":
+        assert model._native
+    data = np.load(FORMATS / "converted_v3.npz")
+    for call in "12"[is_pickle:]:
+        for position, output in enumerate(model(data["tokens"])):
+            assert_same(output, data[f"call_{call}_{position}"], 1e-4)
 
 
 def test_a_pickled_window_keeps_its_length():
