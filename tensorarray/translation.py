@@ -48,7 +48,7 @@ class Translation:
             return replace(self.program, machine=tuple(own))
         with converting, frontends.collector_paused():
             for code in own:
-                with suppress(OSError):  # The temporary folder may not allow code to run.
+                with suppress(RuntimeError):  # The temporary folder may not allow code to run.
                     return replace(self.program, machine=(borrowed(self.library, code),))
             return generate(self.capture.graph, jit=True, readable=False)
 

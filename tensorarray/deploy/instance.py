@@ -13,7 +13,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..base.dtypes import as_dtype
 from ..base.generator import counter_for, drawing_from
 from ..kernels import instances, serving, system, threads
 from ..kernels.cpython import Entry
@@ -147,7 +146,7 @@ class NativeInstance(Instance):
                 continue
             kept = _words(next(table))
             shape = kept[_RANK + 1 : _RANK + 1 + kept[_RANK]]
-            state.append(np.ndarray(shape, dtype, _bytes(kept[_DATA])).copy())
+            state.append(np.ndarray(shape, dtype, memoryview(_bytes(kept[_DATA]))).copy())
         return tuple(state), own[_FIELDS["generator"]]
 
     def set_state(self, state: State) -> None:

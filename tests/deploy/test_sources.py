@@ -12,7 +12,9 @@ import tensorflow as tf
 
 import tensorarray
 from tensorarray import ModelError
+from tensorarray.backends import native
 from tensorarray.cli import main
+from tensorarray.targets import own_targets
 from tests.support.compare import assert_same
 from tests.support.onnx import normal, parse
 from tests.support.processes import run_python
@@ -67,6 +69,20 @@ def test_a_folder_is_exported_with_no_framework():
     """
     assert run_python(code)[-1] == "0"
     assert_same(importlib.import_module("from_folder").model(X, 1)[0], step(X), 1e-5)
+
+
+def test_an_export_compiles_each_target_once(monkeypatch):
+    compiled, compile_graph = [], native.compile_graph
+
+    def noting(graph, targets, *arguments, **options):
+        compiled.extend(target.name for target in targets)
+        return compile_graph(graph, targets, *arguments, **options)
+
+    monkeypatch.setattr(native, "compile_graph", noting)
+    for name in ("first_copy", "second_copy"):  # A live source is also run, and compared.
+        tensorarray.export(lambda x: x @ W, name, {"x": (None, 64)})
+        assert_same(importlib.import_module(name).model(X), X @ W, 1e-5)
+    assert compiled == 2 * own_targets()
 
 
 def test_shapes_are_pinned_and_outputs_chosen():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -37,17 +38,18 @@ def _compiled(lines: list[str], target: Target, *, is_shared: bool) -> bytes:
 def borrowed(name: str, code: MachineCode) -> MachineCode:
     """Link the library's code to this process's kernels, open it, and return code that calls it.
 
-    LLVM's loader cannot open it, since that may put its parts further apart than it can reach.
+    LLVM's own loader may put its parts further apart than it can reach, so the system's opens it.
     """
     target = TARGETS[code.target]
     symbols = [f'@"{model_symbol(name, code.target, entry)}"' for entry in _ENTRIES]
     lines = [_forwarding(f"{name}.{kernel.__name__}", kernel.resolve()) for kernel in LINKED]
     lines += [f"declare hidden i64 {symbol}(ptr)" for symbol in symbols]
-    lines += [f"@entries = constant [2 x ptr] [{', '.join(f'ptr {x}' for x in symbols)}]"]
+    table = f"tensorarray.entries.{os.urandom(8).hex()}"  # Its name is global in the process.
+    lines += [f"@{table} = constant [2 x ptr] [{', '.join(f'ptr {x}' for x in symbols)}]"]
     with tempfile.TemporaryDirectory() as place:
         Path(place, "kernels.o").write_bytes(_compiled(lines, target, is_shared=True))
         objects = [*write_objects(code, Path(place)), "kernels.o"]
-        library = ctypes.CDLL(str(link(f"{name}.borrowed", objects, target, Path(place))[0]))
-    addresses = (ctypes.c_int64 * 2).in_dll(library, "entries")[:]
+        binding.load_library_permanently(str(link(table, objects, target, Path(place))[0]))
+    addresses = (ctypes.c_int64 * 2).from_address(binding.address_of_symbol(table))[:]
     calls = list(map(_forwarding, _ENTRIES, addresses))
     return replace(code, code=_compiled(calls, target, is_shared=False))
