@@ -179,7 +179,7 @@ def write_export(
     library.check_program(program)
     if isinstance(source, Model) and source._native and not request.outputs:
         translation.opened = restarted(source)  # It has packed the weights already.
-    sample = translation.sample()
+    sample = translation.sampler()
     with staged_folder(directory) as staging:
         library.write_library(name, program, staging, sample)
         verdict = translation.check(library.package.Model(str(staging))) if check else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -69,9 +69,12 @@ class Translation:
             return call.inputs
         raise ModelError(f"no made-up input fits ({judge.verdict.refusal}). {_ADVICE}")
 
-    def sample(self) -> Sample | None:
-        """Return a first call for a library's example program, if one can be found."""
+    def sampler(self) -> Callable[[], Sample | None]:
+        """Open the model, and return a search for a first call for a library's example program."""
         judge = self.judge(self.model.clone(), None, BRIEF._replace(search=THOROUGH.search / 6))
+        return partial(self._sample, judge)
+
+    def _sample(self, judge: Judge) -> Sample | None:
         call = judge.find_call(self.example, 2)
         if call is None:
             return None

@@ -13,7 +13,9 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -73,18 +75,49 @@ def _entry(port: Port) -> dict[str, Any]:
     return {"name": port.name, "dtype": port.dtype, "shape": port.shape, **default}
 
 
-def write_library(name: str, program: Program, folder: Path, sample: Sample | None) -> None:
-    """`program` was generated for this name."""
+@contextmanager
+def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
+    """Work on another thread. An executor would refuse once the main thread has ended."""
+    errors: list[Exception] = []
+
+    def run() -> None:
+        try:
+            work()
+        except Exception as error:
+            errors.append(error)
+
+    try:
+        (thread := threading.Thread(target=run)).start()
+    except RuntimeError:  # There is no thread to be had.
+        work()
+    try:
+        yield
+    finally:
+        if thread.is_alive():
+            thread.join()
+    if errors:
+        raise errors[0]
+
+
+def write_library(
+    name: str, program: Program, folder: Path, sample: Callable[[], Sample | None]
+) -> None:
+    """`program` was generated for this name. The sample is found while another thread links."""
     description = Description(name, program)
     target = TARGETS[program.machine[0].target].family[0]  # The kernels run before one is chosen.
     with tempfile.TemporaryDirectory(dir=folder) as place:
         scratch = Path(place)
         objects = [file for code in program.machine for file in write_objects(code, scratch)]
         kernels = runtime_object(description, target, has_arrays(program))
-        (scratch / "kernels.o").write_bytes(kernels)
         write_weights(scratch / "weights.o", name, description, target)
-        for path in link(name, [*objects, "kernels.o", "weights.o"], target, scratch):
-            shutil.move(path, folder)
+
+        def build() -> None:
+            (scratch / "kernels.o").write_bytes(kernels())
+            for path in link(name, [*objects, "kernels.o", "weights.o"], target, scratch):
+                shutil.move(path, folder)
+
+        with _meanwhile(build):
+            example_text = example(name, program, sample())
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
@@ -96,7 +129,7 @@ def write_library(name: str, program: Program, folder: Path, sample: Sample | No
     }
     for filename, text in {
         f"{name}.h": header(name, program, FORMAT_VERSION),
-        "example.c": example(name, program, sample),
+        "example.c": example_text,
         "__init__.py": f"{inspect.getsource(package)}\n\nmodel = Model()\n",
         MANIFEST: json.dumps(manifest, indent=1) + "\n",
     }.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import textwrap
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +20,9 @@ class Sample(NamedTuple):
     errors: Sequence[float | None]
 
 
+_LINE = re.compile(r"(.{1,92})(?: |$)")  # `textwrap` takes far longer.
+
+
 def _literal(item: Any) -> str:
     if not isinstance(item, np.floating):
         number = int(item)
@@ -32,7 +35,7 @@ def _literal(item: Any) -> str:
 def _array(kind: str, name: str, values: np.ndarray) -> str:
     flat = np.ascontiguousarray(values).reshape(-1)
     flat = flat.view(flat.real.dtype if flat.dtype != np.float16 else np.uint16)
-    items = textwrap.fill(", ".join(map(_literal, flat)) or "0", 96, subsequent_indent="    ")
+    items = "\n    ".join(_LINE.findall(", ".join(map(_literal, flat)) or "0"))
     return f"static const {kind} {name}[] = {{\n    {items}\n}};\n"
 
 

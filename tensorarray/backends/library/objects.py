@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +89,10 @@ def _optimise(module: Any, machine: Any, kept: list[str]) -> None:
     passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions(1)))
 
 
-def runtime_object(description: Description, target: Target, has_arrays: bool) -> bytes:
+def runtime_object(
+    description: Description, target: Target, has_arrays: bool
+) -> Callable[[], bytes]:
+    """Return a function that compiles it, in one call to LLVM."""
     machine = target_machine(target, is_shared=True)
     module = binding.parse_assembly(f"{description}\n{_MEMORY}")
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
@@ -107,7 +110,7 @@ def runtime_object(description: Description, target: Target, has_arrays: bool) -
     _optimise(module, machine, kept)
     for name in description.linked:
         module.get_function(name).visibility = "hidden"
-    return machine.emit_object(module)
+    return lambda: machine.emit_object(module)
 
 
 def _replace_python(module: Any, target: Target, has_arrays: bool) -> None:

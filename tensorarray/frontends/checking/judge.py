@@ -121,9 +121,9 @@ class Judge:
             name: 10 * float(allowed_errors(x).max(initial=0)) for name, x in call.outputs.items()
         }
         arguments = bind(self._ports, (), call.inputs)
-        self._start = time.process_time()
+        start = time.thread_time()  # Another thread may be compiling.
         for number in range(_FEWEST_ROUNDINGS):
-            if self._is_past(self._effort.usual):
+            if self._endless >= _MOST_ENDLESS or time.thread_time() - start > self._effort.usual:
                 break
             try:
                 shaken = Shaken(self._interpreter, self._effort.usual, number).run(arguments)
