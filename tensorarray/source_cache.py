@@ -165,7 +165,8 @@ class Entry:
             self._files = self._taken(own)
             contents = [(name, file.digest) for name, file in self._files.items()]
             # `trust` is among the options, so an entry that needed it is found only with it.
-            options = replace(request, example=None), pickle.dumps(request.example), bool(jit)
+            example = hashlib.sha256(pickle.dumps(request.example)).digest()
+            options = replace(request, example=None), example, bool(jit)
             versions = np.__version__, llvmlite.__version__, sys.implementation.cache_tag
             name = kind != "onnx" and source.resolve().name  # It names the graph.
             key = kind, name, contents, options, code, versions, SYSTEM, supported_targets()[:1]
