@@ -1,7 +1,8 @@
 """A converted model as data, and its form on disk.
 
 model.json            the format version, the ports, and digests of all but `__init__.py`
-weights.safetensors   the weights, the first state, and the graph as data
+weights.safetensors   the weights and the first state
+graph.json.gz         the graph as data, which makes the folder a source
 graph.py              the model as plain Python
 TARGET.o              the same as machine code, for each target
 __init__.py           opens the others
@@ -29,6 +30,7 @@ from .weights_file import WEIGHTS_FILE, ChangedWeights, read_arrays, write_array
 FORMAT = "tensorarray-model"
 FORMAT_VERSION = 3
 MANIFEST = "model.json"
+GRAPH_FILE = "graph.json.gz"
 EACH = -1  # In a port's path, every item of a list.
 
 _INIT = '''"""A model converted by tensorarray. Call `model(...)`; its code is in graph.py."""
@@ -131,13 +133,13 @@ def _digest(manifest: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()
 
 
-def _source_digest(source: str) -> str:
-    return hashlib.sha256(source.encode()).hexdigest()
+def _graph_digest(graph: bytes, source: str) -> str:
+    """It covers graph.py, since the graph would miss an edit to that."""
+    return hashlib.sha256(graph + source.encode()).hexdigest()
 
 
 def write_program(program: Program, folder: Path) -> None:
     weights = {f"weight.{name}": data for name, data in program.weights.items()}
-    weights["graph"] = np.frombuffer(program.graph, np.uint8)
     state = {f"state.{position}": data for position, data in enumerate(program.state)}
     manifest = {
         "format": FORMAT,
@@ -146,13 +148,14 @@ def write_program(program: Program, folder: Path) -> None:
         "outputs": [asdict(port) for port in program.outputs],
         "state": [asdict(port) for port in program.state_ports],
         "weights": write_arrays(folder / WEIGHTS_FILE, weights, state),
-        "source": _source_digest(program.source),
+        "graph": _graph_digest(program.graph, program.source),
         "on_host": program.on_host,
         "machine": [_machine_entry(code, program.source) for code in program.machine],
     }
     manifest["digest"] = _digest(manifest)
     for code in program.machine:
         (folder / f"{code.target}.o").write_bytes(code.code)
+    (folder / GRAPH_FILE).write_bytes(program.graph)
     (folder / "graph.py").write_text(program.source, encoding="utf-8")
     (folder / "__init__.py").write_text(_INIT, encoding="utf-8")
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
@@ -199,8 +202,7 @@ def read_program(folder: Path) -> Program:
             manifest, arrays = upgraded(manifest), read_old_arrays(folder, manifest)
         weights = {key[7:]: data for key, data in arrays.items() if key.startswith("weight.")}
         source = (folder / "graph.py").read_text(encoding="utf-8-sig")
-        # The graph would miss an edit to graph.py.
-        has_graph = manifest.get("source") == _source_digest(source)
+        graph = (folder / GRAPH_FILE).read_bytes() if (folder / GRAPH_FILE).is_file() else b""
         return Program(
             source=source,
             weights=weights,
@@ -209,7 +211,7 @@ def read_program(folder: Path) -> Program:
             state=tuple(data for key, data in arrays.items() if key.startswith("state.")),
             state_ports=_ports(manifest["state"]),
             on_host=tuple((why, tuple(ops)) for why, ops in manifest.get("on_host", ())),
-            graph=arrays["graph"].tobytes() if has_graph else b"",
+            graph=graph if manifest.get("graph") == _graph_digest(graph, source) else b"",
             **_read_machine(folder, manifest, source, weights),
         )
     except ModelError:
@@ -230,5 +232,5 @@ def read_program(folder: Path) -> Program:
 def holds_only_a_program(folder: Path) -> bool:
     """Whether `convert` wrote all that is in this folder, so that replacing it loses nothing."""
     ours = {MANIFEST, WEIGHTS_FILE, OLD_WEIGHTS_FILE, "graph.py", "__init__.py", "__pycache__"}
-    ours.update(f"{name}.o" for name in TARGETS)
+    ours.update([GRAPH_FILE], (f"{name}.o" for name in TARGETS))
     return is_converted(folder) and all(path.name in ours for path in folder.iterdir())

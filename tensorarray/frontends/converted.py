@@ -10,7 +10,7 @@ from pathlib import Path
 from ..base.errors import ModelError, TensorArrayError
 from ..deploy.model import Model, restarted
 from ..deploy.ports import own_name, unknown_name
-from ..deploy.program import Program, read_program, require_trust
+from ..deploy.program import GRAPH_FILE, Program, read_program, require_trust
 from ..graph.ir import Graph
 from ..graph.stored import rebuild_graph
 from ..graph.types import Type, dtype_name
@@ -44,8 +44,9 @@ def _original(source: Model, graph: Graph, _timing: Timing | None) -> Original:
 def _read(program: Program, request: Request, shown: str) -> Graph:
     if not program.graph:
         raise ModelError(
-            f"{shown} holds no graph, because an earlier release converted it or its graph.py was "
-            "edited. It still runs, but to convert or inspect it, give the model that it came from."
+            f"{shown} holds no graph, because an earlier release converted it, or graph.py or "
+            f"{GRAPH_FILE} has changed. It still runs, but to convert or inspect it, give the "
+            "model that it came from."
         )
     if request.signature is not None:
         raise ModelError(f"a converted model has no signatures, but got {request.signature!r}")

@@ -8,8 +8,8 @@ results]`. A value is `[number, name]` where it is made, and its number where it
 
 from __future__ import annotations
 
+import gzip
 import json
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import partial
@@ -112,7 +112,7 @@ def store_graph(graph: Graph, weight_name: Callable[[np.ndarray, str], str]) -> 
     types = [value.type for value in graph.body.parameters]
     head = [graph.name, graph.inputs, graph.outputs, list(graph.state), types]
     whole = [*_encoded([*head, graph.port_options, graph.output_paths]), block(graph.body)]
-    return zlib.compress(json.dumps(whole, separators=(",", ":")).encode(), 1)
+    return gzip.compress(json.dumps(whole, separators=(",", ":")).encode(), 1, mtime=0)
 
 
 def rebuild_graph(
@@ -122,7 +122,7 @@ def rebuild_graph(
     input_type: Callable[[str, Type], Type] = lambda _name, type_: type_,
 ) -> Graph:
     """`input_type(name, stored)` may give an input a more exact type."""
-    stored = json.loads(zlib.decompress(data), object_hook=_decoded)
+    stored = json.loads(gzip.decompress(data), object_hook=_decoded)
     name, inputs, outputs, variables, types, port_options, output_paths, body = stored
     b, values = Builder(name), dict[int, Value]()
 

@@ -18,7 +18,7 @@ x, pick = np.ones((3, 8), np.float32), random.Random(0)
 expected = tensorarray.load("m.onnx")(x)
 pages = int(open("/proc/self/statm").read().split()[0])
 resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 2**30,) * 2)
-KINDS = ".o", ".json", ".safetensors", ".model"
+KINDS = ".o", ".json", ".safetensors", ".gz", ".model"
 files = [p for p in pathlib.Path().rglob("*") if p.suffix in KINDS]
 ODD = [None, -1, 0, 2**62, 0.5, "", "x", [], [[]], {{}}, True]
 
