@@ -55,7 +55,8 @@ def load(
     if isinstance(example, str | os.PathLike) and inputs is None:
         request = request_for(source, None, request.outputs, signature, trust, example)
     translation = translate(source, request, jit=jit, threads=threads, readable=False)
-    entry.write(replace(translation.program, writer=_with_source))
+    program = translation.program  # Unpickling its own writer would import the compiler.
+    entry.write(replace(program, writer=_with_source) if program.writer else program)
     return translation.model
 
 
