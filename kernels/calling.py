@@ -132,7 +132,7 @@ def _run_on_arrays(instance: Instance, frame: Frame, arrays: Sequence) -> tuple[
     if context and _call_python(context, frame, PUT_INPUTS):
         return RAISED, 0
     state = release_gil()
-    status = run(frame)
+    status = run(instance, frame)
     acquire_gil(state)
     if status or error_is_set():
         return RAISED if error_is_set() else status, 0
@@ -234,7 +234,7 @@ def call_from_compiled(instance: Instance, inputs: Words, outputs: Words) -> int
     frame = _start(instance, 0)
     if frame:
         limit = limit_threads(instance.threads)
-        status = take_tensors(frame, inputs) or run(frame) or _new_buffers(frame, outputs)
+        status = take_tensors(frame, inputs) or run(instance, frame) or _new_buffers(frame, outputs)
         finish(instance, frame, status)
         limit_threads(limit)
     else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault
 from .kept import empty_table, new_table
-from .native import Pointer, Words, inline, inlined
+from .native import Pointer, Words, inline, inlined, store_release
 from .system import calloc, free, malloc, memcpy, prefer_huge_pages, release_pages
 from .threads import MAX_THREADS
 
@@ -14,6 +14,7 @@ FIRST_FAULT = 2  # From here a status numbers one of the model's own messages.
 PACKED = -3  # The step with which `prepare` tells the host that it has packed another weight.
 EXACTLY = 2  # For `keeps`: keep the contents, and take no room to spare.
 _LINE = 64
+MESSAGE_NUMBERS = 260  # Four shapes of the highest rank, and a few more.
 _MOST_BYTES = 2**47  # A process's address space.
 
 
@@ -48,6 +49,12 @@ class Engine(Pointer):
     release: int  # release(handles, count), if the code has handles.
 
 
+class Slot(Pointer):
+    data: int
+    capacity: int
+    block: int
+
+
 class Frame(Pointer):
     """Its ports, slots, handles, fixed buffers and variables follow it in one block.
 
@@ -77,7 +84,9 @@ class Frame(Pointer):
     first_draw: int  # `random`, as the call began.
     context: int  # The host's, for one call.
     worker_frames: Words = inline(MAX_THREADS)  # Frames for other threads, made on first use.
-    numbers: Words = inline(4 * 66)  # For a message.
+    numbers: Words = inline(MESSAGE_NUMBERS)
+    undo: Slot = inline(Slot.words)  # What this call has overwritten of the state,
+    undo_words: int  # and how much of that log is filled.
 
 
 class Packed(Pointer):
@@ -87,12 +96,6 @@ class Packed(Pointer):
     itemsize: int
     data: int
     shape: Shape = inline(Shape.words)
-
-
-class Slot(Pointer):
-    data: int
-    capacity: int
-    block: int
 
 
 _SLOT_WORDS, _PACKED_WORDS = Slot.words, Packed.words
@@ -118,9 +121,10 @@ def grow(frame: Frame, slot: Slot, count: int, keeps: int) -> int:
     data = (block + _LINE - 1) & -_LINE
     prefer_huge_pages(data, room)
     memcpy(data, slot.data, slot.capacity)
-    _empty(frame, slot)
-    slot.data, slot.capacity, slot.block = data, room, block
-    frame.held += room
+    old, frame.held = slot.block, frame.held + room - slot.capacity
+    store_release(slot, data)  # A child that is forked now may read the undo log.
+    slot.capacity, slot.block = room, block
+    free(old)
     return 0
 
 
@@ -164,6 +168,7 @@ def release_slots(frame: Frame) -> int:
 @Kernel
 def empty_slots(frame: Frame) -> int:
     """Free all that the machine code has allocated."""
+    _empty(frame, frame.undo)
     for number in range(MAX_THREADS):
         own = thread_frame(frame, number)
         for position in range(frame.code.slot_count if own else 0):

@@ -2,15 +2,16 @@
 
 A host points a frame's input ports at its tensors, calls `begin` and `run`, copies the outputs
 from their ports, and calls `finish`. `run` writes the next state to the frame's spare table, and
-`finish` exchanges the two tables with one store. So a failed call changes nothing, and a child that
-is forked at any moment has the state of the last finished call.
+`finish` exchanges the two tables with one store. A variable that the machine code changes in place
+is in both tables, and the frame's undo log has what it held. So a failed call changes nothing, and
+a child that is forked at any moment has the state of the last finished call.
 """
 
 from __future__ import annotations
 
 from .binding import Kernel
 from .faults import MAX_DIMS, Shape, define, fault, set_shape
-from .frames import Engine, Frame, port_at
+from .frames import Engine, Frame, Packed, port_at
 from .kept import Kept, keep
 from .native import (
     Pointer,
@@ -25,6 +26,7 @@ from .native import (
     wrapping_add,
 )
 from .strided import count_of
+from .system import free, memcpy
 
 # Calls to a model with no state may overlap. Each starts this far on in the generator's cycle from
 # one that is still running, so that they draw different numbers.
@@ -48,9 +50,12 @@ class Instance(Pointer):
     generator: Words = inline(1)  # The counter that random draws hash.
     threads: int
     lock: Words = inline(1)  # The host's. It holds it for as long as it reads or changes the state.
+    frame: Frame  # That of the call that has the state, if there is one,
+    state_before: Words  # and the table that it began with.
 
 
 _TENSOR_WORDS, _STATE_OFFSET = Tensor.words, 8 * Instance.offsets["state"]
+_FRAME_OFFSET = 8 * Instance.offsets["frame"]
 _MOST_DIMS = MAX_DIMS - 2
 
 
@@ -104,17 +109,49 @@ def begin(instance: Instance, frame: Frame) -> None:
         port, kept = port_at(frame, frame.code.inputs + number), Kept(instance.state[number])
         port.data = kept.data
         set_shape(port.shape, kept.shape.rank, kept.shape.dims)
+    if frame.code.states:
+        frame.undo_words, instance.state_before = 0, instance.state
+        store_release(address(instance) + _FRAME_OFFSET, frame)
     frame.threads = instance.threads
     frame.random = frame.first_draw = fetch_add(instance.generator, _stride(frame))
 
 
 @inlined
-def run(frame: Frame) -> int:
+def _is_in_place(port: Packed, kept: Kept) -> bool:
+    is_same = port.data == kept.data and port.shape.rank == kept.shape.rank
+    for axis in range(kept.shape.rank if is_same else 0):
+        is_same = is_same and port.shape.dims[axis] == kept.shape.dims[axis]
+    return is_same
+
+
+@Kernel
+def undo_call(instance: Instance) -> int:
+    """Put back what an unfinished call has overwritten, the last first. See `lowering.state`."""
+    frame = instance.frame
+    if bool(frame) and address(instance.state) == address(instance.state_before):
+        log, end = Words(frame.undo.data), frame.undo_words
+        while end:
+            runs, size = log[end - 2], log[end - 1]
+            data = end - 2 - (runs * size + 7) // 8
+            end = data - runs
+            for number in range(runs):
+                memcpy(log[end + number], address(log + data) + number * size, size)
+    instance.frame = Frame(0)
+    return 0
+
+
+@inlined
+def run(instance: Instance, frame: Frame) -> int:
     """An output may lie in an input or in the state, so it must be copied before `finish`."""
     code = frame.code
     status = call_address(code.entry, frame)
     for number in range(code.states):
-        status = status or keep_output(frame.spare + number, frame, code.outputs + number)
+        kept, output = Kept(instance.state[number]), code.outputs + number
+        if not status and _is_in_place(port_at(frame, code.first_output + output), kept):
+            free(frame.spare[number])
+            frame.spare[number] = address(kept)
+        elif not status:
+            status = keep_output(frame.spare + number, frame, output)
     return status
 
 
@@ -133,6 +170,12 @@ def finish(instance: Instance, frame: Frame, status: int) -> None:
     compare_and_swap(instance.generator, wrapping_add(frame.first_draw, _stride(frame)), reached)
     if code.states and not status:
         take_spare_state(instance, frame)
+        instance.frame = Frame(0)
+    elif code.states:
+        undo_call(instance)
+    for number in range(code.states):
+        if frame.spare[number] == instance.state[number]:
+            frame.spare[number] = 0
     if code.handle_count:
         call_address(frame.engine.release, address(frame) + code.handles, code.handle_count)
 

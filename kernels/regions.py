@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from .binding import Kernel
 from .faults import NO_MEMORY, fault
-from .frames import Frame, thread_frame
+from .frames import MESSAGE_NUMBERS, Frame, thread_frame
 from .native import (
     Pointer,
     Words,
@@ -24,7 +24,7 @@ from .threads import MAX_THREADS, share_parts
 
 _STOPPED = -(2**62)  # The status of a thread that another's failure ended.
 _SHARED_BYTES = 8 * Frame.offsets["held"]
-_NUMBERS_BYTES = 8 * (Frame.words - Frame.offsets["numbers"])
+_NUMBERS_BYTES = 8 * MESSAGE_NUMBERS
 
 
 class Region(Pointer):

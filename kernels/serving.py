@@ -6,7 +6,7 @@ from .binding import Kernel
 from .cpython import acquire_gil, release_gil
 from .faults import NO_MEMORY, Shape, fault, set_shape
 from .frames import Engine, Frame, empty_slots, free_frame, held_bytes, new_frame
-from .instances import Instance
+from .instances import Instance, undo_call
 from .kept import empty_table, keep, new_table, table_bytes
 from .native import (
     Pointer,
@@ -171,6 +171,7 @@ def swap_states(first: Instance, second: Instance) -> int:
 def forget_calls(instance: Instance) -> int:
     """In a forked child, the threads that were in a call are gone, and their frames are lost."""
     Server(instance.engine).running[0] = 0
+    undo_call(instance)
     if not try_lock(instance.lock[0], 0):
         instance.lock[0] = _new_lock() or instance.lock[0]
     else:

@@ -10,7 +10,7 @@ from typing import NoReturn
 from ..array.storage.failure import AllocationError
 from ..base.errors import ModelError, OutOfRangeError, ShapeError
 from ..kernels.faults import explain
-from ..kernels.frames import FIRST_FAULT, Frame
+from ..kernels.frames import FIRST_FAULT, MESSAGE_NUMBERS, Frame
 
 
 class ModelShapeError(ShapeError, ModelError):
@@ -32,7 +32,7 @@ _ERRORS: dict[str, type[ModelError]] = {
     "memory": ModelMemoryError,
     "model": ModelError,
 }
-_Numbers = ctypes.c_int64 * (Frame.words - Frame.offsets["numbers"])
+_Numbers = ctypes.c_int64 * MESSAGE_NUMBERS
 _noted: dict[int, ModelError] = {}  # By thread, from the least recent failure to the most.
 _MOST_NOTED = 128  # Threads.
 

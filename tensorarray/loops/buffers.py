@@ -48,6 +48,7 @@ class Parameter(Buffer):
 
 
 HEADER, PORTS, HANDLES = (FramePart(name, depth=0) for name in ("header", "ports", "handles"))
+UNDO_LOG = Buffer(depth=0)  # The one whose `Slot` is in the frame's header.
 
 
 def header_word(name: str) -> Term:

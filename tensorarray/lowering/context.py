@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 
 from ..base.shape import Dim
@@ -13,7 +14,7 @@ from ..deploy.machine_code import HostStep
 from ..graph.ir import Axes, Block, Node, Value
 from ..loops import expressions as e
 from ..loops.builder import Builder, Scope
-from ..loops.expressions import Buffer, Size
+from ..loops.expressions import Buffer, Size, Term
 from ..loops.tensors import Tensor
 from ..targets import Target
 from .items import Item, buffers_in
@@ -21,6 +22,19 @@ from .items import Item, buffers_in
 # IMPORTS
 
 MEASURES = ("dim",)  # These ops read no elements.
+UPDATES = ("set_index", "scatter_nd")
+VIEWS = ("index", "transpose", "reshape", "ensure_shape")
+
+
+def _updates_put_back_by(node: Node) -> list[Node]:
+    """Return the updates in `x[key] = updated(x[key])`, which is how `x[i][j] = y` arrives."""
+    (x, value, *bounds), updates = node.inputs, list[Node]()
+    while maker := value.made_by(*VIEWS, *UPDATES):
+        if maker.op.name == "index" and maker.inputs == (x, *bounds):
+            return updates if maker.attributes == node.attributes else []
+        updates += [maker] if maker.op.name in UPDATES else []
+        value = maker.inputs[0]
+    return []
 
 
 @dataclass
@@ -40,6 +54,15 @@ class Progress:
                     self.reads.setdefault(value, []).append(position)
         for value in self.block.results:
             self.reads.setdefault(value, []).append(len(self.block.nodes))
+
+    @cached_property
+    def write_backs(self) -> dict[Node, int]:
+        """For each update of a view, the position of the node that puts that view back."""
+        found: dict[Node, int] = {}
+        for position, node in enumerate(self.block.nodes):
+            if node.op.name == "set_index":
+                found |= dict.fromkeys(_updates_put_back_by(node), position)
+        return found
 
     def is_read_later(self, value: Value) -> bool:
         return value in self.reads and self.reads[value][-1] > self.position
@@ -72,6 +95,8 @@ class Context(Builder):
         self.axes: dict[Axis, Size] = {}  # The free dims of the inputs.
         self.formulas: dict[Symbol, tuple[Scope, Size]] = {}  # As an op first worked each out.
         self.carried_dims: set[Size] = set()  # The variables for dims that a loop or branch sets.
+        # The state that may be changed in place, and how many elements of each are logged.
+        self.state: dict[Buffer, tuple[Tensor, Term]] = {}
         self.steps: list[HostStep] = []
         self.ports, self.handles, self.objects = count(), count(), count()
 

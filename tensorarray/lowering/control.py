@@ -13,7 +13,7 @@ from ..loops.expressions import Variable, as_term
 from ..loops.statements import Assign, Call, Nest, Poll, Statement, While, walk
 from ..loops.tensors import Tensor
 from .context import Context
-from .holders import hand_over, holder_for, set_depth
+from .holders import hand_over, holder_for, set_depth, state_holder
 from .items import Item, ranked
 
 # IMPORTS
@@ -30,7 +30,9 @@ class Walker(Protocol):
 
 
 def lower_branch(n: Context, walker: Walker, node: Node, condition: Item) -> list[Item]:
-    holders = [holder_for(n, value) for value in node.outputs]
+    holders: list[Item] = []
+    for value in node.outputs:
+        holders.append(state_holder(n, value, holders) or holder_for(n, value))
     with n.when(ranked(n, condition, 0).term):
         walker.block(node.blocks[0], [], holders)
     with n.otherwise():
@@ -40,9 +42,11 @@ def lower_branch(n: Context, walker: Walker, node: Node, condition: Item) -> lis
 
 def lower_loop(n: Context, walker: Walker, node: Node, initial: Sequence[Item]) -> list[Item]:
     (body,), (trips, proceed) = node.blocks, (n.tensor_of(x).term for x in node.inputs[:2])
-    carried = zip(body.parameters[1:], body.results[1:])
-    holders = [holder_for(n, old, _growing_axis(old, new)) for old, new in carried]
     captured = {value for inner in body.nodes for value in inner.uses()} | {*body.results}
+    holders: list[Item] = []
+    for value, old, new in zip(node.outputs, body.parameters[1:], body.results[1:]):
+        own = state_holder(n, value, holders, captured)
+        holders.append(own or holder_for(n, old, _growing_axis(old, new)))
     hand_over(n, holders, initial, captured)
     with n.when((trips > 0) & proceed):  # What is hoisted must not run otherwise.
         walker.hoisted(body)

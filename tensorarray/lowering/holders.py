@@ -11,10 +11,10 @@ from ..graph.ir import Value
 from ..graph.types import ArrayType
 from ..loops.buffers import Scratch
 from ..loops.expressions import Buffer, Size, Variable
-from ..loops.nests import copy
+from ..loops.nests import assign, copy
 from ..loops.statements import Assign, Statement, Swap
 from ..loops.tensors import Tensor, in_layout, packed
-from .context import Context
+from .context import UPDATES, Context
 from .host import pass_objects
 from .items import (
     Array,
@@ -27,7 +27,8 @@ from .items import (
     rankless,
     tensors_in,
 )
-from .ownership import needing, own_buffer, slowest_first
+from .ownership import is_own_state, needing, own_buffer, slowest_first, vacate
+from .state import log_overwrite
 from .store import changed, kernel
 
 # IMPORTS
@@ -46,6 +47,45 @@ def holder_for(n: Context, value: Value, slowest: int | None = None) -> Item:
     axes = range(len(type_.shape))
     order = tuple(axes) if slowest is None else slowest_first(axes, slowest)
     return _buffered(n, type_.dtype, n.sizes_of(value), order)
+
+
+def state_holder(
+    n: Context, value: Value, holders: Sequence[Item], kept: Collection[Value] = ()
+) -> Tensor | None:
+    """Return the variable of the state that a loop or a branch updates to make `value`, if any.
+
+    It is then its own holder, and is changed in place. `holders` are those chosen so far.
+    """
+    start = _updated_from(value) if n.state else None
+    x = n.items.get(start) if start and start.type == value.type else None
+    if not isinstance(x, Tensor) or not is_own_state(n, x, range(x.rank)):
+        return None
+    is_free = not any(x.buffer in buffers_in(holder) for holder in holders)
+    return x if is_free and vacate(n, needing(n, x.buffer, kept)) else None
+
+
+def _updated_from(result: Value) -> Value | None:
+    """Return the value from outside a loop or a branch of which its result is an update."""
+    node = result.node
+    assert node
+    position, inside = node.outputs.index(result), set(node.walk())
+
+    def origin(value: Value) -> Value:
+        while (maker := value.node) and maker in inside:
+            if maker.op.name in (*UPDATES, "transpose", "reshape", "ensure_shape"):
+                value = maker.inputs[0]
+            elif maker.blocks and (start := _updated_from(value)):
+                value = start
+            else:
+                break
+        return value
+
+    if node.op.name == "if":
+        first, second = (origin(side.results[position]) for side in node.blocks)
+        return first if first is second else None
+    (body,) = node.blocks
+    is_update = origin(body.results[position + 1]) is body.parameters[position + 1]
+    return node.inputs[position + 2] if is_update else None
 
 
 def _buffered(
@@ -109,6 +149,12 @@ def _moves(
         if isinstance(old, Variable) and old in n.carried_dims and old is not new
     ]
     if item.is_packed(holder.order) and item.buffer is holder.buffer:
+        return steps
+    if holder.buffer in n.state:
+        item = copy(n, item)
+        with n.inside(steps):
+            log_overwrite(n, holder)
+            assign(n, holder, item)
         return steps
     if (
         not (buffer := own_buffer(n, item, holder.order))

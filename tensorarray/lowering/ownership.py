@@ -8,6 +8,7 @@ from ..graph.ir import Value
 from ..graph.ops.rules import with_dim
 from ..loops.buffers import Scratch
 from ..loops.expressions import Buffer, Size, as_term
+from ..loops.indices import same
 from ..loops.nests import copy
 from ..loops.statements import Allocate
 from ..loops.tensors import Tensor, packed
@@ -34,22 +35,55 @@ def own_buffer(n: Context, x: Tensor, order: Sequence[int]) -> Scratch | None:
     return x.buffer if isinstance(x.buffer, Scratch) and x.buffer.depth == n.depth else None
 
 
+def is_own_state(n: Context, x: Tensor, order: Sequence[int]) -> bool:
+    """Whether `x` fills a variable of the state that this step of this loop may change."""
+    is_state = not n.is_hoisting and x.is_packed(order) and x.buffer in n.state
+    return is_state and x.buffer.depth == n.depth and same(x.count, n.state[x.buffer][0].count)
+
+
+def vacate(n: Context, needed: Sequence[Value]) -> bool:
+    """Copy out the values that still need some memory, which is usually a row or two."""
+    if not all(v in n.open[-1].made and isinstance(n.items[v], Tensor) for v in needed):
+        return False
+    for value in needed:
+        n.bind(value, copy(n, n.tensor_of(value)))
+    return True
+
+
 def writable(
     n: Context, x: Tensor, *others: Tensor, order: Sequence[int] | None = None
 ) -> tuple[Tensor, ...]:
     """Return `x` in memory that may be changed, and `others` in memory apart from that.
 
-    What else still needs that memory is copied out, which is usually a row or two.
+    With an `order` it is a buffer of its own. Without, it may be part of a larger tensor or of the
+    state, so `log_overwrite` must come before each change.
     """
-    order = order or x.order
-    buffer = own_buffer(n, x, order)
-    needed = needing(n, buffer) if buffer else []
-    can_move = (v in n.open[-1].made and isinstance(n.items[v], Tensor) for v in needed)
-    if not buffer or not all(can_move):
+    whole, overwritten = _viewed(n, x)
+    is_own = own_buffer(n, whole, order or whole.order) or (
+        order is None and is_own_state(n, whole, whole.order)
+    )
+    if not is_own or not vacate(n, [v for v in needing(n, x.buffer) if v not in overwritten]):
         return copy(n, x, order), *others
-    for value in needed:
-        n.bind(value, copy(n, n.tensor_of(value)))
-    return x, *(copy(n, y) if buffer in buffers_in(y) else y for y in others)
+    return x, *(copy(n, y) if x.buffer in buffers_in(y) else y for y in others)
+
+
+def _viewed(n: Context, x: Tensor) -> tuple[Tensor, list[Value]]:
+    """Return the tensor that the updated `x` will be put back in, or else `x` itself.
+
+    Also return the values on the way there that are needed only for that.
+    """
+    *outer, progress = n.open
+    node, whole, overwritten = n.node, x, []
+    while x.is_view and (position := progress.write_backs.get(node)) is not None:
+        node = progress.block.nodes[position]
+        value, item = node.inputs[0], n.items[node.inputs[0]]
+        if not isinstance(item, Tensor) or not item.is_view or item.buffer is not x.buffer:
+            break
+        later = [k for k in progress.reads[value] if k > progress.position]
+        if later == [position] and not any(block.is_read_later(value) for block in outer):
+            overwritten.append(value)
+        whole = item
+    return whole, overwritten
 
 
 def can_grow(n: Context, x: Tensor, axis: int) -> bool:

@@ -33,6 +33,7 @@ from .items import Item, Opaque, Rankless, is_opaque, ranked
 
 # IMPORTS
 from .ops import FORMS
+from .state import take_state
 from .threads import chain_by_blocks, loop_by_rows, operands_of, results_of, side_by_side
 
 
@@ -61,6 +62,8 @@ def lower(graph: Graph, target: Target, on_nest: Callable[[Nest], object]) -> Lo
         for value, place in zip(body.parameters, inputs):
             n.origin = value.name
             walker.take_input(value, received(n, place, value.type))
+        for value in body.parameters[len(graph.inputs) :]:
+            take_state(n, n.items[value])
         walker.nodes(body)
         outputs = [sent(n, n.items[value], reached) for value in body.results]
         n.emit(Call(None, (), frozenset(reached)))

@@ -32,6 +32,7 @@ from ...kernels.instances import (
     take_spare_state,
     take_tensors,
     tensor_at,
+    undo_call,
 )
 from ...kernels.kept import Kept, empty_table, keep, new_table, release_room
 from ...kernels.native import (
@@ -209,6 +210,7 @@ def _enter(model: Model) -> int:
     if holder == own or not compare_and_swap(instance.lock, holder, own):
         return 0
     if holder:  # A fork cut a call short. What that was changing cannot even be freed.
+        undo_call(instance)
         model.frame, model.next_outputs, model.outputs = Frame(0), Words(0), Words(0)
         memset(model.heap, 0, 8 * CLASSES)
     if model.forks != process.forks and not model.is_seeded:
@@ -390,7 +392,7 @@ def _release_table(table: Words, count: int, keeps_data: int) -> None:
 def _advance(model: Model, inputs: Words) -> int:
     frame = model.frame
     begin(model.instance, frame)
-    status = take_tensors(frame, inputs) or run(frame)
+    status = take_tensors(frame, inputs) or run(model.instance, frame)
     for number in range(frame.code.outputs):
         status = status or keep_output(model.next_outputs + number, frame, number)
     finish(model.instance, frame, status)

@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from ...base.dtypes import INT64
 from ...kernels.frames import Frame, Slot
 from ...loops import statements as s
-from ...loops.buffers import Borrowed, Constant, FramePart, Parameter, Prepared
+from ...loops.buffers import UNDO_LOG, Borrowed, Constant, FramePart, Parameter, Prepared
 from ...loops.expressions import Buffer, Leaf, Size, Term, Variable, as_term, plain
 from ...loops.indices import split_off, substitute
 from ...loops.memory import Plan
@@ -303,7 +303,12 @@ class Steering(_Function):
     def home(self, variable: Term) -> str:
         return self.in_frame(self.module.offset_of(variable))
 
+    def _has_slot(self, buffer: Buffer) -> bool:
+        return buffer is UNDO_LOG or buffer in self.module.plan.slots
+
     def _slot(self, buffer: Buffer) -> int:
+        if buffer is UNDO_LOG:
+            return 8 * Frame.offsets["undo"]
         return self.module.offsets["slots"] + 8 * Slot.words * self.module.plan.slots[buffer]
 
     def _pointer(self, buffer: Buffer) -> str:
@@ -324,7 +329,7 @@ class Steering(_Function):
         if isinstance(buffer, Prepared):
             start = self.emit(f"load ptr, ptr {self.field('prepared')}")
             return self.emit(f"getelementptr i8, ptr {start}, i64 {plan.offsets[buffer]}")
-        if buffer in plan.slots:
+        if self._has_slot(buffer):
             return self.emit(f"load ptr, ptr {self.in_frame(self._slot(buffer), frame)}")
         return self.in_frame(offsets["arena"] + plan.offsets[buffer], frame)
 
@@ -395,7 +400,7 @@ class Steering(_Function):
             self.do(f"call void @share({given}, i64 0)")
 
     def on_allocate(self, statement: s.Allocate) -> None:
-        if statement.buffer not in self.module.plan.slots:
+        if not self._has_slot(statement.buffer):
             return
         fixed = 1
         for factor in statement.factors:

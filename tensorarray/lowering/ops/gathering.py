@@ -17,6 +17,7 @@ from ..context import Context
 from ..form import Forms
 from ..items import ranked
 from ..ownership import writable
+from ..state import log_overwrite
 from .indexing import OUTSIDE, checked_index
 
 # IMPORTS
@@ -100,6 +101,10 @@ def _scatter_nd(
     columns = _coordinates(n, x, indices, 0, wrap)
     outer, inner = indices.dims[:-1], x.dims[len(columns) :]
     updates = broadcast(n, updates, (*outer, *inner))
+    depth = len(outer)
+    log_overwrite(
+        n, n.tensor(updates.dims, lambda *i: x[(*(at[i[:depth]] for at in columns), *i[depth:])])
+    )
     with n.nest(work_of(n, updates.count, updates.term)), n.grid(outer) as place:
         start = [n.let(at[place]) for at in columns]
         old = n.tensor(inner, lambda *i: x[(*start, *i)])

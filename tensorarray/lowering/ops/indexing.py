@@ -6,12 +6,14 @@ from ...graph.ops.indexing import Key, completed, resolved
 from ...loops import expressions as e
 from ...loops.builder import Builder
 from ...loops.expressions import Scalar, Size
+from ...loops.indices import same
 from ...loops.nests import assign
 from ...loops.tensors import Tensor, astype
 from ...loops.views import broadcast, integer, pick
 from ..context import Context
 from ..form import Forms
 from ..ownership import writable
+from ..state import log_overwrite
 
 # IMPORTS
 
@@ -64,9 +66,15 @@ def _index(n: Builder, x: Tensor, *bounds: Tensor, key: Key) -> Tensor:
 
 @form("set_index")
 def _set_index(n: Context, x: Tensor, value: Tensor, *bounds: Tensor, key: Key) -> Tensor:
+    target = _index(n, x, *bounds, key=key)
+    is_there = target.term is value.term and value.rank == target.rank
+    if is_there and all(map(same, target.dims, value.dims)):  # A view was updated in place.
+        return x
     x, value = writable(n, x, astype(value, x.dtype))
     target = _index(n, x, *bounds, key=key)
     while value.rank > target.rank:  # NumPy drops leading dims of 1.
         value = pick(n, broadcast(n, value, (1, *value.dims[1:])), 0, 0)
-    assign(n, target, broadcast(n, value, target.dims))
+    value = broadcast(n, value, target.dims)
+    log_overwrite(n, target)
+    assign(n, target, value)
     return x
