@@ -99,6 +99,7 @@ class NativeInstance(Instance):
         """Its state and its generator are still to be set."""
         self.native, self._objects = native, _NO_STATE
         self._tensor_count = native.layout["states"]
+        _free.call(0, 0)  # This loads the kernel now: `__del__` may run as Python shuts down.
         self.address = check(_new.call(native.address, most_threads, len(native.variables)))
         _ALL.add(self)
 
