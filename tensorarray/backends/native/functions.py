@@ -96,7 +96,6 @@ class Module(Protocol):
     nests: Nests
     plan: Plan
     clock: str
-    cold: Attributes  # For steering that runs once in a call.
     offsets: dict[str, int]  # Of the frame's parts.
     outer: set[Buffer]  # In a region: the buffers that were made ahead of it.
 
@@ -266,16 +265,26 @@ def _weight(statement: s.Statement) -> int:
     return 1 + sum(min(sum(map(_weight, block)), _PART) for block in inner)
 
 
+def _has_loop(statements: list[s.Statement]) -> bool:
+    """Whether they have a loop outside their nests."""
+    inner = (block for x in statements if not isinstance(x, s.Nest) for block in s.blocks_of(x))
+    return any(isinstance(x, s.While) for x in statements) or any(map(_has_loop, inner))
+
+
 class Steering(_Function):
-    """A function of the frame, which gives a status."""
+    """A function of the frame, which gives a status. `quick` parts are compiled crudely."""
 
     def __init__(
-        self, module: Module, statements: Sequence[s.Statement], hot: bool = False
+        self,
+        module: Module,
+        statements: Sequence[s.Statement],
+        hot: bool = False,
+        quick: bool = False,
     ) -> None:
         super().__init__(module.nests)
         self.module = module
         self._loops: list[s.While] = []
-        self._is_hot, self._job_words = hot, 0
+        self._is_hot, self._is_quick, self._job_words = hot, quick, 0
         self.block(statements)
         self.lines.insert(0, f"%job = alloca [{self._job_words} x i64], align 64")
         self.lines.append("ret i64 0")
@@ -284,19 +293,22 @@ class Steering(_Function):
         if len(statements) == 1 or sum(map(_weight, statements)) <= _PART:
             return super().block(statements)
         parts, room = list[list[s.Statement]](), 0
+        quick = self._is_quick and not self._loops
         for statement in statements:
-            if (room := room - _weight(statement)) < 0:
+            # A loop has its whole part optimised, so it gets one to itself.
+            weight = _PART if quick and _has_loop([statement]) else _weight(statement)
+            if (room := room - weight) < 0:
                 parts.append([])
-                room = _PART - _weight(statement)
+                room = _PART - weight
             parts[-1].append(statement)
         for part in parts:
             # Optimising the steering of a long stretch would cost far more than it saves.
             hot = (self._is_hot or bool(self._loops)) and len(parts) <= _FEW_PARTS
-            cold = not hot and not any(isinstance(x, s.While) for x in s.walk(part))
-            lines = Steering(self.module, part, hot).lines
-            function = self.module.nests.units.define(
-                "part", ["ptr %frame"], lines, self.module.cold if cold else Attributes.OPTIMISED
-            )
+            kind = Attributes.QUICK if quick else Attributes.COLD
+            loops = _has_loop(part) if quick else any(isinstance(x, s.While) for x in s.walk(part))
+            kind = Attributes.OPTIMISED if hot or loops else kind
+            lines = Steering(self.module, part, hot, quick).lines
+            function = self.module.nests.units.define("part", ["ptr %frame"], lines, kind)
             self._succeed(self.emit(f"call i64 {function}(ptr %frame)"))
         return None
 

@@ -97,7 +97,8 @@ class Instructions(ABC):
     def base(self, term: Term) -> tuple[str, Size]:
         """Return a pointer for a load or an address, and the index from there."""
 
-    def name(self, prefix: str = "%v") -> str:
+    def name(self, prefix: str = "%") -> str:
+        """LLVM reads a bare number sooner than a name. It must be higher than those before it."""
         self._count += 1
         return f"{prefix}{self._count}"
 

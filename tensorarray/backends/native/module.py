@@ -197,14 +197,13 @@ class ModuleText:
         self.clocks: dict[str, int] = {}  # Where each node's ticks are counted.
         self._is_timed = False
         is_heavy = self.plan.prepared_bytes > _HEAVY_BYTES * sum(1 for _ in walk(lowered.body))
-        self.cold = Attributes.QUICK if is_heavy else Attributes.COLD
         self.outer: set[Buffer] = set()
         self.constants: list[np.ndarray] = []
         self._numbers: dict[Buffer, int] = {}
         self._variables: dict[Term, int] = {}
         preparation = arranged(lowered.preparation)
         for name, statements in (("prepare", preparation), ("run", lowered.body)):
-            lines = Steering(self, statements).lines
+            lines = Steering(self, statements, quick=is_heavy).lines
             nests.units.add("i64", f"@{name}", ["ptr %frame"], lines, Attributes.OPTIMISED)
             self._is_timed = timed
         nests.units.flush()
