@@ -99,7 +99,6 @@ class NativeInstance(Instance):
         """Its state and its generator are still to be set."""
         self.native, self._objects = native, _NO_STATE
         self._tensor_count = native.layout["states"]
-        _free.call(0, 0)  # This loads the kernel now: `__del__` may run as Python shuts down.
         self.address = check(_new.call(native.address, most_threads, len(native.variables)))
         _ALL.add(self)
 
@@ -151,9 +150,8 @@ class NativeInstance(Instance):
         return tuple(state), own[_FIELDS["generator"]]
 
     def set_state(self, state: State) -> None:
-        if not (native := self.native).variables:
-            return
-        other, objects = 0, list[np.ndarray]()
+        """This also loads the kernels of `__del__`, which may run as Python shuts down."""
+        native, other, objects = self.native, 0, list[np.ndarray]()
 
         def swap() -> None:
             self._objects = tuple(objects)

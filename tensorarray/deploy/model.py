@@ -60,7 +60,7 @@ class Model:
         else:
             self._instance = NumpyInstance(_compile_source(program.with_source(), filename), most)
         self._instance.set_generator(None)
-        self.reset()
+        self._instance.set_state(program.state)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         outputs = None
@@ -86,7 +86,8 @@ class Model:
 
     def reset(self) -> None:
         """Put a stateful model's variables back to what they were when it was converted."""
-        self._instance.set_state(self._program.state)
+        if self._program.state:
+            self._instance.set_state(self._program.state)
 
     def seed(self, number: int) -> None:
         """Make the random draws from here on depend only on this integer and on the calls.
