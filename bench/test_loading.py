@@ -2,26 +2,21 @@
 
 from functools import cache, partial
 
-import numpy as np
 import onnx
 import pytest
 
 import tensorarray
 from tests.support.onnx import normal, parse
 
-from .catalogue import FLOAT
-from .downloads import from_hub
+from .catalogue import FLOAT, PIPER
 from .processes import answer, new_folder, onnxruntime_opening, process, stored_inputs
 from .race import OURS, Race, entries, figure, run
 
 _GTCRN, _MINILM = FLOAT["GTCRN, one frame"], FLOAT["MiniLM, 128 tokens"]
-_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-# Phonemes, their number, and scales that turn the noise off.
-_PHONEMES = [np.arange(14, 34)[None], np.array([20]), np.float32([0, 1, 0])]
 MODELS = {
     "GTCRN": (_GTCRN.file, _GTCRN.arrays()),
     "MiniLM": (_MINILM.file, _MINILM.arrays()),
-    "Piper": (partial(from_hub, "rhasspy/piper-voices", _VOICE), _PHONEMES),
+    "Piper": (PIPER.file, PIPER.arrays()),
 }
 
 
