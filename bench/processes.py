@@ -45,6 +45,29 @@ def process_after(framework, program, *paths):
     return lambda: _printed(child)
 
 
+def server(program, *paths):
+    """`program` sets `model` and `inputs`. Return a function that has it make some calls.
+
+    That gives their time, and the mean size of the last one's first output.
+    """
+    serve = """
+import sys, time
+for line in sys.stdin:
+    start = time.perf_counter()
+    for _ in range(int(line)):
+        y = model(*inputs)
+    seconds = time.perf_counter() - start
+    print(seconds, np.abs(y[0] if isinstance(y, tuple) else y).mean(), flush=True)"""
+    child = _start(program + serve, paths)
+
+    def call(count):
+        child.stdin.write(b"%d\n" % count)
+        child.stdin.flush()
+        return tuple(map(float, child.stdout.readline().split()))
+
+    return call
+
+
 def stored_inputs(arrays):
     """Return a line of Python that sets `inputs` to these."""
     folder = new_folder()
