@@ -209,12 +209,6 @@ def limit_threads(count: int) -> int:
 
 
 @inlined
-def thread_count() -> int:
-    """Return how many threads share a job. Before the first job this is an upper bound."""
-    return Pool(_pool()).threads or Pool(_pool()).limit
-
-
-@inlined
 def run_parts(task: int, job: Any, parts: int) -> None:
     share_parts(task, job, parts, (_get_local(_limit_key()) or MAX_THREADS) if parts > 1 else 1)
 

@@ -15,10 +15,14 @@ from .rewrite import Rewriter
 
 
 def count_loops(graph: Graph, *, fold: bool) -> Graph:
+    """This also infers the size of an array that gains an element at each step."""
     bodies = (node.blocks[0] for node in graph.body.walk() if node.op.name == "loop")
-    if all(body.results[0].constant is not None and not _counters(body) for body in bodies):
-        return graph
-    return prune(_Counters(graph, fold=fold).run())
+    return graph if all(map(_is_settled, bodies)) else prune(_Counters(graph, fold=fold).run())
+
+
+def _is_settled(body: Block) -> bool:
+    has_arrays = any(value.is_array for value in body.results)
+    return body.results[0].constant is not None and not has_arrays and not _counters(body)
 
 
 def _terms(condition: Value) -> list[Value]:

@@ -226,7 +226,7 @@ def check(case, wanted):
     """Convert and run a case. Its results must be `wanted`."""
     given = to_numpy(case.tensors)
     free = {"free dims": math.inf, "empty batch": 1}.get(case.form, 0)
-    pins = {f"x{i}": _pin(x, free) for i, x in enumerate(given)}
+    pins = {f"given_{i}": _pin(x, free) for i, x in enumerate(given)}
     for jit in (False, True):
         model = tensorarray.load(case.function, inputs=pins or None, jit=jit)
         _compare(case, given, flattened(model(*given)), wanted)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import tensorarray
-from tensorarray.deploy import native
+from tensorarray.deploy import host
 from tests.support.torchscript import assert_matches, randn, script, to_numpy
 
 State = tuple[Tensor, Tensor]
@@ -90,7 +90,7 @@ def test_layer_norm_lstm_is_one_compiled_loop(inputs, monkeypatch):
     calls = [(randn(n, 2, 5), _state()) for n in LENGTHS]
     assert_matches(Layer(5, 4), *calls, inputs=inputs, tolerance=1e-3)
     # A copy for other ranks may have steps that run as NumPy, but these calls must take none.
-    monkeypatch.setattr(native, "_step_function", lambda step: lambda *_: pytest.fail(step.source))
+    monkeypatch.setattr(host, "_step_function", lambda step: lambda *_: pytest.fail(step.source))
     model = tensorarray.load(script(Layer(5, 4)), inputs)
     for call in calls:
         model(*to_numpy(call))
