@@ -87,6 +87,15 @@ def test_no_modules_import_each_other_in_a_ring():
     assert set(order.static_order()) == set(MODULES)
 
 
+def test_nothing_between_an_op_and_its_loop_form_is_untyped():
+    for name, path in MODULES.items():
+        if name.startswith(("loops.", "lowering.")):
+            imported = (
+                x.name for node in statements(ast.parse(path.read_text())) for x in node.names
+            )
+            assert not {"Any", "typing"}.intersection(imported), name
+
+
 SYSTEM_NAMES = re.compile(
     r"""["@]pthread_|madvise|MADV_|clock_gettime|sched_|sysconf|at_?fork|getpid|fcntl|renameat"""
     r"""|CDLL|cdll|(init|fini)_array|libc\.so|sys\.platform|os\.name\b|platform\.(machine|system)"""
