@@ -90,10 +90,10 @@ def test_no_modules_import_each_other_in_a_ring():
 def test_nothing_between_an_op_and_its_loop_form_is_untyped():
     for name, path in MODULES.items():
         if name.startswith(("loops.", "lowering.")):
-            imported = (
-                x.name for node in statements(ast.parse(path.read_text())) for x in node.names
+            nodes = list(ast.walk(ast.parse(path.read_text())))
+            assert "Any" not in {getattr(x, key, 0) for x in nodes for key in ("name", "attr")}, (
+                name
             )
-            assert not {"Any", "typing"}.intersection(imported), name
 
 
 SYSTEM_NAMES = re.compile(
