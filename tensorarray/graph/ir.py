@@ -10,7 +10,7 @@ A loop runs while `index < trips` and `proceed` holds, and its outputs are the c
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -126,6 +126,19 @@ class Node:
         yield self
         for block in self.blocks:
             yield from block.walk()
+
+
+def sources(values: Iterable[Value], follow: Callable[[Value], bool]) -> Iterator[Value]:
+    """Yield the inputs and loop variables that `values` come from, through those that `follow`."""
+    pending, seen = list(values), set()
+    while pending:
+        value = pending.pop()
+        if value not in seen and follow(value):
+            seen.add(value)
+            if value.node:
+                pending += reversed(list(value.node.uses()))
+            else:
+                yield value
 
 
 @dataclass(eq=False, repr=False)

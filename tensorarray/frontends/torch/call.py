@@ -13,12 +13,12 @@ from ...base.shape import normal_axis
 from ...graph.ir import Value
 from .. import call
 from ..call import WHOLE
+from ..imperative.flow import Flow, Variables
+from ..imperative.values import DTypeNeeded, Number, Rows, Tensor, View, known
 from ..unsupported import Unsupported
 from .dtypes import category, inexact, result_type
-from .flow import Flow, Variables
 from .nodes import SourceBlock, SourceNode
 from .objects import Objects
-from .values import DTypeNeeded, Number, Rows, Tensor, View, known
 
 
 class Runner(Protocol):

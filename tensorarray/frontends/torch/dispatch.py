@@ -8,9 +8,9 @@ from typing import Any
 
 from ...graph.builder import Builder
 from ...graph.ir import Value
-from .flow import Flow, Variables
+from ..imperative.flow import Flow, Variables
+from ..imperative.values import Raises
 from .ranks import Ranks
-from .values import Raises
 
 
 def choose(

@@ -13,8 +13,8 @@ import torch
 
 from ...base.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from ...graph.ir import Value
+from ..imperative.values import Number
 from ..unsupported import UnknownRank, Unsupported
-from .values import Number
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 _NAMES = "uint8 int8 int16 int32 int64 float16 float32 float64 - complex64 complex128 bool"

@@ -12,25 +12,25 @@ import torch
 
 from ...base.errors import ModelError
 from ...graph.builder import Builder
-from ...graph.ir import Graph, Value
+from ...graph.ir import Graph, Value, sources
 from ...transforms import prune
 from ..examples import examples
+from ..imperative.flow import Flow, Variables
+from ..imperative.state import require_inputs_kept, run_with_state
+from ..imperative.values import WRONG_GUESS, DTypeNeeded, LengthNeeded, Place, Raises
 from ..request import Request
 from ..unsupported import Unsupported
 from . import ops, outputs
 from .dispatch import choose
 from .dtypes import usual_dtype
 from .files import open_method
-from .flow import Flow, Variables
 from .hooks import with_hooks
 from .inputs import Signature
 from .interpreter import Interpreter
 from .layouts import mark_layouts
 from .nodes import read_graph
 from .objects import Objects
-from .ranks import Ranks, Search, sources
-from .state import require_inputs_kept, run_with_state
-from .values import WRONG_GUESS, DTypeNeeded, LengthNeeded, Place, Raises
+from .ranks import Ranks, Search
 
 _LONGEST_GUESSED_LIST = 256
 

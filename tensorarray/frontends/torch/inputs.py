@@ -15,13 +15,13 @@ from ...base.shape import Shape
 from ...deploy.program import EACH
 from ...graph.ir import Value
 from ...graph.types import ArrayType, TensorType, Type
+from ..imperative.flow import Flow
+from ..imperative.values import GuessedList, List, Number, Rows, Tensor
 from ..request import Request, pinned
 from .binding import by_name
 from .dtypes import to_numpy
-from .flow import Flow
 from .objects import Objects
 from .stand_ins import NUMBERS
-from .values import GuessedList, List, Number, Rows, Tensor
 
 _TRACED = {"Float": "f4", "Double": "f8", "Half": "f2", "Long": "i8", "Int": "i4", "Bool": "?"}
 

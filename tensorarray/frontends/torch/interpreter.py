@@ -10,14 +10,8 @@ from typing import Any
 from ...base.errors import DTypeError, ModelError, ShapeError
 from ...base.limits import MAX_CALL_DEPTH
 from ...graph.ir import Value
-from ..unsupported import Unsupported
-from . import ops
-from .call import Call
-from .flow import Flow, Variables
-from .nodes import SourceBlock, SourceNode, Variable, read_graph
-from .objects import Objects
-from .stand_ins import StandIns
-from .values import (
+from ..imperative.flow import Flow, Variables
+from ..imperative.values import (
     UNDEFINED,
     WRONG_GUESS,
     Choice,
@@ -31,6 +25,12 @@ from .values import (
     leaves,
     number,
 )
+from ..unsupported import Unsupported
+from . import ops
+from .call import Call
+from .nodes import SourceBlock, SourceNode, Variable, read_graph
+from .objects import Objects
+from .stand_ins import StandIns
 
 _MOST_UNROLLED = 64
 _CONTROL = ("prim::If", "prim::Loop")

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
+from ..imperative.memory import Memory
+from ..imperative.values import Dict, List, Object, Place, Tensor
 from ..unsupported import Unsupported
 from .dtypes import to_numpy
-from .memory import Memory
-from .values import Dict, List, Object, Place, Tensor
 
 
 class Objects:

@@ -12,11 +12,11 @@ from ...base.dtypes import FLOAT32
 from ...base.errors import ModelError
 from ...deploy.ports import unknown_name
 from ...graph.ir import Value
+from ..imperative.flow import Flow, Variables
+from ..imperative.values import Choice, Dict, List, Number, Raw, Rows, Tensor, View
 from ..request import Request
 from ..unsupported import Unsupported
-from .flow import Flow, Variables
 from .stand_ins import NUMBERS
-from .values import Choice, Dict, List, Number, Raw, Rows, Tensor, View
 
 
 def flatten(flow: Flow, item: Any, type_: Any, key: str = "") -> Variables:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...graph.ir import Graph, Value
+from ...graph.ir import Graph, Value, sources
+from ..imperative.values import Raises
 from ..unsupported import UnknownRank
 from .inputs import Leaf
-from .values import Raises
 
 Ranks = dict[str, int]
 _FIRST_ORDER = (3, 2, 1, 4, 0, 5)
@@ -30,19 +30,6 @@ class Guess:
     graph: Graph
     cover: Guess | None  # A looser guess that works too.
     is_slow: bool  # Has a loop over values of unknown rank.
-
-
-def sources(values: Iterable[Value], follow: Callable[[Value], bool]) -> Iterator[Value]:
-    """Yield the inputs and loop variables that `values` come from, through those that `follow`."""
-    pending, seen = list(values), set()
-    while pending:
-        value = pending.pop()
-        if value not in seen and follow(value):
-            seen.add(value)
-            if value.node:
-                pending += reversed(list(value.node.uses()))
-            else:
-                yield value
 
 
 def _rankless_in_loops(graph: Graph) -> list[Value]:

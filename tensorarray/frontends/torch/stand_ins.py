@@ -9,11 +9,11 @@ from typing import Any
 from ...base.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from ...graph.ir import Value
 from ...graph.types import ArrayType, TensorType, Type
+from ..imperative.flow import Flow, Variables
+from ..imperative.values import Choice, Dict, List, Number, Raw, Rows, Tensor, View
 from ..unsupported import Unsupported, stand_ins
 from . import ops
-from .flow import Flow, Variables
 from .nodes import SourceNode
-from .values import Choice, Dict, List, Number, Raw, Rows, Tensor, View
 
 NUMBERS = {"IntType": INT64, "FloatType": FLOAT64, "BoolType": BOOL, "NumberType": FLOAT64}
 

@@ -18,8 +18,8 @@ from ....base.dtypes import BOOL, FLOAT64, INT64
 from ....base.errors import ModelError
 from ....graph.builder import Builder
 from ....graph.ir import Value
+from ...imperative.flow import Flow
 from ..dtypes import promoted
-from ..flow import Flow
 from .ports import Input
 
 _OPERATORS = {

@@ -18,18 +18,18 @@ from ....graph.builder import Builder
 from ....graph.ir import Graph, Value
 from ....graph.types import TensorType
 from ....transforms import prune
+from ...imperative.flow import Flow, Variables
+from ...imperative.state import require_inputs_kept, run_with_state
+from ...imperative.values import Number, Place, Raises, Tensor
 from ...original import Mismatch, Named
 from ...request import Request
 from ...unsupported import Unsupported
 from .. import ops, outputs
 from ..dtypes import to_numpy, to_torch
 from ..files import quietly
-from ..flow import Flow, Variables
 from ..interpreter import Interpreter
 from ..nodes import SourceBlock, Variable
 from ..objects import Objects
-from ..state import require_inputs_kept, run_with_state
-from ..values import Number, Place, Raises, Tensor
 from .capture import Captured, Traced
 from .fx import Writer, aten, kind_of, type_of
 from .guards import require_guards

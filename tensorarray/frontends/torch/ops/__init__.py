@@ -9,12 +9,12 @@ from typing import Any
 from ....base.errors import DTypeError
 from ....base.shape import merge, same_shape
 from ....graph.ir import Value
+from ...imperative.values import Choice, Dict, List, Number, Rows, Tensor, View
 from ...table import Entry, OpTable
 from ...unsupported import Unsupported
 from ..call import Call
 from ..dtypes import category
 from ..nodes import SourceNode
-from ..values import Choice, Dict, List, Number, Rows, Tensor, View
 from . import (
     activations,
     arithmetic,

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from ....graph.ir import Value
+from ...imperative.values import known
 from ...table import OpTable
 from ..call import Call
 from ..dtypes import dtype_of
-from ..values import known
 from .arguments import in_full_precision, scalar_as_vector
 from .arithmetic import name_pairs
 

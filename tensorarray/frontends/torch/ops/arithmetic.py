@@ -11,11 +11,11 @@ import ml_dtypes
 from ....base.dtypes import BOOL, FLOAT32, INT64, is_half
 from ....base.errors import DTypeError
 from ....graph.ir import Value
+from ...imperative.values import List, known, number
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
 from ..dtypes import is_floating, result_type
-from ..values import List, known, number
 from . import lists
 from .arguments import in_full_precision
 

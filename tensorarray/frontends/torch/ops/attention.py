@@ -8,9 +8,9 @@ from typing import Any
 from ....base.dtypes import BOOL
 from ....graph.ir import Value
 from ...call import WHOLE
+from ...imperative.values import known
 from ...table import OpTable
 from ..call import Call
-from ..values import known
 from .activations import gelu, relu
 from .creation import diagonal_offsets
 from .linalg import linear, product, require_one_dtype

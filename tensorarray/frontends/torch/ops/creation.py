@@ -9,11 +9,11 @@ import numpy as np
 
 from ....base.dtypes import FLOAT32, FLOAT64, INT64
 from ....graph.ir import Value
+from ...imperative.values import List, Number, Rows, known, number
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
 from ..dtypes import default_dtype, dtype_of, is_floating, promoted
-from ..values import List, Number, Rows, known, number
 
 op = OpTable()
 _PRESERVE_FORMAT = 1  # As TorchScript numbers the memory formats.

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from ...imperative.values import Dict, List, NotConstant, Raises
 from ...table import OpTable
 from ..call import Call
-from ..values import Dict, List, NotConstant, Raises
 
 op = OpTable()
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from ....base.errors import ShapeError
 from ....graph.ir import Value
+from ...imperative.values import known
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
-from ..values import known
 from .layout import pad, windows_of
 
 op = OpTable()

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import sys
-from functools import partial, reduce
 from typing import Any
 
 from ....base.dtypes import BOOL, INT64
 from ....graph.ir import Value
 from ....graph.ops.indexing import set_index
-from ... import matrices
+from ... import matrices, picking
 from ...call import WHOLE
+from ...imperative.values import Number, Raises, known
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
-from ..values import Number, Raises, known
 from .arguments import scalar_as_vector
 from .creation import diagonal_offsets
 from .primitives import from_front
@@ -139,11 +138,6 @@ def take_along(c: Call, x: Value, index: Value, dim: Any, /) -> Value:
     return c("take_along", x, c.indices(index), axis=c.axis_of(x, dim), wrap=True)
 
 
-def _coordinates(c: Call, indices: list[Value]) -> Value:
-    shape = c("shape", reduce(partial(c, "add"), indices))
-    return c("stack", *(c("broadcast_to", index, shape) for index in indices), axis=-1)
-
-
 @op("scatter scatter_add")
 @scalar_as_vector
 def scatter(c: Call, x: Value, dim: Any, index: Value, source: Any, /, reduce: Any = None) -> Value:
@@ -159,72 +153,24 @@ def scatter(c: Call, x: Value, dim: Any, index: Value, source: Any, /, reduce: A
     combine = (
         "add" if "add" in c.node.kind else {None: "set", "add": "add", "multiply": "mul"}[reduce]
     )
-    return c("scatter_nd", x, _coordinates(c, grid), updates, combine=combine, wrap=False)
+    return c("scatter_nd", x, picking.coordinates(c, grid), updates, combine=combine, wrap=False)
 
 
-def _advanced(c: Call, x: Value, indices: Any) -> tuple[list[int], list[Value]]:
-    """Return the indexed axes and an integer index for each."""
+def _index_arrays(c: Call, indices: Any) -> list[Value | None]:
     if not isinstance(indices, list):
         raise Unsupported("with a varying number of indices")
-    axes: list[int] = []
-    values, axis = [], 0
-    for index in indices:
-        if index is None:
-            axis += 1
-            continue
-        columns = [c.indices(index)] if index.dtype not in (BOOL, "uint8") else None
-        if columns is None:
-            if c.rank(index) == 0:
-                raise Unsupported("with a mask that has no dims")
-            places = c("argwhere", c("ensure_shape", index, c.dims(x)[axis : axis + c.rank(index)]))
-            columns = [c.b.index(places, WHOLE, i) for i in range(c.rank(index))]
-        axes += range(axis, axis + len(columns))
-        values += columns
-        axis += len(columns)
-    return axes, values
-
-
-def _orders(c: Call, x: Value, axes: list[int], depth: int) -> tuple[tuple[int, ...], ...]:
-    """Return the order that brings `axes` first, and the one that places what they select."""
-    others = [axis for axis in range(c.rank(x)) if axis not in axes]
-    lead = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0  # Adjacent ones stay in place.
-    placed = (*range(depth, depth + lead), *range(depth), *range(depth + lead, depth + len(others)))
-    return (*axes, *others), placed
-
-
-def _inverse(order: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(sorted(range(len(order)), key=order.__getitem__))
+    return [x and (c.mask(x) if x.dtype in (BOOL, "uint8") else c.indices(x)) for x in indices]
 
 
 @op("index")
 def index(c: Call, x: Value, indices: Any, /) -> Value:
-    axes, values = _advanced(c, x, indices)
-    if len(axes) == 1:
-        return c("take", x, values[0], axis=axes[0], wrap=True)
-    places = _coordinates(c, values)
-    first, placed = _orders(c, x, axes, c.rank(places) - 1)
-    picked = c("gather_nd", c("transpose", x, axes=first), places, batch_dims=0, wrap=True)
-    return c("transpose", picked, axes=placed)
+    return picking.picked(c, x, _index_arrays(c, indices))
 
 
 @op("index_put")
 def index_put(c: Call, x: Value, indices: Any, source: Any, /, accumulate: Any = False) -> Value:
     updates, combine = c.value(source, x.dtype), "add" if known(accumulate) else "set"
-    mask = indices[0] if isinstance(indices, list) and len(indices) == 1 else None
-    if mask and mask.dtype == BOOL and updates.rank == 0 and not accumulate:
-        mask = c("ensure_shape", mask, c.dims(x)[: c.rank(mask)])
-        return c("where", c.b.index(mask, ..., *[None] * (c.rank(x) - c.rank(mask))), updates, x)
-    axes, values = _advanced(c, x, indices)
-    places = _coordinates(c, values)
-    first, placed = _orders(c, x, axes, c.rank(places) - 1)
-    moved = c("transpose", x, axes=first)
-    sizes = [*c.dims(places)[:-1], *c.dims(moved)[len(axes) :]]
-    while c.rank(updates) > len(sizes):
-        updates = c("squeeze", updates, axes=(0,))
-    updates = c("broadcast_to", updates, [sizes[axis] for axis in placed])
-    updates = c("transpose", updates, axes=_inverse(placed))
-    result = c("scatter_nd", moved, places, updates, combine=combine, wrap=True)
-    return c("transpose", result, axes=_inverse(first))
+    return picking.placed(c, x, _index_arrays(c, indices), updates, combine)
 
 
 @op("index_copy index_fill index_add")
@@ -292,7 +238,7 @@ def diagonal(c: Call, x: Value, offset: Any, first: Any, second: Any, /) -> Any:
         moved, (top, left) = c("transpose", base, axes=order), _shifts(c, offset)
         steps, whole = c.arange(c.b.dim(new, -1)), [None] * (len(order) - 2)
         places = [*whole, c("add", steps, top), c("add", steps, left)]
-        return c("transpose", index_put(c, moved, places, new), axes=_inverse(order))
+        return c("transpose", index_put(c, moved, places, new), axes=picking.inverse(order))
 
     return c.view(lambda base: _diagonal(c, c("transpose", base, axes=order), offset), write)
 
@@ -304,7 +250,7 @@ def diag_embed(c: Call, x: Value, offset: Any, first: Any = -2, second: Any = -1
     if offset != 0:
         rest = [0] * (c.rank(x) - 1)
         square = c("pad", square, [*rest, top, left], [*rest, left, top], zero, mode="constant")
-    return c("transpose", square, axes=_inverse(_last_two(c, square, first, second)))
+    return c("transpose", square, axes=picking.inverse(_last_two(c, square, first, second)))
 
 
 @op("diag")

@@ -7,10 +7,10 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from ....graph.ir import Value
+from ...imperative.values import List, Raises, Rows, Tensor, known
 from ...table import OpTable
 from ..call import Call
 from ..dtypes import promoted
-from ..values import List, Raises, Rows, Tensor, known
 from .indexing import part_of
 
 op = OpTable()

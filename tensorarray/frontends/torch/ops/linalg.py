@@ -12,10 +12,10 @@ from ....base.errors import ShapeError
 from ....graph.ir import Value
 from ... import matrices
 from ...call import WHOLE
+from ...imperative.values import DTypeNeeded, known
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
-from ..values import DTypeNeeded, known
 from . import arithmetic
 from .arguments import in_full_precision
 

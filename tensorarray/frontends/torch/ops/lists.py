@@ -8,11 +8,8 @@ from typing import Any
 
 from ....base.dtypes import BOOL, INT64
 from ....graph.ir import Value
-from ...table import OpTable
-from ...unsupported import Unsupported
-from ..call import Call
-from ..memory import held_by
-from ..values import (
+from ...imperative.memory import held_by
+from ...imperative.values import (
     Choice,
     GuessedList,
     LengthNeeded,
@@ -25,6 +22,9 @@ from ..values import (
     leaves,
     number,
 )
+from ...table import OpTable
+from ...unsupported import Unsupported
+from ..call import Call
 from .primitives import from_front, position_in
 
 op = OpTable()

@@ -7,10 +7,10 @@ from typing import Any
 
 from ....base.dtypes import BOOL
 from ....graph.ir import Value
+from ...imperative.values import DTypeNeeded, known, number
 from ...table import OpTable
 from ..call import Call
 from ..dtypes import default_dtype, is_floating
-from ..values import DTypeNeeded, known, number
 from .arithmetic import add, binary, name_pairs, tensor_or_number
 
 op = OpTable()

@@ -10,10 +10,10 @@ from ....base.dtypes import FLOAT32
 from ....base.errors import ShapeError
 from ....graph.composites.family import working_dtype
 from ....graph.ir import Value
+from ...imperative.values import known
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
-from ..values import known
 from .arguments import in_full_precision
 from .primitives import count_of
 

@@ -10,11 +10,7 @@ import torch
 
 from ....base.dtypes import BOOL, FLOAT64, INT64
 from ....graph.ir import Value
-from ...table import OpTable
-from ...unsupported import Unsupported
-from ..call import Call
-from ..dtypes import CODES, is_floating
-from ..values import (
+from ...imperative.values import (
     UNDEFINED,
     Choice,
     Dict,
@@ -27,6 +23,10 @@ from ..values import (
     known,
     number,
 )
+from ...table import OpTable
+from ...unsupported import Unsupported
+from ..call import Call
+from ..dtypes import CODES, is_floating
 from . import dicts
 
 op, on_constants = OpTable(), OpTable()

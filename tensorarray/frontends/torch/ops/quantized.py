@@ -12,12 +12,12 @@ from ....base.dtypes import FLOAT32
 from ....graph.composites.quantized import UINT8
 from ....graph.composites.recurrent import Product, Weights
 from ....graph.ir import Value
+from ...imperative.values import DTypeNeeded, Object, Place, known
 from ...integers import Integers, real_product
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
 from ..dtypes import to_numpy
-from ..values import DTypeNeeded, Object, Place, known
 
 op = OpTable()
 _LEAST_SCALE = 6.1e-5  # PyTorch keeps a scale within the normal range of float16.

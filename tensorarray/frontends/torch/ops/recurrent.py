@@ -8,9 +8,9 @@ from ....base.dtypes import FLOAT32
 from ....graph.composites import recurrent
 from ....graph.ir import Value
 from ...call import WHOLE
+from ...imperative.values import DTypeNeeded, known
 from ...table import OpTable
 from ..call import Call
-from ..values import DTypeNeeded, known
 from .norms import dropped
 from .quantized import cell_weights
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from ....base.dtypes import BOOL, INT64
 from ....graph.ir import Value
+from ...imperative.values import known
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
 from ..dtypes import dtype_of
-from ..values import known
 from . import arithmetic
 from .arguments import in_full_precision, scalar_as_vector
 from .joining import cat

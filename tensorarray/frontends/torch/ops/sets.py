@@ -7,9 +7,9 @@ from typing import Any
 from ....base.dtypes import FLOAT32, FLOAT64, INT32, INT64
 from ....graph.ir import Value
 from ...distinct import Distinct, distinct, runs
+from ...imperative.values import known
 from ...table import OpTable
 from ..call import Call
-from ..values import known
 
 op = OpTable()
 

@@ -11,10 +11,10 @@ from ....base.dtypes import INT32, is_half
 from ....base.errors import DTypeError
 from ....graph.ir import Value
 from ... import matrices
+from ...imperative.values import known
 from ...matrices import adjoint, flipped
 from ...table import OpTable
 from ..call import Call
-from ..values import known
 from .linalg import require_one_dtype
 
 op = OpTable()

@@ -9,9 +9,9 @@ import numpy as np
 from ....base.dtypes import FLOAT32, FLOAT64
 from ....base.errors import ShapeError
 from ....graph.ir import Value
+from ...imperative.values import known
 from ...table import OpTable
 from ..call import Call
-from ..values import known
 from .arguments import in_full_precision
 from .windows import spatial_rank
 

@@ -10,10 +10,10 @@ from typing import Any
 from ....base.dtypes import INT64
 from ....graph.ir import Value
 from ....graph.types import TensorType
+from ...imperative.values import DTypeNeeded, known
 from ...table import OpTable
 from ...unsupported import Unsupported, stand_ins
 from ..call import Call
-from ..values import DTypeNeeded, known
 from .arguments import in_full_precision
 
 op = OpTable()

@@ -1,4 +1,4 @@
-"""What a TorchScript variable holds while its method is translated.
+"""What a variable holds while its code is translated.
 
 None, numbers, strings and tuples that are known stand for themselves. The rest is here.
 """
@@ -112,7 +112,7 @@ class NotConstant(Unsupported):
 
 
 class Raises(Exception):
-    """PyTorch raises an error on this path."""
+    """The source raises an error on this path."""
 
 
 class DTypeNeeded(Unsupported):
@@ -135,7 +135,7 @@ class LengthNeeded(Exception):
 
 
 def number(value: Value) -> Any:
-    """Return a scalar as a TorchScript number."""
+    """Return a scalar as a number, which is a plain one if it is known."""
     return Number(value) if value.constant is None else np.asarray(value.constant).item()
 
 

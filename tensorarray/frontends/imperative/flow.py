@@ -1,4 +1,4 @@
-"""Branches and loops over TorchScript's variables, and over all that they change in place."""
+"""Branches and loops over variables, and over all that they change in place."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from .merging import Frame
 from .values import Place, Raises, next_serial
 
 Variables = tuple[Any, ...]
+Side = Callable[[], Variables | Callable[[], Variables]]
 _MOST_TRACES = 50
 _MOST_TRACES_OF_A_NEST = 5000
 
@@ -35,12 +36,17 @@ class Flow(Memory):
             raise Raises(message)
         self.b("assert", condition, message=message)
 
-    def branch(
-        self, condition: Value, then: Callable[[], Variables], otherwise: Callable[[], Variables]
-    ) -> Variables:
-        """A side that raises becomes an assertion, so the other side's types stay exact."""
-        settled = dict(self._facts).get(condition, condition.constant)
-        if settled is not None:
+    def settled(self, condition: Value) -> Any:
+        """Return whether a condition holds here, or None if only the run can tell."""
+        return dict(self._facts).get(condition, condition.constant)
+
+    def branch(self, condition: Value, then: Side, otherwise: Side) -> Any:
+        """A side that raises becomes an assertion, so the other side's types stay exact.
+
+        A side may give a function in place of its variables. That is called once both sides have
+        run, or is returned as it is if there is nothing to merge.
+        """
+        if (settled := self.settled(condition)) is not None:
             return then() if settled else otherwise()
         b, before, start, facts = self.b, self.changes, next_serial(), self._facts
         sides, failure = [], None
@@ -48,7 +54,7 @@ class Flow(Memory):
             self.changes, self._facts = dict(before), (*facts, (condition, holds))
             try:
                 with b.block() as block:
-                    sides.append((block, side(), self.changes))
+                    sides.append((block, side(), self.changes, self._facts))
             except Raises as error:
                 if failure:
                     raise failure[1] from None
@@ -57,25 +63,25 @@ class Flow(Memory):
                 self.changes, self._facts = before, facts
         if failure:
             self.require(b("not", condition) if failure[0] else condition, str(failure[1]))
-            ((block, variables, self.changes),) = sides
+            ((block, variables, self.changes, self._facts),) = sides
             b.blocks[-1].nodes += block.nodes
-            self._facts = (*facts, (condition, not failure[0]))
             return variables
         try:
             frame, blocks = self._merge(sides, _changed(before, start, *(s[2] for s in sides)))
         finally:
-            self.changes = before
+            self.changes, self._facts = before, facts
         types = [join_types(x.type, y.type) for x, y in zip(*(side.results for side in blocks))]
         node = Node(OPS["if"], (condition,), {}, b.origin, blocks=blocks)
         return frame.unpack(self, list(b.append(node, types)))
 
     def _merge(self, sides: list[Any], places: list[Place]) -> tuple[Frame, tuple[Block, ...]]:
-        frames = []
-        for block, variables, self.changes in sides:
+        frames, given = [], []
+        for block, variables, self.changes, self._facts in sides:
             with self._reopened(block):
-                frames.append(Frame.of(self, variables, places))
+                given.append(variables() if callable(variables) else variables)
+                frames.append(Frame.of(self, given[-1], places))
         frame = frames[0].joined(frames[1])
-        for block, variables, self.changes in sides:
+        for (block, _, self.changes, self._facts), variables in zip(sides, given):
             with self._reopened(block):
                 block.results = frame.pack(self, variables)
         return frame, tuple(side[0] for side in sides)

@@ -170,7 +170,8 @@ def _join_alike(a: Any, b: Any) -> Any:
         return tuple(map(join, a, b))
     if isinstance(a, Slot) and isinstance(b, Slot):
         ranks = {len(slot.type.shape) for slot in (a, b) if slot.type.shape is not None}
-        differ = (a.type.dtype, a.wrapper) != (b.type.dtype, b.wrapper)
+        is_open = any(isinstance(x.type, ArrayType) and not x.type.written for x in (a, b))
+        differ = a.wrapper != b.wrapper or (a.type.dtype != b.type.dtype and not is_open)
         if differ or type(a.type) is not type(b.type) or (len(ranks) > 1 and a.wrapper is not Raw):
             return None
         return replace(a, type=join_types(a.type, b.type))

@@ -14,13 +14,12 @@ import numpy as np
 from ...base.errors import ModelError
 from ...base.shape import without_symbols
 from ...graph.builder import Builder
-from ...graph.ir import Node, Value
+from ...graph.ir import Node, Value, sources
 from ...graph.names import Namespace
 from ...graph.ops import OPS
 from ...graph.types import TensorType
 from ..unsupported import UnknownRank, Unsupported
 from .flow import Flow, Variables
-from .ranks import sources
 from .values import Choice, Dict, List, Place, Tensor, leaves
 
 
