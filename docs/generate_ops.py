@@ -89,7 +89,24 @@ def jax():
     yield from _section("JAX", {family: set(family.op) for family in ops.FAMILIES}, notes)
 
 
-SECTIONS = [tensorflow, onnx, torchscript, jax]
+def python():
+    from tensorarray.frontends.python import collected, numpy, standard
+
+    yield """## Python and NumPy
+
+What [`compile`](compiling.md) takes on values that depend on the inputs, besides operators,
+indexing, and the methods of these names. A rare argument, such as `where=`, is refused by name."""
+    plain = (f"{x.__module__}.{x.__name__}".lstrip("_") for x in standard.TABLE)
+    for title, names in {
+        "Python": {x.removeprefix("builtins.") for x in plain},
+        "NumPy": [x for x in numpy.table.ENTRIES if not x.endswith(".outer") or "linalg" in x],
+        "scipy.special": numpy.SCIPY,
+        "tensorarray": [x.__name__ for x in collected.TABLE],
+    }.items():
+        yield f"### {title}\n\n{_names(names)}"
+
+
+SECTIONS = [tensorflow, onnx, torchscript, jax, python]
 
 
 def page():

@@ -17,14 +17,15 @@ from .base.errors import (
 )
 from .base.importing import when_imported as _when_imported
 from .base.version import __version__
+from .deploy import recompiling as _recompiling
 
 if TYPE_CHECKING:
     from .api import convert, export, fix, inspect
     from .deploy.model import Model
-    from .loading import load
+    from .loading import compile, load
 
 # The converter is imported on use, so that the array alone starts quickly.
-_HOMES = {"Model": ".deploy.model", "load": ".loading"}
+_HOMES = {"Model": ".deploy.model", "compile": ".loading", "load": ".loading"}
 _HOMES |= dict.fromkeys(("convert", "export", "fix", "inspect"), ".api")
 
 
@@ -36,6 +37,7 @@ def _teach_numba() -> None:
 
 
 _when_imported("numba", _teach_numba)
+_recompiling.compiler = lambda model: __getattr__("load")(model)
 
 __all__ = [
     "DTypeError",
@@ -47,6 +49,7 @@ __all__ = [
     "TensorArray",
     "TensorArrayError",
     "__version__",
+    "compile",
     "concat",
     "convert",
     "export",

@@ -1,10 +1,10 @@
-"""`load`. It imports the compiler only when it has a model to compile."""
+"""`load` and `compile`. They import the compiler only when there is a model to compile."""
 
 from __future__ import annotations
 
 import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,7 +15,7 @@ from .deploy.model import Model, open_model
 from .deploy.ports import own_name
 from .deploy.program import Program, require_trust
 from .frontends.arrays import by_position, read_arrays
-from .frontends.request import Request, make_request
+from .frontends.request import Function, Request, make_request
 from .source_cache import Entry
 
 Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
@@ -58,6 +58,35 @@ def load(
     program = translation.program  # Unpickling its own writer would import the compiler.
     entry.write(replace(program, writer=_with_source) if program.writer else program)
     return translation.model
+
+
+def compile(
+    function: Callable[..., Any],
+    inputs: Inputs = None,
+    outputs: Sequence[str] | None = None,
+    *,
+    jit: bool = True,
+    threads: int | None = None,
+    example: Example = None,
+) -> Model:
+    """Make a model of a Python function over NumPy and `TensorArray`, which may call other models.
+
+    >>> import tensorarray
+    >>> def largest_rise(prices):
+    ...     best = 0.0
+    ...     for before, after in zip(prices, prices[1:]):
+    ...         best = max(best, after - before)
+    ...     return best
+    >>> model = tensorarray.compile(largest_rise, {"prices": "float64[?]"})
+    >>> float(model([3.0, 1.0, 5.0, 6.0]))
+    4.0
+
+    The other arguments are `load`'s. An `@njit` function is taken by its Python source. The model
+    is compared with the function. What cannot be compiled is a `ModelError` that shows the line.
+    """
+    if not callable(function) or isinstance(function, type):
+        raise ModelError(f"expected a function, but got {type(function).__name__}")
+    return load(Function(function), inputs, outputs, jit=jit, threads=threads, example=example)
 
 
 def _with_source(program: Program) -> Program:

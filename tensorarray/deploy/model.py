@@ -22,9 +22,10 @@ from ..base.generator import counter_for
 from ..kernels.cpython import layout_is_known
 from ..kernels.threads import MAX_THREADS, most_threads
 from ..targets import SYSTEM, supported_targets
+from . import recompiling
 from .failures import ModelMemoryError
 from .instance import Instance, NativeInstance, NumpyInstance
-from .machine_code import CONVENTION
+from .machine_code import CONVENTION, MachineCode
 from .native import Native
 from .old_formats import prepare_weights
 from .ports import accept, bind, nested, release
@@ -44,12 +45,13 @@ class Model:
     def __init__(
         self, program: Program, filename: str | None = None, threads: int | None = None
     ) -> None:
-        self._program = program
+        self._program = program = _runnable(program)
         self.inputs = tuple(port.name for port in program.inputs)
         self.outputs = tuple(port.name for port in program.outputs)
         self._paths = [port.path for port in program.outputs if port.path]
         self._threads = threads
-        self._native = _native_for(program)
+        code = _code_for_here(program)
+        self._native = code and Native(code, program.weights, len(program.state))
         # Machine code checks the arguments itself. It gives None if they need converting.
         self._call_directly: Callable[..., Any] | None = None
         self._instance: Instance
@@ -168,7 +170,8 @@ class Model:
             warn_of_dropped_writes.reset(warning)
 
 
-def _compile_source(program: Program, filename: str | None) -> Callable[..., Sequence[Any]]:
+def opened_source(program: Program, filename: str | None) -> tuple[Any, SimpleNamespace]:
+    """Run graph.py, and return its `forward` and the weights that this takes."""
     source, weights = program.source, SimpleNamespace(**program.weights)
     digest = hashlib.sha256(source.encode()).hexdigest()
     if filename is None:
@@ -177,28 +180,40 @@ def _compile_source(program: Program, filename: str | None) -> Callable[..., Seq
     namespace: dict[str, Any] = {"__name__": f"tensorarray_model_{digest[:32]}"}
     exec(compile(source, filename, "exec"), namespace)
     prepare_weights(namespace, weights)
+    return namespace["forward"], weights
+
+
+def _compile_source(program: Program, filename: str | None) -> Callable[..., Sequence[Any]]:
+    function, weights = opened_source(program, filename)
     for name, x in vars(weights).items():
         if isinstance(x, np.ndarray):  # A view, so that an output that is a weight gets copied.
             setattr(weights, name, x.view())
-    forward = functools.partial(namespace["forward"], weights)
+    forward = functools.partial(function, weights)
     if len(program.outputs) + len(program.state) == 1:
         return lambda *arguments: (forward(*arguments),)
     return forward
 
 
-def _native_for(program: Program) -> Native | None:
+def _code_for_here(program: Program) -> MachineCode | None:
     usable = {code.target: code for code in program.machine if code.convention == CONVENTION}
     code = next((usable[t.name] for t in supported_targets() if t.name in usable), None)
-    if code and code.system == SYSTEM and layout_is_known():
-        return Native(code, program.weights, len(program.state))
-    if program.machine or program.lost:
-        made_for = ", ".join(f"{code.target} on {code.system}" for code in program.machine)
-        why = (
-            program.lost or f"its machine code, for {made_for}, does not fit this system or release"
-        )
-        message = f"the model runs as NumPy, which is slower: {why}. Convert it again here."
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
-    return None
+    return code if code and code.system == SYSTEM and layout_is_known() else None
+
+
+def _runnable(program: Program) -> Program:
+    """Compile a program again if it has had machine code, and none of that can run here."""
+    if _code_for_here(program) or not (program.machine or program.lost):
+        return program
+    made_for = ", ".join(f"{code.target} on {code.system}" for code in program.machine)
+    why = program.lost or f"its machine code, for {made_for}, does not fit this system or release"
+    if supported_targets() and layout_is_known():
+        try:
+            return recompiling.compiler(Model(replace(program, machine=(), lost="")))._program
+        except ModelError as error:
+            why += f", and it cannot be compiled again ({error})"
+    message = f"the model runs as NumPy, which is slower: {why}. Convert it again here."
+    warnings.warn(message, RuntimeWarning, stacklevel=4)
+    return program
 
 
 def _unpickle(

@@ -45,9 +45,14 @@ def own_name(name: str, known: Sequence[str]) -> str:
 
 
 def bind(ports: Sequence[Port], args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-    """Return a call's inputs, checked and in order. A tuple or dict may come whole or in parts."""
+    """Return a call's inputs, checked and in order."""
+    return list(map(accept, ports, arranged(ports, args, named)))
+
+
+def arranged(ports: Sequence[Port], args: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
+    """Return what a call gives each port. A tuple or dict may come whole or in parts."""
     if not named and len(args) == len(ports) and not any(port.path for port in ports):
-        return list(map(accept, ports, args))
+        return args
     names = [port.name for port in ports]
     given: dict[str, Any] = {}
     for value in args:
@@ -71,7 +76,7 @@ def bind(ports: Sequence[Port], args: Sequence[Any], named: Mapping[str, Any]) -
             f"the model takes {len(ports)} input(s), {names}, but got {len(given)}"
             + (f"; missing: {missing}" if missing else "")
         )
-    return [accept(port, given.get(port.name, port.default)) for port in ports]
+    return [given.get(port.name, port.default) for port in ports]
 
 
 def _is_whole(ports: Sequence[Port], position: int, value: Any) -> bool:

@@ -59,6 +59,8 @@ def difference(expected: Any, actual: Any, unit: Any = None) -> Difference:
             return _of_form(f"has {len(actual)} elements, but the source's has {len(items)}")
         units = units if len(units) == len(items) else items
         return max(map(difference, items, actual, units), default=Difference())
+    if isinstance(expected, list) and not expected and not np.size(actual):
+        return Difference()
     is_typed = isinstance(expected, np.ndarray | np.generic)
     expected, actual = np.asarray(expected), np.asarray(actual)
     if expected.shape != actual.shape:

@@ -7,12 +7,14 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
+
 from ..base.errors import ModelError, TensorArrayError
 from ..deploy.model import Model, restarted
 from ..deploy.ports import own_name, unknown_name
-from ..deploy.program import GRAPH_FILE, Program, read_program, require_trust
+from ..deploy.program import Program, read_program, require_trust
 from ..graph.ir import Graph
-from ..graph.stored import rebuild_graph
+from ..graph.stored import rebuild_graph, store_graph
 from ..graph.types import Type, dtype_name
 from .original import Capture, Named, Original, Timing
 from .request import Request, pinned
@@ -23,12 +25,23 @@ def captures(source: Model | Path, request: Request) -> Iterator[Capture]:
     if isinstance(source, Model):
         model = restarted(source)
         graph = _read(model._program, request, "this model")
-        yield Capture(graph, partial(_original, model, graph))
+        yield Capture(graph, partial(_original, model, graph), is_live=not model._program.graph)
     else:
         require_trust(source, request.trust)
         program = read_program(source)
-        graph, opened = _read(program, request, repr(str(source))), cache(lambda: Model(program))
-        yield Capture(graph, lambda timing: _original(opened(), graph, timing))
+        graph, opened = (
+            _read(program, request, repr(str(source))),
+            cache(
+                lambda: Model(
+                    replace(program, lost="", machine=() if program.lost else program.machine)
+                )
+            ),
+        )
+        yield Capture(graph, lambda x: _original(opened(), graph, x), is_live=not program.graph)
+
+
+def graph_of(program: Program) -> Graph:
+    return _read(program, Request(), "a model that it calls")
 
 
 def _original(source: Model, graph: Graph, _timing: Timing | None) -> Original:
@@ -43,11 +56,7 @@ def _original(source: Model, graph: Graph, _timing: Timing | None) -> Original:
 
 def _read(program: Program, request: Request, shown: str) -> Graph:
     if not program.graph:
-        raise ModelError(
-            f"{shown} holds no graph, because an earlier release converted it, or graph.py or "
-            f"{GRAPH_FILE} has changed. It still runs, but to convert or inspect it, give the "
-            "model that it came from."
-        )
+        program = _with_graph(program, shown)
     if request.signature is not None:
         raise ModelError(f"a converted model has no signatures, but got {request.signature!r}")
     inputs, outputs = ([port.name for port in side] for side in (program.inputs, program.outputs))
@@ -83,6 +92,26 @@ def _read(program: Program, request: Request, shown: str) -> Graph:
         results[: len(outputs)] = [results[outputs.index(name)] for name in chosen]
         graph = replace(graph, outputs=chosen, output_paths={})
     return graph
+
+
+def _with_graph(program: Program, shown: str) -> Program:
+    """An earlier release kept no graph, and an edit to graph.py outdates one."""
+    from .python.generated import read_back
+
+    try:
+        graph = read_back(program)
+    except ModelError as error:
+        raise ModelError(
+            f"the graph.py of {shown} cannot be read back, so give the model that it came from: "
+            f"{error}"
+        ) from error
+    weights: dict[str, np.ndarray] = {}
+
+    def name(array: np.ndarray, _hint: str) -> str:
+        weights[key := f"w{len(weights)}"] = array
+        return key
+
+    return replace(program, graph=store_graph(graph, name), weights=weights)
 
 
 def _own(kind: str, names: list[str], known: list[str]) -> list[str]:

@@ -15,6 +15,7 @@ from ..base.errors import ModelError
 from ..deploy.model import Model
 from ..deploy.program import is_converted
 from . import foreign
+from .request import Function
 from .scripts import script_file
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
@@ -60,6 +61,8 @@ def _refusal(path: Path, what: str) -> ModelError:
 def _object_kind(source: Any) -> str:
     if isinstance(source, Model):
         return "converted"
+    if isinstance(source, Function):
+        return "python"
     packages = {cls.__module__.partition(".")[0] for cls in type(source).__mro__}
     if packages & {"tensorflow", "keras", "tf_keras"}:
         return "tensorflow"

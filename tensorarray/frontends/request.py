@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,13 @@ from ..base.errors import ModelError, ShapeError
 from ..base.shape import Dim, Shape, format_shape, merge
 from ..deploy.ports import own_name
 from .arrays import by_position, read_arrays
+
+
+@dataclass(frozen=True)
+class Function:
+    """Marks a callable as one that `compile` was given. `load` takes a bare one for JAX's."""
+
+    function: Callable[..., Any]
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ _CONTAINERS = (OrderedDict, dict, list, set, deque)
 _HOLDERS = {"builtins", "types", "argparse", "functools", "collections"}
 # Their objects are shared with the rest of the process, as loggers and locks are.
 _SHARED = (sys.stdlib_module_names - _HOLDERS - {"__main__", "test"}) | {"_pytest", "numpy"}
+_SHARED |= {__name__.partition(".")[0]}
 _FRAMEWORKS = {"torch", "jax", "jaxlib", "tensorflow", "keras", "tf_keras", "flax"}
 _CACHED_CLASSES = 256  # More than a model has, and bounded so that old classes can be collected.
 
@@ -217,7 +218,7 @@ class Undo(Snapshot):
         if kind is random.Random:
             return Saved(partial(item.setstate, item.getstate()))
         if kind is FunctionType:
-            scope, names = item.__globals__, _names_in(item.__code__) if _is_users(item) else ()
+            scope, names = item.__globals__, names_in(item.__code__) if _is_users(item) else ()
             used = {name: scope[name] for name in names if name in scope}
             parts = (*(item.__closure__ or ()), item.__defaults__, vars(item), *used.values())
             return Saved(partial(scope.update, used), parts)
@@ -226,7 +227,7 @@ class Undo(Snapshot):
         if issubclass(kind, np.ndarray):
             if not item.flags.writeable or item.dtype.hasobject:
                 return Saved()
-        elif package_of(item) in _SHARED:
+        elif is_shared(item):
             return Saved()
         bound = (item.func, item.args, item.keywords) if kind is partial else ()
         return Saved(parts=[*(x for _, x in super()._note("", item)), *bound, *_calls(kind)])
@@ -237,6 +238,10 @@ class Undo(Snapshot):
         super().restore()
 
 
+def is_shared(item: Any) -> bool:
+    return package_of(item) in _SHARED
+
+
 def package_of(item: Any) -> str:
     return str(type(item).__module__).partition(".")[0]
 
@@ -245,10 +250,10 @@ def _is_users(function: Any) -> bool:
     return str(function.__module__).partition(".")[0] not in _SHARED | _FRAMEWORKS
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for inner in code.co_consts:
-        yield from _names_in(inner) if isinstance(inner, CodeType) else ()
+        yield from names_in(inner) if isinstance(inner, CodeType) else ()
 
 
 def _base(kind: type) -> Any:

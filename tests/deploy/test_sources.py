@@ -141,14 +141,14 @@ def test_nested_inputs_and_outputs():
         assert_same(got["rest"][0], expected["rest"][0])
 
 
-def test_a_folder_needs_trust_and_a_graph(capsys):
+def test_a_folder_needs_trust_and_code_that_can_be_read(capsys):
     tensorarray.convert("m.onnx", "folder", jit=False)
     with pytest.raises(ModelError, match="trust=True"):
         tensorarray.inspect("folder")
     with open("folder/graph.py", "a") as file:
-        file.write("edited = True\n")
+        file.write("forward = lambda w, *inputs: sorted(inputs[0].flat)\n")
     shutil.copytree(Path(__file__).parents[1] / "formats" / "converted_v1_plain", "old")
     for source in ("folder", "old", tensorarray.load("old", trust=True)):
-        with pytest.raises(ModelError, match="holds no graph"):
+        with pytest.raises(ModelError, match="cannot be read back"):
             tensorarray.convert(source, "new", trust=True)
     assert main(["inspect", "old", "--trust"]) == 1 and "came from" in capsys.readouterr().err

@@ -133,10 +133,10 @@ def test_a_folder_runs_on_older_cpus_and_writes_nothing(tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
 
 
-def test_a_folder_for_another_cpu_runs_as_numpy(tmp_path):
+def test_a_folder_for_another_cpu_is_compiled_again(tmp_path):
     other = "aarch64" if ARCHITECTURE == "x86_64" else "x86-64-v3"
     tensorarray.convert(scripted(), tmp_path / "model", INPUTS, targets=[other])
-    with pytest.warns(RuntimeWarning, match=other):
-        step(tensorarray.load(tmp_path / "model", trust=True), 0)
+    step(model := tensorarray.load(tmp_path / "model", trust=True), 0)
+    assert model._native
     with pytest.raises(tensorarray.ModelError, match="x86-64-v3"):
         tensorarray.convert(scripted(), tmp_path / "other", INPUTS, targets=["avx2"])

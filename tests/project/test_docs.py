@@ -33,8 +33,9 @@ def test_a_page(page, tmp_path, monkeypatch):
     for block in BLOCK.finditer(text):
         language, code = block.groups()
         if language == "python":
-            above = "\n" * text.count("\n", 0, block.start(2))  # TorchScript reads the source.
-            exec(compile(above + code, str(page), "exec"), names)
+            source = Path(f"block_{block.start()}.py").absolute()  # Compilers read the source.
+            source.write_text(code)
+            exec(compile(code, source, "exec"), names)
         elif language == "pycon":
             example = doctest.DocTestParser().get_doctest(code, names, page.name, str(page), 0)
             assert not doctest.DocTestRunner().run(example, clear_globs=False).failed
@@ -69,7 +70,9 @@ def test_the_api_reference_is_up_to_date():
     assert page == (ROOT / "docs" / "api.md").read_text()
 
 
-@pytest.mark.parametrize("name", ["ode_solver", "replay_buffer", "ragged_batch", "demo"])
+@pytest.mark.parametrize(
+    "name", ["ode_solver", "replay_buffer", "ragged_batch", "transducer", "demo"]
+)
 def test_an_example(name):
     """Each checks its own results."""
     command = [sys.executable, ROOT / "examples" / f"{name}.py"]

@@ -97,7 +97,7 @@ def test_nothing_between_an_op_and_its_loop_form_is_untyped():
 
 
 SYSTEM_NAMES = re.compile(
-    r"""["@]pthread_|madvise|MADV_|clock_gettime|sched_|sysconf|at_?fork|getpid|fcntl|renameat"""
+    r"""["@]pthread_|madvise|MADV_|clock_gettime|sched_|sysconf\b|at_?fork|getpid|fcntl|renameat"""
     r"""|CDLL|cdll|(init|fini)_array|libc\.so|sys\.platform|os\.name\b|platform\.(machine|system)"""
     r"""|external\("(?!Py|heap_in_use)"""
 )

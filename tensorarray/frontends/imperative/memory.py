@@ -43,6 +43,7 @@ class Memory:
         self.changes: dict[Place, Any] = {}
         self.sharers: dict[Place, set[List]] = {}  # Different lists that hold the same tensors.
         self.links: list[tuple[Place, Place]] = []  # Pairs of aliases, in the order found.
+        self.merged: list[tuple[Place, Any]] = []  # New places, each with what it stands for.
         self.views: dict[Place | View, list[View]] = {}
         self.read_at_start: set[Place] = set()
         self.within_a_call = True  # Between calls, the sizes of the inputs mean nothing.
@@ -128,10 +129,22 @@ class Memory:
                 apart = (
                     isinstance(leaf, Tensor) and isinstance(place, List) and isinstance(other, List)
                 )
-                if other is not place and not apart and other not in place.aliases:
-                    self.links.append((place, other))
-                    place.aliases.add(other)
-                    other.aliases.add(place)
+                if not apart:
+                    self._pair(place, other)
+
+    def link_merged(self) -> None:
+        """Two of them share memory only if their tensors do. So two buffers may change places."""
+        own = {place for place, _ in self.merged}
+        shared = [(place, {x, *x.aliases}, x) for place, x in self.merged if isinstance(x, Place)]
+        for place, others, _ in shared:
+            for other in (*(others - own), *(new for new, _, x in shared if x in others)):
+                self._pair(place, other)
+
+    def _pair(self, place: Place, other: Place) -> None:
+        if other is not place and other not in place.aliases:
+            self.links.append((place, other))
+            place.aliases.add(other)
+            other.aliases.add(place)
 
     def share_items(self, items: List, source: List) -> None:
         """Note that `items` may hold the tensors that `source` holds."""

@@ -28,6 +28,7 @@ from .values import (
     Tensor,
     View,
     leaves,
+    root,
 )
 
 
@@ -117,6 +118,8 @@ def _opened(layout: Any) -> Any:
 
 def _loosened(layout: Any) -> Any:
     """Open all that was made on one path, since no other path can name it."""
+    if isinstance(layout, Fixed) and isinstance(layout.item, int | float):
+        return layout
     layout = _opened(layout)
     if isinstance(layout, tuple):
         return tuple(map(_loosened, layout))
@@ -208,7 +211,10 @@ def pack(memory: Memory, layout: Any, item: Any, owner: Any = None) -> list[Valu
         pairs = zip(parts, [item] * len(parts) if absent else item)
         return [value for pair in pairs for value in pack(memory, *pair)]
     if isinstance(layout, Held):
-        memory.link(layout.place, item)
+        if isinstance(layout.place, Tensor):
+            memory.merged.append((layout.place, root(item)))
+        else:
+            memory.link(layout.place, item)
         contents = item if absent else memory.peek(item)
         return pack(memory, layout.contents, contents, layout.place)
     if isinstance(layout, Arrays):
@@ -297,9 +303,11 @@ class Frame:
         return Frame(join(self.variables, other.variables), places)
 
     def pack(self, memory: Memory, variables: tuple[Any, ...]) -> list[Value]:
+        memory.merged.clear()
         packed = pack(memory, self.variables, variables)
         for place, layout in self.places.items():
             packed += pack(memory, layout, memory.peek(place), place)
+        memory.link_merged()
         return filled(memory, packed)
 
     def unpack(self, memory: Memory, values: list[Value]) -> tuple[Any, ...]:

@@ -15,10 +15,10 @@ from ...base.shape import Shape
 from ...deploy.program import EACH
 from ...graph.ir import Value
 from ...graph.types import ArrayType, TensorType, Type
+from ..binding import by_name
 from ..imperative.flow import Flow
 from ..imperative.values import GuessedList, List, Number, Rows, Tensor
 from ..request import Request, pinned
-from .binding import by_name
 from .dtypes import to_numpy
 from .objects import Objects
 from .stand_ins import NUMBERS

@@ -45,7 +45,7 @@ def of_script(importer: Importer, source: Any, timing: Timing | None) -> Origina
         return picked(_results(importer, result), importer.request)
 
     kinds = {node.kind for node in importer.body.walk()}
-    return _original(run, [source, importer.method.owner], kinds, timing)
+    return of_call(run, [source, importer.method.owner], kinds, timing)
 
 
 def of_program(source: Any, request: Request, timing: Timing | None) -> Original:
@@ -54,10 +54,10 @@ def of_program(source: Any, request: Request, timing: Timing | None) -> Original
     modules = (x for program in programs for x in program.graph_module.modules())
     parts = (x for x in modules if isinstance(x, torch.fx.GraphModule))
     kinds = {str(node.target) for part in parts for node in part.graph.nodes}
-    return _original(run, [module], kinds, timing)
+    return of_call(run, [module], kinds, timing)
 
 
-def _original(
+def of_call(
     call: Callable[[Named], Named], root: list[Any], kinds: set[str], timing: Timing | None
 ) -> Original:
     allocates = any("empty" in kind for kind in kinds)
@@ -78,12 +78,22 @@ def _original(
         with torch.no_grad(), ExitStack() as modes:
             if timing is None:  # The optimising executor would profile, and then compile.
                 modes.enter_context(torch.jit.optimized_execution(False))
-                modes.enter_context(_attention_in_full())
+                modes.enter_context(attention_in_full())
             if timing is None and allocates:
                 modes.enter_context(_Zeroed())
             return call(given)
 
     return Original(run, restore)
+
+
+@contextmanager
+def left_as_it_was(module: Any) -> Iterator[None]:
+    """A trace never writes to a real tensor, so none is copied."""
+    undo = Undo(module, lambda item: Saved() if torch.is_tensor(item) else _save(item))
+    try:
+        yield
+    finally:
+        undo.restore()
 
 
 def _use_threads(count: int) -> None:
@@ -92,7 +102,7 @@ def _use_threads(count: int) -> None:
 
 
 @contextmanager
-def _attention_in_full() -> Iterator[None]:
+def attention_in_full() -> Iterator[None]:
     """Keep transformers off their fast path, which leaves out the steps that are padding."""
     was_enabled = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)

@@ -13,7 +13,7 @@ import torch
 from ...base.errors import ModelError
 from ..original import Capture
 from ..request import Request
-from . import exported, oracle
+from . import eager, exported, oracle
 from .files import load
 from .importer import Importer
 from .scripting import python_around, scripted
@@ -58,6 +58,7 @@ def _converted(module: Any, request: Request) -> Iterator[Capture]:
     """
     ways = {
         "torch.jit.script": lambda: _of_script(scripted(module), module, request),
+        "running its Python": lambda: eager.capture(module, request),
         "torch.export": lambda: _of_program(exported.capture(module, request), request),
     }
     incomplete, failures = [], []

@@ -61,8 +61,8 @@ def _simplify(name: str, b: Emitter, *operands: Value) -> Value | None:
             if name in ("minimum", "maximum"):
                 return x
         for size, other in ((x, y), (y, x)):
-            if name == "maximum" and size.is_size and _is_all(other, 0):
-                return size
+            if name in ("maximum", "minimum") and size.is_size and _is_all(other, 0):
+                return size if name == "maximum" else other
             if name == "minimum" and size.is_size and size.symbol and other.rank == 0:
                 wider = other.made_by("maximum")
                 if wider and any(v.is_size and v.symbol == size.symbol for v in wider.inputs):

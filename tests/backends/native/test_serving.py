@@ -149,13 +149,13 @@ def test_a_fork_during_compilation_does_not_hang(save):
 
 
 @pytest.mark.parametrize("name", ["graph.py", "*.o"])
-def test_a_folder_that_was_changed_runs_its_python_with_a_warning(save, tmp_path, name):
+def test_a_folder_that_was_changed_is_compiled_again(save, tmp_path, name):
     save(SCALE, v=WEIGHT, w=WEIGHT)
     tensorarray.convert("m.onnx", "converted")
     for path in tmp_path.glob(f"converted/{name}"):
         path.write_bytes(path.read_bytes().replace(b"np.tanh", b"np.sin") + b"\n")
-    with pytest.warns(RuntimeWarning, match="has changed since it was converted"):
-        model = tensorarray.load("converted", trust=True)
+    model = tensorarray.load("converted", trust=True)
+    assert model._native
     assert_same(model([1.0] * 4), (np.sin if name == "graph.py" else np.tanh)(WEIGHT) + WEIGHT)
 
 

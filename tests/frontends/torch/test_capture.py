@@ -378,11 +378,9 @@ def in_a_new_object(self, x):
         (in_a_new_object, "held", None),
     ],
 )
-def test_state_that_cannot_be_kept_is_named(function, name, start):
-    before = Snapshot(module := Module(function, **{name: start}))
-    with pytest.raises(ModelError, match=f"changes the attribute '{name}'"):
-        tensorarray.load(module, {"x": (2, 4)})
-    assert not before.changes()
+def test_state_in_lists_counters_and_objects(function, name, start):
+    calls = [[(2, 4)]] * 103
+    assert_means_the_same(lambda: Module(function, **{name: copy.deepcopy(start)}), calls=calls)
 
 
 class Fills(nn.Module):

@@ -14,12 +14,23 @@ from torch.export import Dim, export
 import tensorarray
 from tensorarray import ModelError, cli, frontends
 from tensorarray.frontends.request import make_request
+from tensorarray.frontends.torch import eager
 from tests.support.compare import assert_native, assert_same
 from tests.support.torchscript import flattened, randn, to_numpy
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 SEQUENCES = [(randn(steps, batch, 3),) for steps, batch in ((1, 1), (7, 2), (2, 5))]
 FREE = ({0: Dim.DYNAMIC, 1: Dim.DYNAMIC},)
+
+
+@pytest.fixture(autouse=True)
+def without_running_its_python(monkeypatch):
+    """That way comes first, and would read most of these modules."""
+
+    def refuse(*_):
+        raise ModelError("left out")
+
+    monkeypatch.setattr(eager, "capture", refuse)
 
 
 class Module(nn.Module):

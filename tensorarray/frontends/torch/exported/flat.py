@@ -12,7 +12,7 @@ from unittest import mock
 import torch
 from torch.nn.modules import module as modules
 
-from ..binding import by_name
+from ...binding import by_name
 from .phases import Fixed, ModuleSnapshot, Phase, as_tensor, lost, phase_reached
 from .seeds import seeds_recorded
 

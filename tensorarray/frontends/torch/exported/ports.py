@@ -13,8 +13,8 @@ from torch.utils import _pytree as pytree
 from ....base.errors import ModelError
 from ....base.shape import Dims
 from ....deploy.ports import unknown_name
+from ...binding import by_name
 from ...request import Request, pinned
-from ..binding import by_name
 from ..dtypes import code_of, dtype_of
 from ..stand_ins import NUMBERS
 from .fx import type_of

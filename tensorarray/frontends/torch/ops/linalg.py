@@ -10,6 +10,7 @@ from typing import Any
 from ....base.dtypes import INT64
 from ....base.errors import ShapeError
 from ....graph.ir import Value
+from ....graph.ops.indexing import set_index
 from ... import matrices
 from ...call import WHOLE
 from ...imperative.values import DTypeNeeded, known
@@ -122,3 +123,18 @@ def tensordot(c: Call, x: Value, y: Value, first: Any, second: Any, /) -> Value:
         right[j] = left[i]
     kept = [letter for letter in left + right if (letter in left) != (letter in right)]
     return c("einsum", x, y, equation=f"{''.join(left)},{''.join(right)}->{''.join(kept)}")
+
+
+@op("_grouped_mm")
+def grouped_product(c: Call, x: Value, matrices: Value, /, offs: Value) -> Value:
+    """Multiply each run of rows by its own matrix. `offs` says where each run ends."""
+    if (c.rank(x), c.rank(matrices)) != (2, 3):
+        raise Unsupported("unless it multiplies rows by a stack of matrices")
+
+    def step(group: Value, start: Value, done: Value) -> list[Any]:
+        rows = slice(start, c.as_int(c.b.index(offs, group)))
+        part = c("matmul", c.b.index(x, rows), c.b.index(matrices, group))
+        return [True, rows.stop, set_index(c.b, done, [rows], part)]
+
+    empty = c.full([c.b.dim(x, 0), c.b.dim(matrices, 2)], 0, x.dtype)
+    return c.b.loop(step, [c.as_int(0), empty], trips=c.b.dim(offs, 0))[1]

@@ -9,6 +9,7 @@ from ....graph.ir import Value
 from ...distinct import Distinct, distinct, runs
 from ...imperative.values import known
 from ...table import OpTable
+from ...unsupported import Unsupported
 from ..call import Call
 
 op = OpTable()
@@ -92,3 +93,15 @@ def search_sorted(
 @op("bucketize")
 def bucketize(c: Call, x: Any, edges: Value, /, out_int32: Any, right: Any) -> Value:
     return search_sorted(c, c.ranked(edges, 1), x, out_int32, right)
+
+
+@op("histc")
+def histogram(c: Call, x: Value, /, bins: Any = 100, min: Any = 0, max: Any = 0) -> Value:
+    if known(min) == known(max):
+        raise Unsupported("without a range")
+    x, low, high = c("reshape", c.inexact(x), [-1]), c.value(min, x.dtype), c.value(max, x.dtype)
+    counts = c.cast(c("and", c("greater_equal", x, low), c("less_equal", x, high)), x.dtype)
+    place = c("div", c("mul", c("sub", x, low), c.value(bins, x.dtype)), c("sub", high, low))
+    place = c.cast(c("minimum", c.at_least(place, 0), c("sub", c.value(bins, x.dtype), 1)))
+    empty = c.full([c.as_int(bins)], 0, x.dtype)
+    return c("scatter_nd", empty, c.expand(place, 1), counts, combine="add", wrap=False)

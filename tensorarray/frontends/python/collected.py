@@ -1,0 +1,269 @@
+"""The stand-in of a `TensorArray`, and the functions that go with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from ...array import functions, scanning
+from ...array.tensor_array import TensorArray
+from ...base.dtypes import FLOAT32, INT64, as_dtype
+from ...base.errors import DTypeError
+from ...base.shape import without_symbols
+from ...graph.ir import Value
+from ...graph.ops.arrays import array_type
+from ..imperative.values import Raises, Raw
+from ..unsupported import Unsupported
+from . import plain
+from .calls import invoke
+from .numpy.array import as_array, as_value, result
+from .numpy.table import call
+from .sequences import position_in, sliced, without_the_oldest
+from .stand_ins import Scalar, Sized, Steps, index_of, known, present, scalar, value_of
+from .trace import current
+
+
+@dataclass(frozen=True)
+class _Rules:
+    dtype: np.dtype | None = None  # If it was declared.
+    grows: bool = True
+    maxlen: int | None = None
+
+
+class Collected(Sized):
+    """Like the real one it is a value, so nothing about it changes in place."""
+
+    kinds = (TensorArray,)
+
+    def __init__(self, value: Value, rules: _Rules = _Rules()) -> None:
+        self.value, self._rules = value, rules
+
+    def form(self) -> tuple[Any, Any]:
+        return self._rules, Raw(self.value)
+
+    @classmethod
+    def rebuilt(cls, fixed: Any, item: Any) -> Collected:
+        return cls(item.value, fixed)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("extend", "lengths", "offsets", "pad"):
+            return MethodType(getattr(plain, name), self)
+        if name.startswith("_") or not hasattr(TensorArray, name):
+            raise AttributeError(f"'TensorArray' object has no attribute {name!r}")
+        raise Unsupported(f"TensorArray.{name} is not supported in a compiled function")
+
+    @property
+    def dtype(self) -> np.dtype | None:
+        return self.value.dtype if array_type(self.value).written else self._rules.dtype
+
+    @property
+    def element_shape(self) -> Any:
+        return without_symbols(self.value.shape)
+
+    @property
+    def dynamic_size(self) -> bool:
+        return self._rules.grows
+
+    @property
+    def maxlen(self) -> int | None:
+        return self._rules.maxlen
+
+    def length(self) -> Any:
+        return scalar(current()("size", self.value))
+
+    def size(self, name: str | None = None) -> Any:
+        return self.length()
+
+    def truth(self) -> Any:
+        return self.length() > 0
+
+    def identity(self, name: str | None = None) -> Collected:
+        return self
+
+    def close(self, name: str | None = None) -> None:
+        pass
+
+    def holding(self, value: Value) -> Collected:
+        return Collected(value, self._rules)
+
+    def emptied(self) -> Collected:
+        return new(self.dtype, element_shape=self.element_shape)
+
+    def _element(self, value: Any) -> Value:
+        if isinstance(value := present(value), dict | Collected):
+            raise Unsupported("records and nested arrays are not supported; keep an array for each")
+        is_number = isinstance(value, Scalar | int | float)
+        x, dtype = as_value(value), self.dtype
+        if dtype is not None and x.dtype != dtype:
+            if not np.can_cast(x.dtype, dtype, "same_kind") and not (
+                is_number and x.dtype == INT64
+            ):
+                raise DTypeError(f"an array of {dtype} cannot hold {x.dtype}")
+            return current().cast(x, dtype)
+        return x
+
+    def _after(self, op: str, *operands: Any, **attributes: Any) -> Collected:
+        t, limit = current(), self._rules.maxlen
+        value = t(op, self.value, *operands, **attributes)
+        if limit is not None:
+            (value,) = without_the_oldest([value], limit)
+        return Collected(value, self._rules)
+
+    def _require_room(self) -> None:
+        if not self._rules.grows:
+            raise Raises(f"an array of a fixed size cannot grow, at {current().line}")
+
+    def write(self, index: Any, value: Any, name: str | None = None) -> Collected:
+        return self._after("write", _index(index), self._element(value), grow=self._rules.grows)
+
+    def append(self, value: Any, name: str | None = None) -> Collected:
+        self._require_room()
+        return self._after("append", self._element(value))
+
+    def insert(self, index: Any, value: Any, name: str | None = None) -> Collected:
+        self._require_room()
+        return self._after("insert", _index(index), self._element(value))
+
+    def scatter(self, indices: Any, value: Any, name: str | None = None) -> Collected:
+        places = as_value(indices, INT64)
+        return self._after("scatter", places, self._element(value), grow=self._rules.grows)
+
+    def unstack(self, value: Any, name: str | None = None) -> Collected:
+        return self._replaced(current()("unstack", self._element(value), axis=0))
+
+    def split(self, value: Any, lengths: Any, name: str | None = None) -> Collected:
+        lengths = as_value(lengths, INT64)
+        return self._replaced(current()("split_array", self._element(value), lengths, axis=0))
+
+    def _replaced(self, array: Value) -> Collected:
+        t, whole = current(), Collected(array, self._rules)
+        if not self._rules.grows:
+            fits = t("equal", t("size", array), t("size", self.value))
+            t.flow.require(fits, f"the rows do not fit the array's size at {t.line}")
+        return whole if self.maxlen is None else whole._after("resize", t("size", array))
+
+    def erase(self, index: Any, name: str | None = None) -> Collected:
+        return self._after("erase", _index(index))
+
+    def resize(self, size: Any, name: str | None = None) -> Collected:
+        return self._after("resize", _index(size))
+
+    def _readable(self) -> Value:
+        """In a loop this may be the first trace, and a later one finds the array written."""
+        if self.value.rank is None:
+            raise Raises(f"an array is read before its shape is known, at {current().line}")
+        return self.value
+
+    def pop(self, name: str | None = None) -> tuple[Collected, Any]:
+        rest, element = current()("pop", self._readable())
+        return Collected(rest, self._rules), result(element)
+
+    def read(self, index: Any, name: str | None = None) -> Any:
+        return result(current()("read", self._readable(), _index(index)))
+
+    def gather(self, indices: Any, name: str | None = None) -> Any:
+        return result(current()("gather", self._readable(), as_value(indices, INT64)))
+
+    def stack(self, axis: int = 0, *, copy: Any = None, name: str | None = None) -> Any:
+        return result(current()("stack_array", self._readable(), axis=known(axis)))
+
+    def concat(self, axis: int = 0, *, copy: Any = None, name: str | None = None) -> Any:
+        return result(current()("concat_array", self._readable(), axis=known(axis)))
+
+    def get_data(self) -> Any:
+        return self.stack()
+
+    def __getitem__(self, key: Any) -> Any:
+        places: Any = Steps(self.length(), lambda k: k)
+        if isinstance(key, slice):
+            return invoke(plain.selected, self, sliced(places, key))
+        if not (places := as_array(key)).ndim:
+            return self.read(scalar(position_in(self.length(), key)))
+        is_mask = places.dtype == bool
+        return invoke(plain.selected, self, call("flatnonzero", places) if is_mask else places)
+
+    def steps(self) -> Steps:
+        if node := self.value.made_by("unstack"):  # Its rows need no array.
+            t = current()
+            return as_array(result(t.move_axis(node.inputs[0], node.attributes["axis"], 0))).steps()
+        return Steps(self.length(), self.read)
+
+
+def _index(number: Any) -> Value:
+    return value_of(index_of(number))
+
+
+def new(
+    dtype: Any = None,
+    size: Any = None,
+    dynamic_size: bool | None = None,
+    clear_after_read: Any = None,
+    *,
+    element_shape: Any = None,
+    maxlen: int | None = None,
+    **_names: Any,
+) -> Collected:
+    t, maxlen = current(), known(maxlen)
+    TensorArray(dtype, None if size is None else 0, dynamic_size, maxlen=maxlen, **_names)
+    grows = size is None or maxlen is not None if dynamic_size is None else dynamic_size
+    rules = _Rules(None if dtype is None else as_dtype(dtype), grows, maxlen)
+    shape = (
+        [] if element_shape is None else [[-1 if x is None else _index(x) for x in element_shape]]
+    )
+    count = _index(0 if size is None else size)
+    return Collected(t("new_array", count, *shape, dtype=rules.dtype or FLOAT32), rules)
+
+
+def _unstack(value: Any, axis: int = 0, *, borrow: bool = False) -> Collected:
+    return Collected(current()("unstack", as_value(value), axis=known(axis)))
+
+
+def _split(value: Any, lengths: Any, axis: int = 0, *, borrow: bool = False) -> Collected:
+    lengths = as_value(lengths, INT64)
+    return Collected(current()("split_array", as_value(value), lengths, axis=known(axis)))
+
+
+def _joining(method: str, name: str) -> Callable[..., Any]:
+    def join(arrays: Any, axis: int = 0, **options: Any) -> Any:
+        arrays = present(current().adopt(arrays))
+        if isinstance(arrays, Collected):
+            return getattr(arrays, method)(axis, **options)
+        return call(name, arrays, axis, **options)
+
+    return join
+
+
+TABLE: dict[Any, Callable[..., Any]] = {
+    TensorArray: new,
+    functions.unstack: _unstack,
+    functions.split: _split,
+    functions.stack: _joining("stack", "stack"),
+    functions.concat: _joining("concat", "concatenate"),
+    functions.get_data: lambda value: as_array(value),
+    functions.from_arrays: plain.from_arrays,
+    scanning.scan: plain.scan,
+    scanning.map_fn: plain.map_fn,
+}
+_BY_ID = {id(function): own for function, own in TABLE.items()}
+
+
+class TensorArrays:
+    def owns(self, item: Any) -> bool:
+        return type(item) is TensorArray
+
+    def adopt(self, item: TensorArray) -> Collected:
+        t = current()
+        with t.b.outside(0), t.b.at(t.unique(t.lasting.get(id(item)) or "array")):
+            array = new(item.dtype, element_shape=item.element_shape)
+            for element in item:
+                array = array.append(element)
+        return Collected(
+            array.value, replace(array._rules, grows=item.dynamic_size, maxlen=item.maxlen)
+        )
+
+    def translation(self, function: Any) -> Callable[..., Any] | None:
+        return _BY_ID.get(id(function))

@@ -1,0 +1,126 @@
+"""A `Model` that a function calls. Its graph is copied in at each call, and its state is kept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...base.errors import DTypeError
+from ...deploy.model import Model
+from ...deploy.ports import arranged, nested
+from ...deploy.program import Port
+from ...graph.ir import Graph, Node, Value
+from ...transforms.rewrite import Rewriter
+from ..converted import graph_of
+from ..imperative.values import Tensor
+from ..unsupported import Unsupported
+from .calls import invoke
+from .collected import Collected, new
+from .numpy.array import Array, as_value
+from .stand_ins import Scalar, StandIn, present
+from .trace import current
+
+
+class _Copier(Rewriter):
+    def __init__(self, graph: Graph, place: str) -> None:
+        super().__init__(graph)
+        self.b, self._place = current().b, place
+
+    def node(self, node: Node) -> Sequence[Value]:
+        """Arrays are told apart by their origins, so those of each copy must be its own."""
+        with self.b.at(f"{self._place}/{node.origin}"):
+            return super().node(node)
+
+
+class Inlined(StandIn):
+    kinds = (Model,)
+
+    def __init__(self, model: Model, graph: Graph, state: Sequence[Tensor]) -> None:
+        self._model, self._graph, self._state = model, graph, state
+        self.inputs, self.outputs = model.inputs, model.outputs
+
+    def truth(self) -> bool:
+        return True
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        results, program = self._run(args, kwargs), self._model._program
+        if paths := [port.path for port in program.outputs if port.path]:
+            return nested(paths, results)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(zip(self.outputs, self._run((), inputs)))
+
+    def reset(self) -> None:
+        t = current()
+        for place, first in zip(self._state, self._graph.state.values()):
+            t.flow.store(place, t.b.constant(first), "reset")
+
+    def clone(self) -> Inlined:
+        read = current().flow.read
+        return Inlined(self._model, self._graph, [Tensor(read(x), x.name) for x in self._state])
+
+    @property
+    def state(self) -> dict[str, Any]:
+        values = map(current().flow.read, self._state)
+        return {name: Array(Tensor(x)) for name, x in zip(self._graph.state, values)}
+
+    @state.setter
+    def state(self, state: Mapping[str, Any]) -> None:
+        for place, (name, first) in zip(self._state, self._graph.state.items()):
+            current().flow.store(place, as_value(state[name], first.dtype), "state")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(Model, name):
+            raise AttributeError(f"'Model' object has no attribute {name!r}")
+        raise Unsupported(f"Model.{name} is not supported here; call it on the compiled model")
+
+    def _run(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        t, ports = current(), self._model._program.inputs
+        place = t.b.origin
+        given = list(map(_accepted, ports, arranged(ports, args, named)))
+        results = _Copier(self._graph, place).block(
+            self._graph.body, *given, *map(t.flow.read, self._state)
+        )
+        for variable, value in zip(self._state, results[len(self.outputs) :]):
+            value.name = variable.name
+            t.flow.store(variable, value, "a call")
+        outputs = results[: len(self.outputs)]
+        return [Collected(x) if x.is_array else Array(Tensor(x)) for x in outputs]
+
+
+def _accepted(port: Port, item: Any) -> Value:
+    t, dtype = current(), port.numpy_dtype
+    if port.kind != "tensor":
+        items = ([] if item is None else [item]) if port.optional else item
+        t.locate()
+        return invoke(new(dtype, element_shape=port.shape).extend, items).value
+    x = as_value(item)
+    is_number = isinstance(present(item), Scalar | int) and x.dtype.kind != "f"
+    if not is_number and not np.can_cast(x.dtype, dtype, "same_kind"):
+        raise DTypeError(f"input {port.name!r} must be {port.dtype}, but it is {x.dtype}")
+    return t("ensure_shape", t.cast(x, dtype), t.b.shape_of_dims(port.shape))
+
+
+class Models:
+    def __init__(self) -> None:
+        self._graphs: dict[int, Graph] = {}
+
+    def owns(self, item: Any) -> bool:
+        return isinstance(item, Model)
+
+    def adopt(self, model: Model) -> Inlined:
+        t, program = current(), model._program
+        if id(program) not in self._graphs:
+            self._graphs[id(program)] = graph_of(program)
+        stem = t.lasting.get(id(model))
+        state = []
+        for name, contents in model.state.items():
+            name = f"{stem}.{name}" if stem else name
+            state.append(Tensor(t.b.constant(contents, name=name), name, lasting=stem is not None))
+        return Inlined(model, self._graphs[id(program)], state)
+
+    def translation(self, function: Any) -> Callable[..., Any] | None:
+        return None
