@@ -80,7 +80,9 @@ class Memory:
     def write(self, tensor: Tensor | View, value: Value, kind: str) -> None:
         while isinstance(tensor, View):
             if tensor.write is None:
-                raise Unsupported("it writes through an expanded, unfolded or diagonal view")
+                raise Unsupported(
+                    "it writes through a read-only, expanded, unfolded or diagonal view"
+                )
             value = tensor.write(self.read(tensor.base), value)
             tensor = tensor.base
         self.store(tensor, value, kind)

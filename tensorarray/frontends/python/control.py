@@ -303,7 +303,7 @@ def _rolled(
             t.origins, unlike = origins, peel.slots
             break
         except Raises as error:
-            if enters() is True:
+            if not t.regions or enters() is True:  # Few loops are meant never to take a step.
                 raise
             t.flow.require(value_of(negation(enters())), str(error))
             return start

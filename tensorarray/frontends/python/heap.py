@@ -14,7 +14,7 @@ from ..imperative.values import (
 )
 from ..snapshot import ABSENT, Slot, Snapshot, is_shared, names_in
 from .functions import is_users
-from .stand_ins import Conflict
+from .stand_ins import Conflict, Partial
 
 HEAP_TYPE = 1 << 9  # The flag of a class that is written in Python.
 
@@ -30,7 +30,7 @@ class Heap(Snapshot):
 
     @staticmethod
     def _is_leaf(item: Any) -> bool:
-        return is_shared(item) and not issubclass(type(item), tuple)
+        return is_shared(item) and not issubclass(type(item), tuple | Partial)
 
     def _note(self, name: str, item: Any) -> Iterator[tuple[str, Any]]:
         for label, part in self._parts(name, item):
@@ -47,6 +47,8 @@ class Heap(Snapshot):
             for key in set(names_in(item.__code__)) if is_users(item.__code__) else ():
                 if key in item.__globals__:
                     yield key, self._record(Slot(key, item.__globals__, key, member=_Global(key)))
+        elif kind is Partial:
+            yield name, item.contents
         elif kind is CellType:
             member = vars(CellType)["cell_contents"]
             yield name, self._record(Slot(name, item, id(item), member=member))

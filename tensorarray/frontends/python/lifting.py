@@ -32,8 +32,6 @@ from .stand_ins import Conflict, Partial, Run, Scalar, StandIn, Tensorial, narro
 from .trace import current
 
 _VALUES = (str, bytes, complex, range, enum.Enum, type, np.dtype, frozenset, type(...))
-
-
 _BASES = (object, dict, OrderedDict, SimpleNamespace)  # Of the objects that can be built anew.
 
 
@@ -111,6 +109,7 @@ def older_parts(item: Any, heap: Heap) -> set[int] | None:
     seen, pending = {}, [item]
     while pending:
         part = pending.pop()
+        part = part.contents if isinstance(part, Partial) else part
         if id(part) not in seen and (found := _parts(part)):
             seen[id(part)] = part
             pending += found[1]
@@ -128,7 +127,7 @@ def lifted(
     t, paths = current(), dict[int, tuple[int, ...]]()
 
     def lift(item: Any, path: tuple[int, ...]) -> Any:
-        item = narrowed(t.adopt(item))
+        is_old, item = item in heap, narrowed(t.adopt(item))
         if item is None or item is ABSENT or item is UNDEFINED or type(item) in (bool, float):
             return item
         if type(item) is int:
@@ -137,8 +136,10 @@ def lifted(
             return Tensor(t.b.constant(item))
         if isinstance(item, Scalar):
             return Number(item.value)
-        if isinstance(item, Partial | Conflict):
+        if isinstance(item, Conflict):
             return item.item_
+        if isinstance(item, Partial):
+            return Choice(t.cast(item.holds), (item.otherwise, lift(item.contents, path)))
         if isinstance(item, Tensorial) and type(item) is t.wrap:
             return item.item_
         if isinstance(item, StandIn) and type(item).form is not StandIn.form:
@@ -148,7 +149,7 @@ def lifted(
             return _Form(type(item), item)
         found = None if id(item) in (kept[path[0]] or ()) else _parts(item)
         if found is None:
-            is_old = item in heap or _is_global(item) or hasattr(item, "is_lasting")
+            is_old = is_old or item in heap or _is_global(item)
             return _Same(id(item), item) if is_old else _Lost(type(item))
         form, parts = found
         if not isinstance(item, tuple) and paths.setdefault(id(item), path) != path:
@@ -237,7 +238,7 @@ def lowered(items: Sequence[Any], names: Sequence[str]) -> list[Any]:
         if not blanks:
             return contents
         holds = t("not_equal", choice.tag, blanks[0])
-        return Partial(choice, holds, contents, choice.options[blanks[0]], name)
+        return Partial(holds, contents, choice.options[blanks[0]], name)
 
     def conflict(item: Any, name: str, kinds: str) -> Conflict:
         advice = "give it one type, dtype and rank on all of them"

@@ -333,8 +333,8 @@ class Run(StandIn):
 class Partial(StandIn):
     """Is `contents` where `holds`, and elsewhere None or unbound, as `otherwise` says."""
 
-    def __init__(self, item: Any, holds: Value, contents: Any, otherwise: Any, name: str) -> None:
-        self.item_, self.holds, self.contents = item, holds, contents
+    def __init__(self, holds: Value, contents: Any, otherwise: Any, name: str) -> None:
+        self.holds, self.contents = holds, contents
         self.otherwise, self.name = otherwise, name
 
     def __iter__(self) -> Iterator[Any]:

@@ -322,6 +322,16 @@ def unpacking(xs):
     return np.stack(middle), last, first - second
 
 
+@case
+def a_container_that_may_be_none(xs):
+    notes = {"rows": [xs[0]], "count": 0} if xs[0, 0] > 0 else None
+    for x in xs:
+        if notes is not None and x[1] > 0:
+            notes["rows"].append(x)
+            notes["count"] += 1
+    return (xs, -1) if notes is None else (np.stack(notes["rows"]), notes["count"])
+
+
 @pytest.mark.parametrize("function", CASES, ids=lambda x: x.__name__)
 def test_against_python(function):
     calls = [(floats(length, 3, seed=seed),) for length in (1, 2, 7, 30) for seed in range(3)]

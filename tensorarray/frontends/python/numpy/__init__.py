@@ -70,7 +70,8 @@ class NumPy:
             if np.may_share_memory(item, other):
                 t.flow.link(tensor, place)
         self._arrays += [(item, tensor)] if name is not None else []
-        return Array(tensor)
+        # A write to a view that NumPy made of a constant would not reach that constant.
+        return Array(tensor if item.flags.writeable else t.flow.view(tensor, lambda x: x, None))
 
     def translation(self, function: Any) -> Callable[..., Any] | None:
         owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
