@@ -27,6 +27,7 @@ HEADLINES = (
     "LSTM, 128 units, batch 32",
     "MiniLM, 128 tokens",
     "CRNN",
+    "compile: the README's loop",
     "Read and compile GTCRN",
     "Import GTCRN, exported",
 )
@@ -105,9 +106,7 @@ def replace_part(path, name, text):
 def write_pages(machine, results):
     found = [row for prefix, row in rows(results) if not prefix]
     facts = [entry["extra_info"] for entry in results]
-    figures = {
-        (x["table"], x["figure"].partition(" ")[0]): x["figure"] for x in facts if "figure" in x
-    }
+    figures = {(x["table"], x["figure"]): x["figure"] for x in facts if "figure" in x}
     mean = geometric_mean(row.ratio for row in found if row.work in FLOAT)
     figures["models", "mean"] = (
         f"The geometric mean of the {len(FLOAT)} float ONNX models is {mean:.1f}."
