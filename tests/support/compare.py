@@ -1,5 +1,8 @@
 """The one way in which tests compare a converted model with its source."""
 
+import os
+import re
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -7,10 +10,11 @@ import numpy as np
 from tensorarray import TensorArray, frontends
 from tensorarray.backends import generate, with_source
 from tensorarray.deploy.model import Model
-from tensorarray.frontends.request import make_request
+from tensorarray.frontends.request import Request, make_request
 
 from .soundness import check_soundness
 
+_READ_BACK_ONE_IN = 1 if os.environ.get("TEST_EVERYTHING") else 8
 _TOLERANCES = {"float16": 1e-2, "bfloat16": 4e-2, "float64": 1e-9, "complex128": 1e-9}
 
 
@@ -48,12 +52,27 @@ def assert_converts(source, calls, *, fold=(True,), tolerance=None, **choices):
             model = Model(with_source(program) if folding and not compiled else program)
             if compiled:
                 assert_native(model)
-            for inputs, expected in calls:
-                outputs = model.run(dict(zip(model.inputs, inputs, strict=True)))
-                for pair in zip(outputs.values(), expected, strict=True):
-                    assert_same(*pair, tolerance)
+            for own in (model, *(_read_back(program) if folding and compiled else ())):
+                for inputs, expected in calls:
+                    outputs = own.run(dict(zip(own.inputs, inputs, strict=True)))
+                    for pair in zip(outputs.values(), expected, strict=True):
+                        assert_same(*pair, tolerance)
         check_soundness(graph, model._bind(tuple(calls[0][0]), {}))
     return model
+
+
+def _read_back(program):
+    """Yield the model that is compiled from its graph.py, for some of those that can be."""
+    ports = (*program.inputs, *program.state_ports)
+    is_plain = all(x.kind == "tensor" for x in ports) and not re.search(
+        "bfloat16|string", program.source
+    )
+    is_plain = is_plain and all(x.shape is not None for x in (*ports, *program.outputs))
+    is_chosen = zlib.crc32(program.source.encode()) % _READ_BACK_ONE_IN == 0
+    if is_plain and is_chosen and not program.on_host:
+        graph = frontends.read(Model(replace(program, machine=(), graph=b"")), Request())
+        assert_native(model := Model(generate(graph, jit=True)))
+        yield model
 
 
 def assert_native(model):

@@ -25,7 +25,7 @@ from .collected import Collected
 from .numpy.array import Array, as_array, as_value, result
 from .numpy.ufuncs import promoted
 from .reading import Subject, read
-from .stand_ins import index_of, known, present, value_of
+from .stand_ins import holds_stand_ins, index_of, known, present, value_of
 from .trace import current
 
 _OF_THE_TYPE = ("name", "dtype", "shape", "kind")  # The fields of a port that the graph gives.
@@ -38,10 +38,6 @@ _CALLS = {
     "gather_as": ("gather", "array indices shape"),
     "stack_as": ("stack_array", "array shape axis"),
     "concat_as": ("concat_array", "array shape axis"),
-    **{
-        f"reduce_{x}": (x, "x axes keepdims")
-        for x in ["sum", "prod", "mean", "max", "min", "all", "any"]
-    },
 }
 
 
@@ -68,6 +64,13 @@ def _emitted(name: str, fields: list[str], function: Any, *args: Any, **kwargs: 
         return items[0].holding(value) if value.is_array else result(value)
 
     return tuple(map(wrapped, made)) if isinstance(made, tuple) else wrapped(made)
+
+
+def _reduced(kind: str, x: Any, axes: Any, keepdims: bool = False) -> Any:
+    t, value = current(), as_value(x)
+    if holds_stand_ins(axes):
+        return result(t("reduce", value, as_value(axes), kind=kind, keepdims=keepdims))
+    return result(t(kind, value, axes=axes and tuple(map(int, axes)), keepdims=keepdims))
 
 
 def _set_index(x: Any, key: Any, value: Any) -> Any:
@@ -101,6 +104,7 @@ def _translations() -> dict[int, Callable[..., Any]]:
         name: partial(_emitted, *call, getattr(runtime, name)) for name, call in calls.items()
     }
     found |= {"set_index": _set_index, "scatter_into": _scatter_into, "split": _split}
+    found |= {f"reduce_{x}": partial(_reduced, x) for x in "sum prod mean max min all any".split()}
     found |= {"within": _within, "extend": plain.extend}
     found["partial_shape"] = lambda shape: list(shape) if as_array(shape).ndim else None
     return {id(getattr(runtime, name)): own for name, own in found.items()}

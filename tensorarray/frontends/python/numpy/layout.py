@@ -18,7 +18,16 @@ from ...imperative.values import Tensor
 from ...unsupported import Unsupported
 from ..comprehensions import collect, emit
 from ..sequences import SEQUENCES, array_of, is_open
-from ..stand_ins import StandIn, Tensorial, index_of, known, present, scalar, value_of
+from ..stand_ins import (
+    StandIn,
+    Tensorial,
+    holds_stand_ins,
+    index_of,
+    known,
+    present,
+    scalar,
+    value_of,
+)
 from ..trace import current
 from .array import Array, alike, as_array, as_value, result, shared, stacked
 from .table import call, function
@@ -170,6 +179,8 @@ function("ravel", always=True)(lambda a: reshape(a, -1))
 @function("transpose permute_dims", always=True)
 def transpose(a: Any, axes: Any = None) -> Any:
     t, a = current(), as_array(a)
+    if holds_stand_ins(axes):
+        return shared(t("permute", a.value, sizes(axes)), a)
     order = tuple(range(a.ndim))[::-1] if axes is None else axes_of(axes, a.ndim)
     return a.view_of(
         lambda base: t("transpose", base, axes=order),
