@@ -100,7 +100,7 @@ indexing, and the methods of these names. A rare argument, such as `where=`, is 
     for title, names in {
         "Python": {x.removeprefix("builtins.") for x in plain},
         "NumPy": [x for x in numpy.table.ENTRIES if not x.endswith(".outer") or "linalg" in x],
-        "scipy.special": numpy.SCIPY,
+        "SciPy": numpy.SCIPY,
         "tensorarray": [x.__name__ for x in collected.TABLE],
     }.items():
         yield f"### {title}\n\n{_names(names)}"

@@ -7,6 +7,7 @@ one makes the other `Stale`, and reading that is refused.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 
 from ...graph.builder import Builder
 from ...graph.ir import Value
+from ...graph.ops.arrays import array_type
 from ..unsupported import Unsupported
 from .values import (
     Choice,
@@ -35,6 +37,7 @@ from .values import (
 )
 
 Kind = tuple[np.dtype, int | None]  # The dtype and the rank of an array's elements.
+Columns = tuple[Any, tuple[Kind, ...]]  # The form of `Rows`, and the kind of each of its arrays.
 
 
 class Memory:
@@ -160,15 +163,25 @@ class Memory:
         """Return a list that is not empty as arrays."""
         if isinstance(items, Rows):
             return items
-        form = form_of(items[0])
         with self.b.at(owner.name if owner and owner.name else self.b.origin):
-            empty = self.empty_rows(form, self.kinds(items))
+            empty = self.empty_rows(*self.kinds(items))
         return self.extended(empty, items, owner)
 
-    def kinds(self, items: Sequence[Any]) -> tuple[Kind, ...]:
-        """Return what each array would hold, if these items were `Rows`."""
-        each = (tuple(map(_kind, self.columns(item))) for item in items)
-        return reduce(common_kinds, each)
+    def kinds(self, items: Sequence[Any]) -> Columns:
+        """Return their form and what each array would hold, if these items were `Rows`."""
+        each = ((form_of(item), tuple(map(_kind, self.columns(item)))) for item in items)
+        return reduce(common_columns, each)
+
+    def widened(self, rows: Rows, form: Any, kinds: Sequence[Kind]) -> Rows:
+        b, arrays = self.b, []
+        for array, (dtype, rank) in zip(rows.arrays, kinds):
+            if array.dtype != dtype and rank == 0:
+                with b.at(f"{min(array_type(array).origins)} as {dtype}"):
+                    array = b(
+                        "unstack", b("cast", b("stack_array", array, axis=0), dtype=dtype), axis=0
+                    )
+            arrays.append(array)
+        return Rows(form, tuple(arrays))
 
     def empty_rows(self, form: Any, kinds: Sequence[Kind]) -> Rows:
         arrays = []
@@ -185,7 +198,18 @@ class Memory:
 
     def with_item(self, rows: Rows, item: Any, owner: List | None, op: str, *index: Value) -> Rows:
         """Put `item` in by the array op `op`."""
+        had_numbers = Number in leaves(rows.form)
+        with suppress(NotConstant):
+            own = rows.form, tuple(map(held_by, rows.arrays))
+            rows = self.widened(rows, *common_columns(own, self.kinds([item])))
         pairs = list(zip(rows.arrays, self.columns(item), strict=True))
+        for position, ((array, value), leaf) in enumerate(zip(pairs, leaves(form_of(item)))):
+            if (
+                (leaf is Number or had_numbers)
+                and array.rank == 0
+                and np.can_cast(value.dtype, array.dtype)
+            ):
+                pairs[position] = array, self.b("cast", value, dtype=array.dtype)
         for array, value in pairs:
             if array.dtype != _kind(value)[0]:
                 raise DTypeNeeded(
@@ -266,12 +290,22 @@ def spoils(place: Place, alias: Place) -> bool:
     return isinstance(place, Tensor) or isinstance(alias, List | Dict)
 
 
-def common_kinds(a: tuple[Kind, ...], b: tuple[Kind, ...]) -> tuple[Kind, ...]:
-    if [dtype for dtype, _ in a] != [dtype for dtype, _ in b]:
-        raise NotConstant("a list of unknown length holds tensors of different dtypes")
-    return tuple(
-        (dtype, rank if rank == other else None) for (dtype, rank), (_, other) in zip(a, b)
-    )
+def common_columns(a: Columns, b: Columns) -> Columns:
+    """A Python number and another scalar share an array of the wider dtype."""
+    forms, kinds = [], []
+    if len(a[1]) != len(b[1]):
+        raise NotConstant("a list of unknown length holds tuples of different lengths")
+    for own, other, (dtype, rank), kind in zip(leaves(a[0]), leaves(b[0]), a[1], b[1]):
+        are_numbers = Number in (own, other) and rank == kind[1] == 0
+        if dtype != kind[0] and not are_numbers:
+            raise NotConstant("a list of unknown length holds tensors of different dtypes")
+        forms.append(other if own is Number else own)
+        kinds.append((np.promote_types(dtype, kind[0]), rank if rank == kind[1] else None))
+    return _refilled(a[0], iter(forms)), tuple(kinds)
+
+
+def _refilled(form: Any, parts: Iterator[Any]) -> Any:
+    return tuple(_refilled(x, parts) for x in form) if isinstance(form, tuple) else next(parts)
 
 
 def form_of(item: Any) -> Any:

@@ -13,7 +13,7 @@ from ...base.shape import without_symbols
 from ...graph.ir import Value
 from ...graph.types import ArrayType, TensorType, Type, join_types
 from ..unsupported import Unsupported
-from .memory import Kind, Memory, common_kinds, form_of, held_by
+from .memory import Kind, Memory, common_columns, held_by
 from .values import (
     UNDEFINED,
     Choice,
@@ -103,8 +103,8 @@ def layout_of(memory: Memory, item: Any, owner: Place | None = None) -> Any:
 
 def _rows_layout(memory: Memory, items: tuple[Any, ...]) -> Arrays | None:
     try:
-        return Arrays(form_of(items[0]), memory.kinds(items))
-    except (IndexError, Unsupported):
+        return Arrays(*memory.kinds(items)) if items else None
+    except Unsupported:
         return None
 
 
@@ -194,7 +194,7 @@ def _join_alike(a: Any, b: Any) -> Any:
 
 def _common_rows(a: Arrays | None, b: Arrays | None) -> Arrays | None:
     try:
-        return Arrays(a.form, common_kinds(a.kinds, b.kinds)) if a and b else None
+        return Arrays(*common_columns((a.form, a.kinds), (b.form, b.kinds))) if a and b else None
     except NotConstant:
         return None
 
@@ -219,7 +219,7 @@ def pack(memory: Memory, layout: Any, item: Any, owner: Any = None) -> list[Valu
         return pack(memory, layout.contents, contents, layout.place)
     if isinstance(layout, Arrays):
         if isinstance(item, Rows):
-            return list(item.arrays)
+            return list(memory.widened(item, layout.form, layout.kinds).arrays)
         with memory.b.at(owner.name or memory.b.origin):
             empty = memory.empty_rows(layout.form, layout.kinds)
         return list(memory.extended(empty, () if absent else item, owner).arrays)

@@ -6,15 +6,18 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from ..imperative.values import View
 from ..unsupported import Unsupported
-from . import sequences
+from . import plain, sequences
 from .calls import invoke, special
 from .comprehensions import collect, emit, listed
 from .operators import operate
 from .sequences import SEQUENCES, is_open
 from .stand_ins import (
     ARITHMETIC,
+    Scalar,
     Sized,
     StandIn,
     Steps,
@@ -42,7 +45,7 @@ def attribute(owner: Any, name: str) -> Any:
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
-    owner = present(current().adopt(owner))
+    current().require_single(owner := present(current().adopt(owner)))
     found = getattr(type(owner), name, None)
     if type(found) is property and type(found.fset) is FunctionType:
         invoke(found.fset, owner, value)
@@ -84,12 +87,14 @@ class Items:
             if isinstance(owner, Steps) or is_open(owner) or holds_stand_ins(key):
                 current().locate()
                 return _item_of_sequence(owner, key)
+        elif type(owner) is dict and isinstance(key, Scalar | Tensorial) and _has_numbers(owner):
+            return invoke(plain.looked_up, list(owner.items()), key)
         elif method := special(owner, "__getitem__"):
             return invoke(method, key)
         return owner[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        owner = self._owner
+        current().require_single(owner := self._owner)
         if isinstance(owner, list) and (is_open(owner) or holds_stand_ins(key)):
             current().locate()
             if isinstance(key, slice) and key.start is key.stop is key.step is None:
@@ -102,10 +107,15 @@ class Items:
             owner[key] = value
 
     def __delitem__(self, key: Any) -> None:
+        current().require_single(self._owner)
         if is_open(self._owner):
             sequences.pop(self._owner, key)
         else:
             del self._owner[key]
+
+
+def _has_numbers(entries: dict[Any, Any]) -> bool:
+    return all(isinstance(key, int | float | np.number) for key in entries)
 
 
 def _item_of_sequence(items: Any, key: Any) -> Any:

@@ -24,7 +24,7 @@ from .numpy.array import as_array, as_value, result
 from .numpy.table import call
 from .sequences import position_in, sliced, without_the_oldest
 from .stand_ins import Scalar, Sized, Steps, index_of, known, present, scalar, value_of
-from .trace import current
+from .trace import Restart, current
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,10 @@ class Collected(Sized):
     def _after(self, op: str, *operands: Any, **attributes: Any) -> Collected:
         t, limit = current(), self._rules.maxlen
         value = t(op, self.value, *operands, **attributes)
+        for origin in array_type(value).origins & t.first_writes.keys():
+            if t.first_writes[origin] is None and value.rank is not None:
+                t.first_writes[origin] = value.dtype, value.rank
+                raise Restart
         if limit is not None:
             (value,) = without_the_oldest([value], limit)
         return Collected(value, self._rules)
@@ -153,8 +157,10 @@ class Collected(Sized):
         return self._after("resize", _index(size))
 
     def _readable(self) -> Value:
-        """In a loop this may be the first trace, and a later one finds the array written."""
+        """In a loop the write may come later. The call is then read again, with that known."""
         if self.value.rank is None:
+            for origin in array_type(self.value).origins:
+                current().first_writes.setdefault(origin, None)
             raise Raises(f"an array is read before its shape is known, at {current().line}")
         return self.value
 
@@ -215,7 +221,9 @@ def new(
         [] if element_shape is None else [[-1 if x is None else _index(x) for x in element_shape]]
     )
     count = _index(0 if size is None else size)
-    return Collected(t("new_array", count, *shape, dtype=rules.dtype or FLOAT32), rules)
+    dtype, rank = t.first_writes.get(t.b.origin) or (rules.dtype or FLOAT32, None)
+    shape = shape or ([] if rank is None else [[-1] * rank])
+    return Collected(t("new_array", count, *shape, dtype=dtype), rules)
 
 
 def _unstack(value: Any, axis: int = 0, *, borrow: bool = False) -> Collected:

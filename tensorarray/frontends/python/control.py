@@ -198,7 +198,8 @@ def _merged(
     if inner := condition.made_by("not"):  # So that a fact about it is found under one name.
         return _merged(inner.inputs[0], otherwise, then, roots, dead)
     stem, heap, paths = t.locate(), _heap(roots, dead), list[_Path]()
-    slots: dict[Any, Slot] = {}
+    carried = Carried(heap, [], stem)
+    slots = carried.slots
 
     def run(side: Block) -> Any:
         with _region(heap):
@@ -218,14 +219,16 @@ def _merged(
     def lift(path: _Path) -> tuple[Any, ...]:
         kept = list(map(lifting.common, *map(older, paths)))
         with path.taken():
-            return lifting.lifted(values(path), kept, heap, stem)
+            return lifting.lifted(
+                values(path), kept, carried, [key not in path.changes for key in slots]
+            )
 
     items = t.flow.branch(condition, partial(run, then), partial(run, otherwise))
     if len(paths) == 1:
         paths[0].apply()
         return list(paths[0].extras)
     t.last_question = condition if asks_of_sizes(t.b, condition) else t.last_question
-    merged = Carried(heap, slots.values(), stem).enter(items)
+    merged = carried.enter(items)
     for position, (first, second) in enumerate(zip(*(path.extras for path in paths))):
         if type(first) is type(second) is bool and first != second:  # As `a and True` is.
             merged[position] = scalar(condition) if first else negation(scalar(condition))
@@ -340,7 +343,7 @@ def _promoted(initial: Any, carried: Any) -> Any:
     if len(options) < 2 or initial is None or initial is ABSENT:
         return initial
     if (common := lifting.common_scalar(options)) is None:
-        return _UNLIKE
+        return lifting.growing_tuple(initial, options) or _UNLIKE
     own = lifting.common_scalar([initial])
     is_flag = isinstance(initial, bool)
     return (

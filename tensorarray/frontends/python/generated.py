@@ -104,7 +104,10 @@ def _translations() -> dict[int, Callable[..., Any]]:
         name: partial(_emitted, *call, getattr(runtime, name)) for name, call in calls.items()
     }
     found |= {"set_index": _set_index, "scatter_into": _scatter_into, "split": _split}
-    found |= {f"reduce_{x}": partial(_reduced, x) for x in "sum prod mean max min all any".split()}
+    found |= {
+        f"reduce_{x}": partial(_reduced, x)
+        for x in ["sum", "prod", "mean", "max", "min", "all", "any"]
+    }
     found |= {"within": _within, "extend": plain.extend}
     found["partial_shape"] = lambda shape: list(shape) if as_array(shape).ndim else None
     return {id(getattr(runtime, name)): own for name, own in found.items()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +24,7 @@ class Heap(Snapshot):
 
     def __init__(self, roots: Sequence[Any], is_leaf: Any, dead: Sequence[str] = ()) -> None:
         self.names: dict[int, str] = {}
+        self.holders: Counter[int] = Counter()  # How many refer to each object.
         self._dead = {id(cell) for name, cell in _cells(roots) if name in dead}
         self._roots = roots
         super().__init__(tuple(roots), lambda x: self._is_leaf(x) or is_leaf(x))
@@ -35,6 +36,7 @@ class Heap(Snapshot):
     def _note(self, name: str, item: Any) -> Iterator[tuple[str, Any]]:
         for label, part in self._parts(name, item):
             self.names.setdefault(id(part), label)
+            self.holders[id(part)] += 1
             yield label, part
 
     def _parts(self, name: str, item: Any) -> Iterator[tuple[str, Any]]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import sys
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -26,6 +26,7 @@ from ..imperative.values import (
     View,
 )
 from ..snapshot import ABSENT, Slot
+from ..unsupported import Unsupported
 from .heap import HEAP_TYPE, Heap, contents_of, key_of, put
 from .sequences import as_one, is_open
 from .stand_ins import Conflict, Partial, Run, Scalar, StandIn, Tensorial, narrowed, scalar
@@ -121,9 +122,13 @@ def common(a: set[int] | None, b: set[int] | None) -> set[int] | None:
 
 
 def lifted(
-    values: Sequence[Any], kept: Sequence[set[int] | None], heap: Heap, stem: str
+    values: Sequence[Any], kept: Sequence[set[int] | None], carried: Carried, stayed: Sequence[bool]
 ) -> tuple[Any, ...]:
-    """`kept` has, for each value, the objects that are the same ones on every path."""
+    """`kept` has, for each value, the objects that are the same ones on every path.
+
+    `stayed` tells for each slot whether it still holds what it held before.
+    """
+    heap, stem = carried.heap, carried.stem
     t, paths = current(), dict[int, tuple[int, ...]]()
 
     def lift(item: Any, path: tuple[int, ...]) -> Any:
@@ -154,6 +159,11 @@ def lifted(
         form, parts = found
         if not isinstance(item, tuple) and paths.setdefault(id(item), path) != path:
             return _Again(paths[id(item)])
+        has_stayed = path[0] < len(stayed) and stayed[path[0]]
+        is_held_twice = item in heap and (heap.holders[id(item)] > 1 or not has_stayed)
+        if not isinstance(item, tuple | slice) and (is_held_twice or id(item) in t.doubled):
+            t.doubled[id(item)] = item
+            carried.doubled.add(path)
         contents: Any
         if is_open(item):
             contents = as_one(item)
@@ -177,13 +187,16 @@ def _is_global(item: Any) -> bool:
     return callable(item) and getattr(module, getattr(item, "__name__", ""), None) is item
 
 
-def lowered(items: Sequence[Any], names: Sequence[str]) -> list[Any]:
+def lowered(items: Sequence[Any], names: Sequence[str], doubled: Container[Any] = ()) -> list[Any]:
     t, made = current(), dict[tuple[int, ...], Any]()
 
     def lower(item: Any, path: tuple[int, ...]) -> Any:
         made[path] = result = build(
             item, path, f"`{names[path[0]]}`" if names[path[0]] else "a value"
         )
+        if path in doubled:
+            copy = result.contents if isinstance(result, Partial) else result
+            t.doubled[id(copy)] = copy
         return result
 
     def build(item: Any, path: tuple[int, ...], name: str) -> Any:
@@ -284,6 +297,21 @@ def common_scalar(items: Iterable[Any]) -> tuple[np.dtype, Any] | None:
     )
 
 
+def growing_tuple(initial: Any, options: Sequence[Any]) -> Any:
+    """Return a tuple as one of any length, if a loop lengthens it with items of one kind."""
+    t = current()
+    if not all(type(x) is tuple for x in options) or len(set(map(len, options))) < 2:
+        return None
+    try:
+        columns = t.flow.kinds([item for option in options for item in option])
+    except Unsupported:
+        return None
+    whole = List(None, t.unique("tuple"))
+    with t.b.at(whole.name):
+        whole.initial = t.flow.extended(t.flow.empty_rows(*columns), initial, whole)
+    return _Form(tuple), whole
+
+
 def as_scalar(item: Any, dtype: np.dtype) -> Any:
     t = current()
     is_array = isinstance(item, Tensor | View)
@@ -298,25 +326,26 @@ class Carried:
     """What the steps of a loop, or the calls of a model, hand on to each other."""
 
     def __init__(self, heap: Heap, slots: Iterable[Slot], stem: str) -> None:
-        self.heap, self._stem = heap, stem
+        self.heap, self.stem = heap, stem
+        self.doubled: set[tuple[int, ...]] = set()  # Where it holds a copy of a shared container.
         self.slots = {key_of(slot): slot for slot in slots}
         self._kept: dict[Hashable, set[int] | None] = {}
 
     def names(self, extras: int) -> list[str]:
         return [slot.name for slot in self.slots.values()] + [""] * extras
 
-    def lifted(self, *extras: Any) -> tuple[Any, ...]:
+    def lifted(self, *extras: Any, stayed: bool = True) -> tuple[Any, ...]:
         """Return what the slots hold now, and then `extras`."""
         values = [*map(contents_of, self.slots.values()), *extras]
         for key, value in zip(self.slots, values):
             if self._kept.get(key) is None:
                 self._kept[key] = older_parts(value, self.heap)
         kept = [*map(self._kept.get, self.slots), *(older_parts(x, self.heap) for x in extras)]
-        return lifted(values, kept, self.heap, self._stem)
+        return lifted(values, kept, self, [stayed] * len(self.slots))
 
     def enter(self, items: Sequence[Any]) -> list[Any]:
         """Fill the slots, and return the extras."""
-        values = lowered(items, self.names(len(items) - len(self.slots)))
+        values = lowered(items, self.names(len(items) - len(self.slots)), self.doubled)
         for slot, value in zip(self.slots.values(), values):
             put(slot, value)
         return values[len(self.slots) :]
@@ -330,4 +359,4 @@ class Carried:
         shrunk = any(old is not None and old != self._kept[key] for key, old in before[1].items())
         if shrunk or len(self.slots) > before[0]:
             raise Incomplete
-        return self.lifted(*extras)
+        return self.lifted(*extras, stayed=False)

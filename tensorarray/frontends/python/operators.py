@@ -85,6 +85,7 @@ def _on_sequences(name: str, a: Any, b: Any) -> Any:
         repeated = collect(sequences.counted(0, count, 1), lambda out, _: out.extend(items))
         return tuple(repeated) if isinstance(items, tuple) else repeated
     if name == "iadd" and isinstance(a, list):
+        current().require_single(a)
         return operator.iadd(a, listed(b))
     are_alike = any(isinstance(a, kind) and isinstance(b, kind) for kind in (list, tuple))
     if name in ("add", "iadd") and are_alike and isinstance(a, tuple) and holds_stand_ins((a, b)):

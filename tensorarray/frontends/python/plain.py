@@ -12,6 +12,7 @@ import numpy as np
 from ...array.scanning import UNEVEN
 from ...array.tensor_array import TensorArray
 from ...base.errors import ShapeError
+from ..unsupported import Unsupported
 from .stand_ins import Note
 
 _NOTHING: Any = object()
@@ -171,3 +172,40 @@ def pad(array: Any, value: Any = 0, *, shape: Any = None, side: str = "right") -
         ]
         result[(place, *parts)] = element
     return result
+
+
+# Functions that are only used where a stand-in is among the arguments.
+
+
+def accumulated(items: Any, func: Any = None, *, initial: Any = None) -> list[Any]:
+    found = [] if initial is None else [initial]
+    for item in items:
+        if initial is None:
+            initial = item
+        else:
+            initial = initial + item if func is None else func(initial, item)
+        found.append(initial)
+    return found
+
+
+def in_order(items: Any, /, *, key: Any = None, reverse: bool = False) -> list[Any]:
+    items = list(items)
+    keys = np.array([item if key is None else key(item) for item in items])
+    if keys.ndim != 1:
+        raise Unsupported("`sorted` needs keys that are numbers, where they depend on the inputs")
+    order = len(keys) - 1 - np.argsort(keys[::-1])[::-1] if reverse else np.argsort(keys)
+    return [items[place] for place in order]
+
+
+def looked_up(entries: Any, wanted: Any, position: int = 0) -> Any:
+    if position == len(entries):
+        raise KeyError("the dict has no such key")
+    key, value = entries[position]
+    return value if wanted == key else looked_up(entries, wanted, position + 1)
+
+
+def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    rows = np.moveaxis(arr, axis, -1)
+    found = np.array([func1d(row, *args, **kwargs) for row in rows.reshape(-1, rows.shape[-1])])
+    found, own = found.reshape(*rows.shape[:-1], *found.shape[1:]), found.ndim - 1
+    return np.moveaxis(found, list(range(-own, 0)), [axis % arr.ndim + k for k in range(own)])

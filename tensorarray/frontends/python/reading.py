@@ -25,7 +25,7 @@ from .lifting import Carried, Incomplete
 from .numpy import NumPy
 from .stand_ins import Undecided
 from .standard import Standard
-from .trace import Library, Trace, place_of
+from .trace import Library, Restart, Trace, place_of
 
 
 @dataclass(frozen=True)
@@ -54,14 +54,15 @@ def read(subject: Subject, *, fold: bool) -> Graph:
     heap = reachable(subject.source, subject.libraries())
     carried, unrolls_all, failure = Carried(heap, [], "state"), False, None
     questions: list[Value] = []
+    first_writes: dict[str, Any] = {}
     while True:
         b = Builder(subject.name, fold=fold)
         trace = Trace(b, hooks, [*subject.libraries(), *libraries()], subject.wrap, heap.names)
-        trace.unrolls_all = unrolls_all
+        trace.unrolls_all, trace.first_writes = unrolls_all, first_writes
         try:
             with trace.running():
                 return _graph(subject, trace, carried, questions)
-        except Incomplete:
+        except (Incomplete, Restart):
             continue
         except Exception as error:  # The user's code runs here, and may raise anything.
             if isinstance(error, Undecided) and error.question and len(questions) < MOST_QUESTIONS:

@@ -22,6 +22,7 @@ from .stand_ins import (
     present,
     scalar,
 )
+from .trace import current
 
 
 def _isinstance(item: Any, kinds: Any) -> Any:
@@ -78,6 +79,23 @@ def _get(entries: Any, key: Any, default: Any = None) -> Any:
     return choose(contains(entries, key), lambda: Items(entries)[key], lambda: default)
 
 
+_CHANGES = [
+    "append",
+    "appendleft",
+    "clear",
+    "extend",
+    "extendleft",
+    "insert",
+    "pop",
+    "popitem",
+    "popleft",
+    "remove",
+    "reverse",
+    "rotate",
+    "setdefault",
+    "sort",
+    "update",
+]
 _KEEP_RUNS = ("append", "extend", "clear", "copy")
 
 
@@ -94,6 +112,8 @@ _REFLECTION: dict[int, Callable[..., Any]] = {
 def translation(function: Any) -> Callable[..., Any] | None:
     if type(function) is BuiltinFunctionType:
         owner, name = function.__self__, function.__name__
+        if name in _CHANGES:
+            current().require_single(owner)
         if is_open(owner):
             return partial(_of_an_open_list, owner, name)
         if isinstance(owner, dict) and name == "get":

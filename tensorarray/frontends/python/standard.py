@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any
+
+import numpy as np
 
 from ...base.dtypes import FLOAT64, INT64
 from ..imperative.values import NotConstant, Tensor
@@ -17,7 +20,7 @@ from .access import Items
 from .calls import invoke
 from .control import choose, truth
 from .operators import operate
-from .sequences import as_one, columns, counted, indexable, is_open, length_of, steps_of
+from .sequences import as_one, columns, counted, indexable, is_open, length_of, sliced, steps_of
 from .stand_ins import (
     Run,
     Scalar,
@@ -113,6 +116,41 @@ def _reversed(items: Any) -> Any:
     if (steps := steps_of(items)) is None:
         return NotImplemented
     return Steps(steps.count, lambda k: steps.item(steps.count - 1 - k), (reversed,))
+
+
+@_entry(itertools.product)
+def _product(*sequences: Any, repeat: int = 1) -> Any:
+    if (parts := _counted(sequences * repeat)) is None:
+        return NotImplemented
+    counts = [x.count for x in parts]
+
+    def item(k: Any) -> tuple[Any, ...]:
+        places = (k // math.prod(counts[axis + 1 :]) % count for axis, count in enumerate(counts))
+        return tuple(x.item(place) for x, place in zip(parts, places))
+
+    return Steps(math.prod(counts), item)
+
+
+_entry(np.ndindex)(
+    lambda *shape: _product(*map(_range, shape[0] if isinstance(shape[0], tuple) else shape))
+)
+
+
+@_entry(itertools.pairwise)
+def _pairwise(items: Any) -> Any:
+    if (steps := steps_of(items)) is None:
+        return NotImplemented
+    return _zip(steps, sliced(steps, slice(1, None)))
+
+
+def _on_steps(own: Any, items: Any, *args: Any, **kwargs: Any) -> Any:
+    is_ours = holds_stand_ins(_used(items))
+    return invoke(own, items, *args, **kwargs) if is_ours else NotImplemented
+
+
+_entry(itertools.accumulate)(partial(_on_steps, plain.accumulated))
+_entry(sorted)(partial(_on_steps, plain.in_order))
+_entry(np.apply_along_axis)(plain.apply_along_axis)
 
 
 @_entry(next)

@@ -18,10 +18,14 @@ from ...graph.builder import Builder
 from ...graph.ir import Value
 from ..call import Call
 from ..imperative.flow import Flow
-from ..imperative.values import Tensor, View
+from ..imperative.values import NotConstant, Tensor, View
 from .functions import is_rewritten, is_users
 
 _PLAIN = {type(None), bool, int, float, str, tuple, list, dict, slice, type}
+
+
+class Restart(BaseException):
+    """Something has been learnt that the whole call must be read again with."""
 
 
 class Library(Protocol):
@@ -58,6 +62,10 @@ class Trace(Call):
         self.doubts: list[Exception] = []
         self.called: set[str] = set()  # The names of ops, for a library that notes them.
         self.last_question: Value | None = None  # Of the merged branches that test only sizes.
+        # The dtype and the rank of the arrays that are read before they are written, by origin.
+        self.first_writes: dict[str, tuple[Any, int] | None] = {}
+        # Containers that a merge has copied though another name may hold them, and those copies.
+        self.doubled: dict[int, Any] = {}
         self.origins: Counter[str] = Counter()
         self._adopted: dict[int, tuple[Any, Any]] = {}
 
@@ -91,6 +99,14 @@ class Trace(Call):
     def unique(self, stem: str) -> str:
         self.origins[stem] += 1
         return stem if self.origins[stem] == 1 else f"{stem} ({self.origins[stem]})"
+
+    def require_single(self, container: Any) -> None:
+        """Call this before a change, which the container's double would miss."""
+        if id(container) in self.doubled:
+            raise NotConstant(
+                f"this {type(container).__name__} is changed, but the data decides which other "
+                "names hold it too; change each one under its own name, or assign a copy"
+            )
 
     def is_older(self, item: Any) -> bool:
         """Whether `item` was there before the innermost loop or branch that the data decides."""

@@ -45,6 +45,13 @@ def ragged(xs):
     return rows.pad(-1), rows.pad(shape=[4], side="left"), rows.offsets(), rows.concat(), parts[1]
 
 
+def read_before_it_is_written(xs):
+    history = TensorArray()
+    for t, x in enumerate(xs):
+        history = history.append(x + history.stack().mean(0) if t else x)
+    return history
+
+
 def edited(xs):
     a = TensorArray().extend(xs).insert(1, xs[0] * 2).scatter([0], xs[-1:]).erase(0)
     rest, last = a.append(xs[0]).pop()
@@ -60,7 +67,9 @@ def scanned(xs):
     return scan(step, (np.ones(3), 0), (xs, np.arange(len(xs))), reverse=True)
 
 
-@pytest.mark.parametrize("function", [readme, fixed_size, window, ragged, edited, scanned])
+@pytest.mark.parametrize(
+    "function", [readme, fixed_size, window, ragged, read_before_it_is_written, edited, scanned]
+)
 def test_tensor_arrays(function):
     assert_compiles(function, ROWS, CALLS)
 
@@ -199,8 +208,8 @@ def test_a_variable_that_no_step_has_set_is_an_error():
         tensorarray.compile(f, ROWS)(np.ones((0, 3)))
 
 
-def key_from_data(xs):
-    return {0: xs, 1: -xs}[int(xs[0, 0] > 0)]
+def text_from_data(xs):
+    return len("abc"[: xs.argmax()])
 
 
 def counted_in_a_dict(xs):
@@ -226,6 +235,13 @@ def stale_alias(xs):
     return np.stack(rows)
 
 
+def one_of_two_lists(xs):
+    high, low = [0.0], [0.0]
+    for x in xs[:, 0]:
+        (high if x > 1000 else low).append(x)
+    return len(high)
+
+
 def recursion(xs):
     return xs[0] if len(xs) == 1 else recursion(xs[1:])
 
@@ -244,11 +260,12 @@ def wrong_shapes(xs):
 @pytest.mark.parametrize(
     ("function", "reason", "line"),
     [
-        (key_from_data, "known only at run time", "return {0: xs"),
+        (text_from_data, "known only at run time", "return len"),
         (counted_in_a_dict, "known only at run time", "xs.argmax"),
         (unknown_function, "`eig` of numpy is not supported", "np.linalg.eig"),
         (two_ranks, "one type, dtype and rank", r"y.sum\(0\)"),
         (stale_alias, "also read through a list", "rows"),
+        (one_of_two_lists, "under its own name", "append"),
         (recursion, "write a loop|nest deeper", "recursion"),
         (swallowed, "`eig` of numpy", "np.linalg.eig"),
         (wrong_shapes, "inner dims must match", "xs @ np.ones"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 from collections import deque, namedtuple
 from dataclasses import dataclass, field
@@ -330,6 +331,39 @@ def a_container_that_may_be_none(xs):
             notes["rows"].append(x)
             notes["count"] += 1
     return (xs, -1) if notes is None else (np.stack(notes["rows"]), notes["count"])
+
+
+@case
+def a_list_of_integers_that_gains_floats(xs):
+    sums, best = [0], [0] * (len(xs) + 1)
+    for i, x in enumerate(xs):
+        sums.append(sums[-1] + x[0])
+        best[i + 1] = max(best[i], best[i] + x[1])
+    return np.array(sums), float(best[-1])
+
+
+@case
+def a_tuple_that_grows(xs):
+    rows = ()
+    for x in xs:
+        rows = (*rows, x * len(rows))
+    return np.stack(rows)
+
+
+@case
+def iterators_of_the_standard_library(xs):
+    gaps = np.zeros((len(xs), 3))
+    for i, j in itertools.product(range(len(xs)), range(3)):
+        gaps[i, j] = xs[i, j] * i - j
+    sums = itertools.accumulate(xs[:, 0], initial=0.5)
+    return gaps, np.array([b - a for a, b in itertools.pairwise(sums)])
+
+
+@case
+def sorting_and_looking_up(xs):
+    ranked = sorted(enumerate(xs), key=lambda pair: int(pair[1][0]), reverse=True)
+    weight = {0: 1.5, 1: 2.5, 2: 4}[xs[0].argmax()]
+    return np.array([i for i, _ in ranked]), sorted(xs[0].tolist())[1] * weight
 
 
 @pytest.mark.parametrize("function", CASES, ids=lambda x: x.__name__)

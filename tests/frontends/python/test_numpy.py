@@ -79,6 +79,14 @@ CASES = {
         np.linalg.norm(x, 2); np.linalg.norm(v, 3); np.linalg.matrix_power(s, -3)
         np.linalg.multi_dot([x, s, v])
     """,
+    "others": """
+        x[np.ix_(k * 0, [1, 2])]; np.block([[s, v[:, None]]])
+        np.delete(x, 0, 1); np.delete(v, k); np.insert(x, 1, 5, 1); np.insert(x, -1, v, 0)
+        np.select([x > 1, x < 0], [x, -x]); np.nanmax(np.log(x), 0); np.nanmin(k); np.cov(s)
+        np.digitize(x, [0, 1]); np.digitize(k, [2, 1], True); np.cov(v); np.linalg.lstsq(x, k)
+        np.linalg.lstsq(s, s); np.apply_along_axis(np.cumsum, 0, x); np.insert(k, 0, [7, 8])
+        np.array([x[i, j] for i, j in np.ndindex(x.shape)])
+    """,
     "fourier": """
         np.fft.fft(x); np.fft.ifft(x, axis=0); np.fft.rfft(x, 6); np.fft.irfft(np.fft.rfft(x))
         np.fft.fft2(x, norm="ortho"); np.fft.irfft(x, 5, norm="forward"); np.fft.fftshift(x)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ... import matrices
 from ...imperative.values import NotConstant, Tensor
 from ...unsupported import Unsupported
 from ..trace import current
@@ -35,6 +36,9 @@ SCIPY: dict[str, Callable[..., Any]] = {
         as_array(a), axis, keepdims=keepdims
     ),
     "log_softmax": _log_softmax,
+    "solve": lambda a, b: call("linalg.solve", a, b),
+    "inv": lambda a: call("linalg.inv", a),
+    "expm": lambda a: result(matrices.exponential(current(), as_value(call("multiply", a, 1.0)))),
     "softmax": lambda x, axis=None: call("exp", _log_softmax(x, axis)),
 }
 

@@ -130,6 +130,17 @@ def pinv(a: Any, rcond: Any = 1e-15) -> Any:
     return result(matrices.pseudo_inverse(current(), _inexact(a), *bars))
 
 
+@function("linalg.lstsq")
+def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
+    a, b = (as_array(result(x)) for x in alike([_inexact(a), _inexact(b)]))
+    rcond = np.finfo(a.dtype).eps * call("maximum", *a.shape) if rcond is None else rcond
+    x, values = pinv(a, rcond) @ b, svd(a, compute_uv=False)
+    rank = call("sum", values > rcond * values[0], dtype=np.int32)
+    errors = reshape(call("sum", call("square", b - a @ x), 0), -1)
+    are_given = (rank == a.shape[1]) & (a.shape[0] > a.shape[1])
+    return x, errors[: errors.size * are_given], rank, values
+
+
 @function("linalg.matrix_power")
 def matrix_power(a: Any, n: int) -> Any:
     a, n = as_array(a), known(n)

@@ -482,3 +482,44 @@ def diag(v: Any, k: int = 0) -> Any:
     square = call("where", eye(v.size, dtype=bool), v, v.dtype.type(0))
     above, below = max(known(k), 0), max(-k, 0)
     return pad(square, ((below, above), (above, below))) if k else square
+
+
+@function("ix_")
+def open_mesh(*vectors: Any) -> tuple[Any, ...]:
+    places = (call("flatnonzero", x) if as_array(x).dtype == BOOL else x for x in vectors)
+    return tuple(
+        as_array(x)[(WHOLE, *[None] * (len(vectors) - 1 - k))] for k, x in enumerate(places)
+    )
+
+
+@function("block")
+def block(arrays: Any) -> Any:
+    def depth(part: Any) -> int:
+        return 1 + depth(part[0]) if isinstance(part, list) else 0
+
+    def joined(part: Any, level: int) -> Any:
+        if not level:
+            return _at_least(depth(arrays), part)
+        return concatenate([joined(x, level - 1) for x in part], -level)
+
+    return joined(arrays, depth(arrays))
+
+
+@function("delete")
+def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
+    arr, axis = (reshape(arr, -1), 0) if axis is None else (as_array(arr), axis)
+    kept = full(arr.shape[axis], True)
+    kept[obj] = False
+    return along(arr, axis, kept)
+
+
+@function("insert")
+def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
+    arr, axis = (reshape(arr, -1), 0) if axis is None else (as_array(arr), axis)
+    if isinstance(obj, slice) or as_array(obj).ndim:
+        raise Unsupported("np.insert is supported at one place at a time")
+    new = moveaxis(array(values, arr.dtype, ndmin=arr.ndim), 0, axis)
+    shape = list(arr.shape)
+    shape[axis] = new.shape[axis]
+    ends = along(arr, axis, slice(obj)), along(arr, axis, slice(obj, None))
+    return concatenate([ends[0], broadcast_to(new, shape), ends[1]], axis)

@@ -320,3 +320,30 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
         problem = f"np.correlate is given a kernel longer than its signal at {t.line}"
         t.flow.require(value_of(v.size <= as_array(a).size), problem)
     return _slid(a, call("conj", v[::-1]), mode)
+
+
+def _past_nan(name: str, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if as_array(a).dtype.kind != "f":
+        return call(name, a, axis, keepdims=keepdims)
+    found = call(name, _no_nan(a, np.inf if name == "min" else -np.inf), axis, keepdims=keepdims)
+    return call("where", call("all", call("isnan", a), axis, keepdims=keepdims), np.nan, found)
+
+
+function("nanmax")(partial(_past_nan, "max"))
+function("nanmin")(partial(_past_nan, "min"))
+
+
+@function("digitize")
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    bins, side = as_array(bins), "left" if right else "right"
+    falling = bins.size - searchsorted(bins[::-1], x, side)
+    return call("where", bins[0] > bins[-1], falling, searchsorted(bins, x, side))
+
+
+@function("cov")
+def cov(m: Any, *, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    m = _inexact(m, np.result_type(as_array(m).dtype, FLOAT64))
+    rows = m if rowvar or m.ndim == 1 else m.T
+    rows = rows - mean(rows, -1, keepdims=True)
+    found = rows @ call("conj", rows.T) / (rows.shape[-1] - (1 - bias if ddof is None else ddof))
+    return call("squeeze", found) if found.shape == (1, 1) else found

@@ -248,3 +248,10 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
 def sinc(x: Any) -> Any:
     y = np.pi * where(as_array(x) == 0, 1e-20, x)
     return call("sin", y) / y
+
+
+@function("select")
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = where(condition, choice, default)
+    return default
