@@ -81,11 +81,11 @@ def scanned(name):
 
 
 def arguments(function):
-    normal = np.random.default_rng(0).standard_normal
+    draw = np.random.default_rng(0).standard_normal
     return {
-        recurrence: (normal((100, 8, 32)), normal((32, 64)) / 8),
-        kalman: (normal((1000, 2)), np.eye(4) + np.eye(4, k=2) / 10, np.eye(2, 4)),
-        viterbi: (normal((1000, 32)), normal((32, 32))),
+        recurrence: (draw((100, 8, 32)), draw((32, 64)) / 8),
+        kalman: (draw((1000, 2)), np.eye(4) + np.eye(4, k=2) / 10, np.eye(2, 4)),
+        viterbi: (draw((1000, 32)), draw((32, 32))),
     }[function]
 
 

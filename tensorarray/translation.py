@@ -53,7 +53,8 @@ class Translation:
             return generate(self.capture.graph, jit=True, readable=False)
 
     def judge(self, model: Converted, original: Original | None, effort: Effort) -> Judge:
-        return Judge(self.capture.graph, self.program.inputs, model, original, effort)
+        is_strict = self.capture.is_strict and effort is BRIEF
+        return Judge(self.capture.graph, self.program.inputs, model, original, effort, is_strict)
 
     def check(self, model: Converted) -> Verdict:
         """Compare a written model with the source. It is an error if no call could be compared."""

@@ -51,7 +51,7 @@ class Model:
         self._paths = [port.path for port in program.outputs if port.path]
         self._threads = threads
         code = _code_for_here(program)
-        self._native = code and Native(code, program.weights, len(program.state))
+        self._native = Native(code, program.weights, len(program.state)) if code else None
         # Machine code checks the arguments itself. It gives None if they need converting.
         self._call_directly: Callable[..., Any] | None = None
         self._instance: Instance

@@ -51,13 +51,21 @@ class Binding:
         found = getattr(parameter, "annotation", "")
         return found if isinstance(found, str) else getattr(found, "__name__", "")
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether each parameter is given, and is declared as nothing but a tensor or a number."""
+        kinds = {self.annotation(leaf).rpartition(".")[2] for leaf in self.leaves}
+        is_whole = len(self._bound) == len(self._signature.parameters) == len(self.leaves)
+        return is_whole and kinds <= {"_empty", "Tensor", "int", "float", "bool"}
+
     def port_options(self) -> dict[str, dict[str, Any]]:
         """Return what lets a tuple or a dict be passed whole."""
-        options = {}
+        options: dict[str, dict[str, Any]] = {}
         for leaf in self.leaves:
             argument, *steps = leaf.argument.split(".")
             path = (*map(int, steps), *leaf.path) if all(map(str.isdecimal, steps)) else ()
             options[leaf.name] = {"argument": argument, "path": path} if path else {}
+            options[leaf.name]["assumed"] = leaf.dtype is None
         return options
 
     def arguments(self, items: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -40,3 +40,4 @@ class Capture:
     graph: Graph
     original: Callable[[Timing | None], Original]
     is_live: bool = False  # Whether the source is an object that Python can call.
+    is_strict: bool = False  # If so, to refuse an input that the source takes is a mismatch.

@@ -88,9 +88,10 @@ class Judge:
         model: Converted,
         original: Original | None,
         effort: Effort,
+        is_strict: bool = False,
     ) -> None:
         self._graph, self._ports, self._model = graph, ports, model
-        self._original, self._effort = original, effort
+        self._original, self._effort, self._is_strict = original, effort, is_strict
         self._interpreter = Interpreter(graph)
         self._has_open_loops = bool(open_loops(graph))
         self._scout: Trial | None = None
@@ -246,6 +247,9 @@ class Judge:
         except Mismatch as error:
             raise self._mismatch(str(error), inputs) from None
         except Exception as error:  # Each framework has its own errors.
+            is_refused = not has_run and not isinstance(error, Endless)
+            if self._is_strict and is_refused and self._source_takes(inputs):
+                raise self._mismatch(f"it refuses what the source takes: {error}", inputs) from None
             self.verdict.refusal = self.verdict.refusal or " ".join(str(error).split())[:300]
             is_endless = isinstance(error, Endless)
             self._endless += is_endless * (_MOST_ENDLESS if has_run else 1)
@@ -257,6 +261,14 @@ class Judge:
         self.verdict.calls += 1
         if expected is not None:
             self._judge(expected, actual)
+        return True
+
+    def _source_takes(self, inputs: Named) -> bool:
+        try:
+            self._run_source(inputs, is_made_up=True)
+        except Exception:
+            self._restart()  # It may have changed some of its state.
+            return False
         return True
 
     def _run(self, inputs: Named, is_made_up: bool) -> Named:

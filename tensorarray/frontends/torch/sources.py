@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -54,8 +55,11 @@ def _is_plain(source: Any) -> bool:
 def _converted(module: Any, request: Request) -> Iterator[Capture]:
     """Yield each complete reading of a plain module, or else the one that lacks the fewest ops.
 
-    Scripting comes first, since it keeps Python's own loops and branches, and assumes no sizes.
+    TorchScript finds out the ranks and dtypes that are not given, and takes and gives lists and
+    optional values. For a method with any of those it comes first.
     """
+    with suppress(ModelError):
+        yield eager.capture(module, request, only_plain=True)
     ways = {
         "torch.jit.script": lambda: _of_script(scripted(module), module, request),
         "running its Python": lambda: eager.capture(module, request),

@@ -27,7 +27,7 @@ FREE = ({0: Dim.DYNAMIC, 1: Dim.DYNAMIC},)
 def without_running_its_python(monkeypatch):
     """That way comes first, and would read most of these modules."""
 
-    def refuse(*_):
+    def refuse(*_, **__):
         raise ModelError("left out")
 
     monkeypatch.setattr(eager, "capture", refuse)

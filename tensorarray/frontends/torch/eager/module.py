@@ -23,7 +23,16 @@ from ...python.calls import invoke
 from ...python.function import NUMBERS, output_of
 from ...python.reading import Subject, read
 from ...python.sequences import is_open
-from ...python.stand_ins import Scalar, holds_stand_ins, index_of, present, value_of
+from ...python.stand_ins import (
+    Partial,
+    Run,
+    Scalar,
+    holds_stand_ins,
+    index_of,
+    narrowed,
+    present,
+    value_of,
+)
 from ...python.trace import current
 from ...request import Request
 from ...unsupported import Unsupported
@@ -80,7 +89,6 @@ _SPECIAL: dict[int, Any] = {
         torch.overrides.is_tensor_like: _is_tensor,
         **dict.fromkeys((torch._check, torch._assert, torch._check_value), _check),
         torch.from_numpy: lambda x: TorchTensor(current().adopt(x).item_),
-        torch.manual_seed: lambda seed: current()("seed", value_of(index_of(seed))),
         torch.utils.checkpoint.checkpoint: lambda f, *args, use_reentrant=None, **kwargs: invoke(
             f, *args, **kwargs
         ),
@@ -118,6 +126,8 @@ class Torch:
         kind, name = type(function), getattr(function, "__name__", "")
         if own := _SPECIAL.get(id(function)):
             return own
+        if function is torch.manual_seed:  # PyTorch replaces it as its compiler is imported.
+            return lambda seed: current()("seed", value_of(index_of(seed)))
         if kind is MethodDescriptorType and function.__objclass__ is torch._C.TensorBase:
             return partial(_of_tensor, name)
         if kind is torch._ops.OpOverloadPacket or kind is torch._ops.OpOverload:
@@ -187,11 +197,24 @@ def _key(path: Path) -> str:
     return ".".join(map(str, itertools.dropwhile(lambda step: isinstance(step, int), path)))
 
 
-def capture(module: Any, request: Request) -> Capture:
+def _is_plain(item: Any) -> bool:
+    """Whether a result holds no list and nothing that may be None."""
+    if isinstance(item, tuple | Mapping):
+        return all(map(_is_plain, item.values() if isinstance(item, Mapping) else item))
+    return not isinstance(narrowed(item), list | Partial | Run)
+
+
+def capture(module: Any, request: Request, *, only_plain: bool = False) -> Capture:
+    """With `only_plain` it leaves out a method whose interface TorchScript would make otherwise.
+
+    The model must then also take each input that the comparison finds the module to take.
+    """
     method = request.signature or "forward"
     if not callable(getattr(module, method, None)):
         raise unknown_name("method", method, ["forward"])
     binding = Binding(getattr(module, method), request.arguments)
+    if only_plain and not binding.is_plain:
+        raise ModelError("it has parameters that are not given as tensors or numbers")
     function = module if method == "forward" else getattr(module, method)
     usual = usual_dtype([*module.parameters(), *module.buffers()])
     numbers = {x.name for x in binding.leaves if binding.annotation(x) in NUMBERS and not x.shape}
@@ -214,6 +237,8 @@ def capture(module: Any, request: Request) -> Capture:
         }
         args, kwargs = binding.arguments(items)
         result = invoke(function, *args, **kwargs)
+        if only_plain and not _is_plain(result):
+            raise ModelError("it returns a list or an optional value")
         found = list(
             _leaves(result, lambda x, _: is_open(x) or isinstance(t.adopt(x), TorchTensor))
         )
@@ -242,4 +267,4 @@ def capture(module: Any, request: Request) -> Capture:
         )
         return outputs.picked(dict(zip(names, plain)), request)
 
-    return Capture(graph, partial(oracle.of_call, call, [module], kinds), is_live=True)
+    return Capture(graph, partial(oracle.of_call, call, [module], kinds), True, only_plain)

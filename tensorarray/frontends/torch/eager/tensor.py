@@ -153,7 +153,9 @@ class TorchTensor(Tensorial):
         kinds = (x.dtype if isinstance(x, TorchTensor) else _as_dtype(x) for x in given)
         dtype = next((x for x in kinds if isinstance(x, torch.dtype)), self.dtype)
         if dtype == self.dtype and not copy:
-            return self
+            layout = options.get("memory_format") or torch.preserve_format
+            is_kept = layout == torch.preserve_format
+            return self if is_kept else apply("contiguous", self, memory_format=layout)
         return TorchTensor(Tensor(current().cast(self.value, numpy_dtype(dtype))))
 
     def type(self, dtype: Any = None, **_: Any) -> Any:
@@ -284,7 +286,7 @@ def _indexed(x: Any, key: Any) -> tuple[Any, list[Any]]:
                 x = apply("slice", x, axis, *bounds[:2], 1 if bounds[2] is None else bounds[2])
             axis, indices = axis + 1, [*indices, None]
         elif isinstance(part, TorchTensor) and (part.ndim or mask):
-            axis, indices = axis + width, [*indices, part if mask else part.to(torch.int64)]
+            axis, indices = axis + width, [*indices, part]
         else:
             x = apply("select", x, axis, index_of(part))
     while indices and indices[-1] is None:

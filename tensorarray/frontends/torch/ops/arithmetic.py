@@ -286,3 +286,8 @@ def nan_to_num(
 @op("complex")
 def make_complex(c: Call, real: Value, imaginary: Value, /) -> Value:
     return c("complex", real, imaginary)
+
+
+@op("polar")
+def from_polar(c: Call, length: Value, angle: Value, /) -> Value:
+    return c("complex", *(c("mul", length, c(part, angle)) for part in ("cos", "sin")))
