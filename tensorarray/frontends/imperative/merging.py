@@ -254,7 +254,8 @@ def filled(memory: Memory, packed: list[Value | Type]) -> list[Value]:
     b, values = memory.b, []
     for item in packed:
         if isinstance(item, ArrayType):
-            item = b("new_array", 0, dtype=item.dtype)
+            with b.at(min(item.origins, default=b.origin)):  # Arrays of one origin count as one.
+                item = b("new_array", 0, dtype=item.dtype)
         elif isinstance(item, TensorType):
             shape = item.shape if memory.within_a_call else without_symbols(item.shape)
             dims = [0 if dim is None else dim for dim in shape or ()]

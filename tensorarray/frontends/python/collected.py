@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -94,8 +95,8 @@ class Collected(Sized):
         return new(self.dtype, element_shape=self.element_shape)
 
     def _element(self, value: Any) -> Value:
-        if isinstance(value := present(value), dict | Collected):
-            raise Unsupported("records and nested arrays are not supported; keep an array for each")
+        if isinstance(value := present(value), dict | Collected | Records):
+            raise Unsupported("nested arrays and records are not supported; keep an array for each")
         is_number = isinstance(value, Scalar | int | float)
         x, dtype = as_value(value), self.dtype
         if dtype is not None and x.dtype != dtype:
@@ -121,10 +122,24 @@ class Collected(Sized):
         if not self._rules.grows:
             raise Raises(f"an array of a fixed size cannot grow, at {current().line}")
 
-    def write(self, index: Any, value: Any, name: str | None = None) -> Collected:
+    def _for_records(self, first: dict[str, Any]) -> Records:
+        t, kept = current(), array_type(self.value)
+        if kept.written:
+            raise DTypeError(f"an array of {kept.dtype} cannot hold a record")
+        fields = {}
+        for key in first:
+            with t.b.at(f"{min(kept.origins)}.{key}"):
+                fields[key] = self.holding(t("new_array", t("size", self.value), dtype=FLOAT32))
+        return Records(fields)
+
+    def write(self, index: Any, value: Any, name: str | None = None) -> Any:
+        if isinstance(value, dict):
+            return self._for_records(value).write(index, value)
         return self._after("write", _index(index), self._element(value), grow=self._rules.grows)
 
-    def append(self, value: Any, name: str | None = None) -> Collected:
+    def append(self, value: Any, name: str | None = None) -> Any:
+        if isinstance(value, dict):
+            return self._for_records(value).append(value)
         self._require_room()
         return self._after("append", self._element(value))
 
@@ -197,6 +212,52 @@ class Collected(Sized):
             t = current()
             return as_array(result(t.move_axis(node.inputs[0], node.attributes["axis"], 0))).steps()
         return Steps(self.length(), self.read)
+
+
+class Records(Sized):
+    """An array of dicts, as an array for each field. What is read from it is a dict too."""
+
+    kinds = (TensorArray,)
+
+    def __init__(self, fields: dict[str, Collected]) -> None:
+        self._fields = fields
+
+    def form(self) -> tuple[Any, Any]:
+        rules, items = zip(*(field.form() for field in self._fields.values()))
+        return tuple(zip(self._fields, rules)), items
+
+    @classmethod
+    def rebuilt(cls, fixed: Any, item: Any) -> Records:
+        return cls({key: Collected.rebuilt(rules, x) for (key, rules), x in zip(fixed, item)})
+
+    def length(self) -> Any:
+        return next(iter(self._fields.values())).length()
+
+    size = length
+
+    def truth(self) -> Any:
+        return self.length() > 0
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("write", "append", "insert", "erase", "resize"):
+            return lambda *args: Records(self._each(name, *args))
+        if name in ("read", "gather", "stack", "get_data"):
+            return partial(self._each, name)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise Unsupported(f"TensorArray.{name} is not supported on records in a compiled function")
+
+    def __getitem__(self, key: Any) -> Any:
+        found = self._each("__getitem__", key)
+        return Records(found) if isinstance(next(iter(found.values())), Collected) else found
+
+    def _each(self, method: str, *args: Any) -> dict[str, Any]:
+        if any(isinstance(x, dict) and x.keys() != self._fields.keys() for x in args):
+            raise DTypeError(f"each record must have the fields {list(self._fields)}")
+        return {
+            key: getattr(field, method)(*(x[key] if isinstance(x, dict) else x for x in args))
+            for key, field in self._fields.items()
+        }
 
 
 def _index(number: Any) -> Value:

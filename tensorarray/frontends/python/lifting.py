@@ -24,6 +24,7 @@ from ..imperative.values import (
     Number,
     Tensor,
     View,
+    leaves,
 )
 from ..snapshot import ABSENT, Slot
 from ..unsupported import Unsupported
@@ -227,7 +228,7 @@ def lowered(items: Sequence[Any], names: Sequence[str], doubled: Container[Any] 
         if not _is_head(head):
             return tuple(lower(part, (*path, k)) for k, part in enumerate(item))
         if issubclass(head.kind, StandIn):
-            is_whole = not isinstance(item[1], Choice)
+            is_whole = not any(isinstance(x, Choice) for x in leaves(item[1]))
             return _built(head, item[1:]) if is_whole else conflict(item, name, "different dtypes")
         if head.kind is deque or (head.kind is tuple and isinstance(item[1], List)):
             parts = build(item[1], path, name)

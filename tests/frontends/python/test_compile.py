@@ -52,6 +52,13 @@ def read_before_it_is_written(xs):
     return history
 
 
+def records(xs):
+    log = TensorArray()
+    for t, x in enumerate(xs):
+        log = log.append({"step": t, "sum": x + log[-1]["sum"] if len(log) else x})
+    return log.stack()["sum"], log.read(len(log) - 1)["step"], log[::2].stack()["step"]
+
+
 def edited(xs):
     a = TensorArray().extend(xs).insert(1, xs[0] * 2).scatter([0], xs[-1:]).erase(0)
     rest, last = a.append(xs[0]).pop()
@@ -68,7 +75,8 @@ def scanned(xs):
 
 
 @pytest.mark.parametrize(
-    "function", [readme, fixed_size, window, ragged, read_before_it_is_written, edited, scanned]
+    "function",
+    [readme, fixed_size, window, ragged, read_before_it_is_written, records, edited, scanned],
 )
 def test_tensor_arrays(function):
     assert_compiles(function, ROWS, CALLS)
@@ -175,6 +183,14 @@ def test_models_are_inlined_with_their_state(tmp_path):
         np.testing.assert_allclose(model(xs), oracle(xs), 1e-5)
     tensorarray.convert(model, tmp_path / "whole")
     np.testing.assert_allclose(tensorarray.load(tmp_path / "whole", trust=True)(W), oracle(W), 1e-5)
+
+
+def test_a_script_may_name_a_model(tmp_path):
+    (tmp_path / "own.py").write_text(
+        "import tensorarray\nmodel = tensorarray.compile(lambda x: x.cumsum(), {'x': (None,)})\n"
+    )
+    tensorarray.convert(f"{tmp_path}/own.py:model", tmp_path / "sums", trust=True)
+    assert tensorarray.load(tmp_path / "sums", trust=True)([1, 2]).tolist() == [1, 3]
 
 
 def test_a_path_of_its_own_for_one_step():

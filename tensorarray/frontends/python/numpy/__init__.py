@@ -12,11 +12,21 @@ from ... import matrices
 from ...imperative.values import NotConstant, Tensor
 from ...unsupported import Unsupported
 from ..trace import current
-from . import algebra, layout, reductions, sampling, ufuncs
+from . import algebra, joining, layout, places, reductions, sampling, ufuncs
 from .array import Array, as_array, as_value, result
 from .table import ENTRIES, call, real, run
 
-__all__ = ["Array", "NumPy", "algebra", "layout", "reductions", "sampling", "ufuncs"]
+__all__ = [
+    "Array",
+    "NumPy",
+    "algebra",
+    "joining",
+    "layout",
+    "places",
+    "reductions",
+    "sampling",
+    "ufuncs",
+]
 _GENERATORS = (np.random.Generator, np.random.RandomState)
 
 

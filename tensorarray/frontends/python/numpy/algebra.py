@@ -17,7 +17,8 @@ from ...unsupported import Unsupported
 from ..stand_ins import index_of, known
 from ..trace import current
 from .array import alike, as_array, as_value, result
-from .layout import arange, axes_of, eye, moveaxis, reshape, roll, sizes
+from .joining import roll
+from .layout import arange, axes_of, eye, moveaxis, reshape, sizes
 from .table import call, function
 
 

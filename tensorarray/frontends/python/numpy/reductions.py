@@ -16,7 +16,9 @@ from ...unsupported import Unsupported
 from ..stand_ins import known, value_of
 from ..trace import current
 from .array import alike, as_array, as_value, result
-from .layout import along, arange, axes_of, concatenate, full, reshape, take
+from .joining import concatenate
+from .layout import along, arange, axes_of, full, reshape
+from .places import take
 from .table import call, function
 
 

@@ -10,7 +10,8 @@ from ....base.dtypes import FLOAT64, INT64
 from ..stand_ins import index_of, value_of
 from ..trace import current
 from .array import as_array, as_value, result
-from .layout import arange, sizes, take
+from .layout import arange, sizes
+from .places import take
 from .table import call, function
 
 
