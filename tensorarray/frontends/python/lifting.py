@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ...base.dtypes import INT64
+from ...graph.ir import Value
 from ..imperative.values import (
     UNDEFINED,
     Choice,
@@ -319,6 +320,22 @@ def as_scalar(item: Any, dtype: np.dtype) -> Any:
     return t.cast(t.flow.read(item) if is_array else t.flow.scalar(item), dtype)
 
 
+def _name(item: Any, name: str) -> None:
+    """Name what a loop carries after its variable. A model's state takes these names."""
+    t = current()
+    if isinstance(item, Partial):
+        _name(item.contents, name)
+        if test := item.holds.made_by("not_equal"):
+            _name(Scalar(test.inputs[0]), f"{name} is set")
+    if isinstance(item, tuple):
+        for position, part in enumerate(item):
+            _name(part, f"{name}.{position}")
+    if isinstance(item, Scalar | Tensorial):
+        value = item.value if isinstance(item, Scalar) else getattr(item.item_, "initial", None)
+        if isinstance(value, Value) and value in t.b.blocks[-1].parameters:
+            value.name = name
+
+
 class Incomplete(BaseException):
     """A block has changed more than is carried, so it must be traced again."""
 
@@ -349,6 +366,7 @@ class Carried:
         values = lowered(items, self.names(len(items) - len(self.slots)), self.doubled)
         for slot, value in zip(self.slots.values(), values):
             put(slot, value)
+            _name(value, slot.name)
         return values[len(self.slots) :]
 
     def leave(self, *extras: Any) -> tuple[Any, ...]:

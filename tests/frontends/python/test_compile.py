@@ -146,7 +146,7 @@ def test_what_a_call_changes_is_state(jit):
     assert not source.sums["all"].any() and not hasattr(source, "unread")
     for (xs,) in CALLS * 2:
         assert_same_result(model(xs), oracle(xs))
-    assert not any("unread" in name for name in model.state)
+    assert {"last", "count", "sums_all"} <= model.state.keys() and "unread" not in model.state
     model.reset()
     assert_same_result(model(W), Smoother()(W))
 
