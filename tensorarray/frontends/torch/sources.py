@@ -59,7 +59,9 @@ def _converted(module: Any, request: Request) -> Iterator[Capture]:
     optional values. For a method with any of those it comes first.
     """
     with suppress(ModelError):
-        yield eager.capture(module, request, only_plain=True)
+        plain = eager.capture(module, request, only_plain=True)
+        if not plain.graph.unsupported():
+            yield plain
     ways = {
         "torch.jit.script": lambda: _of_script(scripted(module), module, request),
         "running its Python": lambda: eager.capture(module, request),

@@ -28,6 +28,7 @@ REFUSALS = {
     "nn.functional.feature_alpha_dropout": "in training",
     "nn.functional.multi_head_attention_forward": "aten::__is__",
     "linalg.norm": "other than Frobenius's",
+    "histc": "without a range",
     "matrix_exp": "expected float32 or wider",
     "linalg.solve": "its result has another rank",
     "norm.nuc": "linalg_matrix_norm",

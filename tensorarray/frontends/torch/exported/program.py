@@ -240,4 +240,4 @@ def runner(source: Any, request: Request) -> tuple[Callable[[Named], Named], Any
         arrays = (to_numpy(x) if torch.is_tensor(x) else x for x in results)
         return outputs.picked(dict(zip(names, arrays)), request)
 
-    return run, module
+    return run, module.module if isinstance(source, Captured) else module

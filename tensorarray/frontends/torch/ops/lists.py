@@ -119,7 +119,7 @@ def get_item(c: Call, items: List, index: Any, /) -> Any:
 
 def _fits_arrays(c: Call, contents: tuple[Any, ...]) -> bool:
     try:
-        return all(rank is not None for _, rank in c.flow.kinds(contents))
+        return all(rank is not None for _, rank in c.flow.kinds(contents)[1])
     except NotConstant:
         return False
 
