@@ -26,23 +26,40 @@ def by_name(names: Iterable[str], parameters: Iterable[str]) -> dict[str, str]:
     return {x: others.get(x, x) for x in names if x in others or x in parameters}
 
 
+def bound_parameters(signature: inspect.Signature, names: Iterable[str]) -> dict[str, str]:
+    """Return the parameter for each argument. `state.0` and `state.1` are parts of one argument."""
+    own = signature.parameters.values()
+    plain = (x.name for x in own if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD))
+    return by_name(dict.fromkeys(x.partition(".")[0] for x in names), plain)
+
+
+def passed(
+    signature: inspect.Signature, bound: Mapping[str, str], arguments: Mapping[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Arguments go by position where they can, since a module's hooks see no others."""
+    given, call = dict(arguments), signature.bind_partial()
+    call.arguments.update({own: given.pop(name) for name, own in bound.items()})
+    own = signature.parameters.values()
+    if starred := next((x.name for x in own if x.kind == x.VAR_POSITIONAL), None):
+        call.arguments[starred], given = tuple(given.values()), {}
+    return call.args, call.kwargs | given
+
+
 class Binding:
     """How a Python callable is passed the inputs. `arguments` is nested as the request has it."""
 
     def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
         self._signature, self._arguments = inspect.signature(function), arguments
-        own = self._signature.parameters.values()
-        self._starred = next((x.name for x in own if x.kind == x.VAR_POSITIONAL), None)
-        plain = (x.name for x in own if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD))
-        self._bound = by_name(dict.fromkeys(x.partition(".")[0] for x in arguments), plain)
+        self._bound = bound_parameters(self._signature, arguments)
         self.leaves: list[Leaf] = []
         _mapped(dict(arguments), self.leaves.append)
         args, kwargs = self.arguments({leaf.name: None for leaf in self.leaves})
         try:
             self._signature.bind(*args, **kwargs)
         except TypeError as error:
+            own = list(self._signature.parameters)
             raise ModelError(
-                f"the inputs {list(arguments)} do not fit the parameters {[x.name for x in own]}: "
+                f"the inputs {list(arguments)} do not fit the parameters {own}: "
                 f"{error}. Give each one's shape, as in inputs={{'x': (None, 8), 'k': 'int64[?]'}}."
             ) from None
 
@@ -69,13 +86,8 @@ class Binding:
         return options
 
     def arguments(self, items: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Arguments go by position where they can, since a module's hooks see no others."""
         given = self._joined(_mapped(dict(self._arguments), lambda leaf: items[leaf.name]))
-        call = self._signature.bind_partial()
-        call.arguments.update({own: given.pop(name) for name, own in self._bound.items()})
-        if self._starred:
-            call.arguments[self._starred], given = tuple(given.values()), {}
-        return call.args, call.kwargs | given
+        return passed(self._signature, self._bound, given)
 
     def _joined(self, named: dict[str, Any], is_top: bool = True) -> dict[str, Any]:
         """Put `state.0` and `state.1` together as a tuple, and `batch.ids` into a dict."""

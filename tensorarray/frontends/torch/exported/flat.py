@@ -12,7 +12,7 @@ from unittest import mock
 import torch
 from torch.nn.modules import module as modules
 
-from ...binding import by_name
+from ...binding import bound_parameters, passed
 from .phases import Fixed, ModuleSnapshot, Phase, as_tensor, lost, phase_reached
 from .seeds import seeds_recorded
 
@@ -46,11 +46,7 @@ class Flat(torch.nn.Module):
         super().__init__()
         self.module, self.method, self.names, self.step = module, method, names, step
         self.signature = _signature(getattr(module, method))
-        own = self.signature.parameters.values()
-        self.bound = by_name(
-            dict.fromkeys(name.partition(".")[0] for name in names),
-            (x.name for x in own if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)),
-        )
+        self.bound = bound_parameters(self.signature, names)
 
     def forward(self, *values: Any) -> Any:
         inputs, state = values[: len(self.names)], values[len(self.names) :]
@@ -68,14 +64,9 @@ class Flat(torch.nn.Module):
         return result, list(map(as_tensor, leaves))
 
     def _call(self, inputs: tuple[Any, ...]) -> Any:
-        """Arguments go by position where they can, since hooks see no others."""
-        given, call = _nested(dict(zip(self.names, inputs))), self.signature.bind_partial()
-        call.arguments.update({own: given.pop(name) for name, own in self.bound.items()})
-        own = self.signature.parameters.values()
-        if starred := next((x.name for x in own if x.kind == x.VAR_POSITIONAL), None):
-            call.arguments[starred], given = tuple(given.values()), {}
+        args, kwargs = passed(self.signature, self.bound, _nested(dict(zip(self.names, inputs))))
         method = self.module if self.method == "forward" else getattr(self.module, self.method)
-        return method(*call.args, **call.kwargs, **given)
+        return method(*args, **kwargs)
 
 
 def _signature(method: Any) -> inspect.Signature:
