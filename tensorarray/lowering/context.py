@@ -19,8 +19,6 @@ from ..loops.tensors import Tensor
 from ..targets import Target
 from .items import Item, buffers_in
 
-# IMPORTS
-
 MEASURES = ("dim",)  # These ops read no elements.
 UPDATES = ("set_index", "scatter_nd")
 VIEWS = ("index", "transpose", "reshape", "ensure_shape")

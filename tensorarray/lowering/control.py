@@ -16,8 +16,6 @@ from .context import Context
 from .holders import hand_over, holder_for, set_depth, state_holder
 from .items import Item, ranked
 
-# IMPORTS
-
 _CALL_CYCLES = 2**15  # What a kernel's call counts for toward a poll; it may copy any amount.
 
 

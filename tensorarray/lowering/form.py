@@ -10,8 +10,6 @@ from ..graph.ir import Node
 from ..loops.tensors import Tensor
 from .items import Item, Rankless
 
-# IMPORTS
-
 Lower: TypeAlias = Callable[..., Item | tuple[Item, ...]]
 F = TypeVar("F", bound=Lower)
 

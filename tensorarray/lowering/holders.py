@@ -31,8 +31,6 @@ from .ownership import is_own_state, needing, own_buffer, slowest_first, vacate
 from .state import log_overwrite
 from .store import changed, kernel
 
-# IMPORTS
-
 
 def holder_for(n: Context, value: Value, slowest: int | None = None) -> Item:
     type_ = value.type

@@ -14,8 +14,6 @@ from .context import Context
 from .items import Array, Item, Opaque, is_opaque
 from .records import describe, described, port
 
-# IMPORTS
-
 
 def place_for(n: Context, type_: Type) -> Place:
     """Return where the host puts a value of this type."""

@@ -15,8 +15,6 @@ from ..loops.expressions import Buffer, Scalar, Size
 from ..loops.tensors import Tensor
 from ..loops.views import head, reshape, vector
 
-# IMPORTS
-
 
 @dataclass(eq=False)
 class Rankless:

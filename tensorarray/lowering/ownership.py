@@ -15,8 +15,6 @@ from ..loops.tensors import Tensor, packed
 from .context import Context
 from .items import buffers_in
 
-# IMPORTS
-
 
 def needing(n: Context, buffer: Buffer, also: Collection[Value] = ()) -> list[Value]:
     """Return the values that read a buffer and that a later node needs."""

@@ -17,8 +17,6 @@ from ..loops.vectors import ByteDot
 from ..loops.views import head, pick, reinterpreted, sliced
 from .tiles import multiply_by_tiles, pack
 
-# IMPORTS
-
 _CHUNK_ROWS = 48  # A chunk fills half the second cache, but fewer rows do not pay for the matrix.
 
 

@@ -17,8 +17,6 @@ from ..loops.tensors import Tensor, astype, packed
 from ..loops.views import integers, sliced
 from .items import AnyTensor, Rankless, buffers_in, elements, shape_of
 
-# IMPORTS
-
 ITEMSIZE, _DATA, _SHAPE = (Packed.offsets[name] for name in ("itemsize", "data", "shape"))
 
 

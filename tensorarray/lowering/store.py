@@ -20,8 +20,6 @@ from .context import Context
 from .items import AnyTensor, Array, Rankless
 from .records import ITEMSIZE, describe, described, fill_shape
 
-# IMPORTS
-
 Argument: TypeAlias = Array | AnyTensor | Scalar | None
 
 

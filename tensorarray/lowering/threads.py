@@ -21,8 +21,6 @@ from .context import Context, Share
 from .control import Walker, lower_loop
 from .items import Item
 
-# IMPORTS
-
 _TILE_ROWS = 24  # A multiple of every tile's height.
 _CACHED_WEIGHTS = 2**17  # Past this, threads had better share the weights than a few rows,
 _ROWS_FOR_STREAMED = 12  # unless each has enough rows to hide reading them all.

@@ -31,8 +31,6 @@ from ..loops.templates import once
 from ..loops.tensors import AXES, Tensor, flat_index, own_index
 from ..loops.vectors import ByteDot, dot, lanes
 
-# IMPORTS
-
 _TILES_IN_A_TASK = 8  # They reuse one panel while it is cached.
 _SUMS_IN_A_ROW = 8  # Enough to hide the latency of a multiply-add.
 _MOST_ROWS = 8  # Each takes a register for its address.

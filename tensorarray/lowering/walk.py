@@ -30,8 +30,6 @@ from .fusion import Fusion
 from .holders import hand_over
 from .host import on_host, place_for, received, sent
 from .items import Item, Opaque, Rankless, is_opaque, ranked
-
-# IMPORTS
 from .ops import FORMS
 from .state import take_state
 from .threads import chain_by_blocks, loop_by_rows, operands_of, results_of, side_by_side

@@ -20,8 +20,6 @@ from ..items import AnyTensor, Array, elements, ranked, shape_of, with_elements
 from ..store import changed, fetched, is_written, kernel, new_array, partial_shape, size_of_array
 from .indexing import OUTSIDE
 
-# IMPORTS
-
 form = Forms()
 array_form = partial(form, any_rank=True, any_shape=True)
 

@@ -8,8 +8,6 @@ from ...loops import expressions as e
 from ...loops.expressions import Scalar, Term, as_term
 from .scalars import Function
 
-# IMPORTS
-
 
 def _times_i(z: Scalar, sign: int = 1) -> Term:
     real, imaginary = e.parts(z)

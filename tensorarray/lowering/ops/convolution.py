@@ -18,8 +18,6 @@ from ..items import AnyTensor, ranked
 from ..products import product
 from .windows import Settings, slides_of, windows_of
 
-# IMPORTS
-
 form = Forms()
 
 

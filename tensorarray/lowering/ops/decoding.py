@@ -16,8 +16,6 @@ from ..form import Forms
 from ..items import ranked
 from .sorting import insert_best
 
-# IMPORTS
-
 form = Forms()
 _NEVER, _NONE = -math.inf, -1
 # Prefixes are the nodes of a tree, so each has one number however often it leaves the beam.

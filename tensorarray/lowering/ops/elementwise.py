@@ -17,8 +17,6 @@ from ...loops.views import mapped
 from ..context import Context
 from ..form import Forms
 from ..items import AnyTensor, elements, with_elements
-
-# IMPORTS
 from . import complexes, scalars
 from .scalars import Function, instruction, library, of_floats, rounding, routine
 

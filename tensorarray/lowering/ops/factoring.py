@@ -12,8 +12,6 @@ from ...loops.tensors import Tensor, astype
 from ..form import Forms
 from .solving import Matrix, Row, matrix_of, working_copy
 
-# IMPORTS
-
 form = Forms()
 _MOST_SWEEPS = 60  # Each one about squares the error, so under ten are usual.
 _ORTHOGONAL = 1e-15

@@ -21,8 +21,6 @@ from .complexes import conj
 from .padding import padded
 from .solving import Row, row_of
 
-# IMPORTS
-
 form = Forms()
 _WORKING = np.dtype(np.complex128)
 _LARGEST_RADIX = 64  # A stage costs its radix for each element; Bluestein's way costs about this.

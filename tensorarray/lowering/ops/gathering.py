@@ -20,8 +20,6 @@ from ..ownership import writable
 from ..state import log_overwrite
 from .indexing import OUTSIDE, checked_index
 
-# IMPORTS
-
 form = Forms()
 _NONE_WRONG = -(2**63)
 _COMBINERS = {"add": "add", "sub": "sub", "mul": "mul", "min": "minimum", "max": "maximum"}

@@ -16,8 +16,6 @@ from ..form import Forms
 from ..items import ranked
 from .gathering import checked_indices
 
-# IMPORTS
-
 form = Forms()
 
 

@@ -15,8 +15,6 @@ from ..form import Forms
 from ..ownership import writable
 from ..state import log_overwrite
 
-# IMPORTS
-
 form = Forms()
 _HUGE = 2**61  # Beyond any dim, and far from overflowing.
 OUTSIDE = "index {} is out of range for an axis of length {}"

@@ -15,8 +15,6 @@ from ..context import Context
 from ..form import Forms
 from ..ownership import can_grow, lengthened
 
-# IMPORTS
-
 form = Forms()
 
 

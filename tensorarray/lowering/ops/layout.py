@@ -28,8 +28,6 @@ from ...loops.views import (
 from ..form import Forms
 from ..items import AnyTensor, elements, keeping, ranked
 
-# IMPORTS
-
 form = Forms()
 
 

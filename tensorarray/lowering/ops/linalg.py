@@ -16,8 +16,6 @@ from ..form import Forms
 from ..items import ranked
 from ..products import product
 
-# IMPORTS
-
 form = Forms()
 
 

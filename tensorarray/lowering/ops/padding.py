@@ -15,8 +15,6 @@ from ...loops.views import along, integers
 from ..form import Forms
 from ..items import ranked
 
-# IMPORTS
-
 form = Forms()
 
 

@@ -20,8 +20,6 @@ from ...loops.views import checked_axis, expand_dims, mapped, positions
 from ..form import Forms
 from ..items import AnyTensor, keeping
 
-# IMPORTS
-
 form = Forms()
 _FOLDS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
 _FOLDS |= {"all": "minimum", "any": "maximum"}

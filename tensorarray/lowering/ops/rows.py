@@ -14,8 +14,6 @@ from ..ownership import lengthened, writable
 from ..products import row_product
 from .indexing import checked_index
 
-# IMPORTS
-
 form = Forms()
 _PAST_THE_END = "index {} is out of range for an array of size {}"
 

@@ -19,8 +19,6 @@ from ...loops.tensors import Tensor
 from ...loops.views import integer, integers, mapped, reshape
 from ..form import Forms
 
-# IMPORTS
-
 form = Forms()
 
 

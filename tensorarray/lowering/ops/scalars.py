@@ -10,8 +10,6 @@ from typing import TypeAlias
 from ...loops import expressions as e
 from ...loops.expressions import Scalar, Size, Term, as_term
 
-# IMPORTS
-
 Function: TypeAlias = Callable[..., Scalar]  # Of an element of each operand.
 
 

@@ -19,8 +19,6 @@ from .indexing import OUTSIDE
 from .padding import padded
 from .sorting import is_below
 
-# IMPORTS
-
 form = Forms()
 
 

@@ -14,8 +14,6 @@ from ..context import Context
 from ..form import Forms
 from ..items import AnyTensor, elements, ranked, shape_of
 
-# IMPORTS
-
 form = Forms()
 form("shape", any_rank=True)(shape_of)
 

@@ -16,8 +16,6 @@ from ...loops.views import broadcast, broadcast_dims, pick
 from ..form import Forms
 from . import scalars
 
-# IMPORTS
-
 form = Forms()
 Row: TypeAlias = Callable[[Size], Term]  # Gives the place of an element, to read or store to.
 Matrix: TypeAlias = Callable[[Size, Size], Term]

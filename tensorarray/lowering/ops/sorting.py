@@ -17,8 +17,6 @@ from ..form import Forms
 from ..items import ranked
 from .solving import Matrix, Row
 
-# IMPORTS
-
 form = Forms()
 Order: TypeAlias = Callable[[Size, Size], Scalar]  # Whether one place comes before another.
 _FEW = 16  # Up to this many of the best are kept by insertion.

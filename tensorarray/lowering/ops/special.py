@@ -12,8 +12,6 @@ from ...loops.views import integers
 from ..form import Forms
 from ..items import AnyTensor, elements, ranked
 
-# IMPORTS
-
 form = Forms()
 
 

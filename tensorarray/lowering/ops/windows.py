@@ -21,8 +21,6 @@ from ..form import Forms
 from ..items import AnyTensor, ranked
 from .padding import padded
 
-# IMPORTS
-
 form = Forms()
 Padding: TypeAlias = str | Sequence[tuple[int, int]]
 
