@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..base.shape import Dim, Shape
+from ..base.streams import Stream
 from ..base.symbols import Symbol
 from .types import ArrayType, Type
 
@@ -165,6 +166,7 @@ class Graph:
     port_options: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Where each output lies, if the source returns more than a tensor or a flat tuple.
     output_paths: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
+    stream: Stream | None = None
 
     def unsupported(self, *, reasons: bool = False) -> list[str]:
         """Return the names of the source's ops that have no translation, and perhaps why."""

@@ -40,6 +40,7 @@ from .arrays import (
 )
 from .checks import ensure_shape, require
 from .decoding import ctc_beams
+from .histories import recall
 from .images import crop_and_resize, resample, suppress_boxes
 from .indexing import gather_nd, pad, scatter_into, scatter_nd, set_index, split, take, take_along
 from .reductions import (
@@ -107,6 +108,7 @@ __all__ = [
     "random_integers",
     "read_as",
     "read_or",
+    "recall",
     "reduce_all",
     "reduce_any",
     "reduce_max",

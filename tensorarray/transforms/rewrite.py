@@ -30,7 +30,7 @@ class Rewriter:
         results = self.block(graph.body)
         b.cells.update(zip(graph.state, results[len(graph.outputs) :]))
         copy = b.finish(dict(zip(graph.outputs, results)))
-        return replace(copy, port_options=graph.port_options, output_paths=graph.output_paths)
+        return replace(graph, body=copy.body, state=copy.state)
 
     def start(self) -> None:
         """Called once the inputs are in place."""
