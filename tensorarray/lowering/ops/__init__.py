@@ -11,7 +11,6 @@ from . import (
     fourier,
     gathering,
     histories,
-    histories,
     images,
     indexing,
     joining,
