@@ -124,7 +124,7 @@ def _new_arrays(server: Server, frame: Frame) -> int:
 @inlined
 def _run_on_arrays(instance: Instance, frame: Frame, arrays: Sequence) -> tuple[int, int]:
     """Return a status, and if that is 0 a tuple of ndarrays."""
-    for number in range(arrays.length):
+    for number in range(0 if instance.is_flush[0] else arrays.length):
         array, port = _array_at(arrays, number), port_at(frame, number)
         port.data = array.data
         set_shape(port.shape, load_int32(array.rank), array.dims)
@@ -144,12 +144,12 @@ def _run_on_arrays(instance: Instance, frame: Frame, arrays: Sequence) -> tuple[
 
 
 @inlined
-def _start(instance: Instance, context: int) -> Frame:
+def _start(instance: Instance, context: int, is_flush: int) -> Frame:
     """Return a frame that has begun a call, or null."""
     frame = borrow_frame(Server(instance.engine))
     if frame:
         frame.budget, frame.polled, frame.context = _POLL_CYCLES, 0, context
-        begin(instance, frame)
+        begin(instance, frame, is_flush)
     return frame
 
 
@@ -181,16 +181,17 @@ def call_from_python(_bound: int, arguments: Words, _count: int) -> int:
     """Take an instance's address, a tuple of ndarrays and a context, and give a tuple of new ones.
 
     It gives None, and runs nothing, unless each is packed and has its port's dtype. The context is
-    None, or a function for all that only Python can do.
+    None, or a function for all that only Python can do. With None for the tuple it flushes.
     """
     instance, arrays = Instance(to_integer(arguments[0])), Sequence(arguments[1])
     server, held = Server(instance.engine), instance.lock[0]
-    if not _are_packed(server, arrays):
+    is_flush = 1 if arguments[1] == none() else 0
+    if not is_flush and not _are_packed(server, arrays):
         incref(none())
         return none()
     if lock(held, 1):
         return 0
-    frame, results = _start(instance, arguments[2]), 0
+    frame, results = _start(instance, arguments[2], is_flush), 0
     if frame:
         limit = limit_threads(instance.threads)
         status, results = _run_on_arrays(instance, frame, arrays)
@@ -221,7 +222,7 @@ def _new_buffers(frame: Frame, outputs: Words) -> int:
 
 
 @Kernel
-def call_from_compiled(instance: Instance, inputs: Words, outputs: Words) -> int:
+def call_from_compiled(instance: Instance, inputs: Words, outputs: Words, is_flush: int) -> int:
     """Take `Tensor`s, and give each output's dims, and a new meminfo as its data.
 
     The thread may hold the GIL or not. If the status is not 0, the server has noted an error.
@@ -231,10 +232,11 @@ def call_from_compiled(instance: Instance, inputs: Words, outputs: Words) -> int
         state = _enter()  # So as to let it go: the call that has the lock may need it.
         lock(held, 0)
         _leave(state)
-    frame = _start(instance, 0)
+    frame = _start(instance, 0, is_flush)
     if frame:
         limit = limit_threads(instance.threads)
-        status = take_tensors(frame, inputs) or run(instance, frame) or _new_buffers(frame, outputs)
+        status = 0 if is_flush else take_tensors(frame, inputs)
+        status = status or run(instance, frame) or _new_buffers(frame, outputs)
         finish(instance, frame, status)
         limit_threads(limit)
     else:

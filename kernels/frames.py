@@ -28,7 +28,8 @@ class Code(Pointer):
     frame_bytes: int
     variables: int  # This, `ports`, `slots` and `handles` are offsets in a frame, in bytes.
     ports: int
-    inputs: int  # The first ports are the inputs, and then the state.
+    inputs: int  # The first ports are the inputs, then a stream's flag, and then the state.
+    is_stream: int
     first_output: int  # From this port come the outputs, and then the next state.
     outputs: int
     states: int
@@ -92,7 +93,7 @@ class Frame(Pointer):
 class Packed(Pointer):
     """A tensor in C order."""
 
-    unused: int  # Stored machine code knows where the other fields lie.
+    idle: int  # The spare `Kept` of a variable that a call changed in place, until it finishes.
     itemsize: int
     data: int
     shape: Shape = inline(Shape.words)

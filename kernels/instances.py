@@ -5,6 +5,9 @@ from their ports, and calls `finish`. `run` writes the next state to the frame's
 `finish` exchanges the two tables with one store. A variable that the machine code changes in place
 is in both tables, and the frame's undo log has what it held. So a failed call changes nothing, and
 a child that is forked at any moment has the state of the last finished call.
+
+A stream's flush is such a call. Its inputs are the state's first variables, which are those of the
+last call, and its next state is the first state.
 """
 
 from __future__ import annotations
@@ -26,7 +29,7 @@ from .native import (
     wrapping_add,
 )
 from .strided import count_of
-from .system import free, memcpy
+from .system import memcpy
 
 # Calls to a model with no state may overlap. Each starts this far on in the generator's cycle from
 # one that is still running, so that they draw different numbers.
@@ -44,6 +47,14 @@ class Tensor(Pointer):
     shape: Words
 
 
+class FirstValue(Pointer):
+    """What a variable holds after a reset."""
+
+    data: int
+    size: int  # In bytes.
+    shape: Shape
+
+
 class Instance(Pointer):
     engine: Engine
     state: Words  # A `Kept` for each variable.
@@ -52,6 +63,8 @@ class Instance(Pointer):
     lock: Words = inline(1)  # The host's. It holds it for as long as it reads or changes the state.
     frame: Frame  # That of the call that has the state, if there is one,
     state_before: Words  # and the table that it began with.
+    first_state: Words  # A `FirstValue` for each variable. Python gives them only to a stream.
+    is_flush: Words = inline(1)  # Whether the present call is one: a stream's hidden input.
 
 
 _TENSOR_WORDS, _STATE_OFFSET = Tensor.words, 8 * Instance.offsets["state"]
@@ -103,13 +116,26 @@ def _stride(frame: Frame) -> int:
 
 
 @inlined
-def begin(instance: Instance, frame: Frame) -> None:
-    """Lend the frame the instance's state and generator. `finish` must follow."""
-    for number in range(frame.code.states):
-        port, kept = port_at(frame, frame.code.inputs + number), Kept(instance.state[number])
-        port.data = kept.data
-        set_shape(port.shape, kept.shape.rank, kept.shape.dims)
-    if frame.code.states:
+def _lend(port: Packed, kept: Kept) -> None:
+    port.data = kept.data
+    set_shape(port.shape, kept.shape.rank, kept.shape.dims)
+
+
+@inlined
+def begin(instance: Instance, frame: Frame, is_flush: int) -> None:
+    """Lend the frame the instance's state and generator. `finish` must follow.
+
+    For a flush this sets the input ports too.
+    """
+    code = frame.code
+    for number in range(code.states):
+        _lend(port_at(frame, code.inputs + code.is_stream + number), Kept(instance.state[number]))
+    if code.is_stream:
+        instance.is_flush[0], flag = is_flush, port_at(frame, code.inputs)
+        flag.data, flag.shape.rank = address(instance.is_flush), 0
+    for number in range(code.inputs if is_flush else 0):
+        _lend(port_at(frame, number), Kept(instance.state[number]))
+    if code.states:
         frame.undo_words, instance.state_before = 0, instance.state
         store_release(address(instance) + _FRAME_OFFSET, frame)
     frame.threads = instance.threads
@@ -140,16 +166,27 @@ def undo_call(instance: Instance) -> int:
     return 0
 
 
+@Kernel
+def keep_first_state(instance: Instance, table: Words) -> int:
+    status = 0
+    for number in range(instance.engine.code.states):
+        first = FirstValue(instance.first_state[number])
+        status = status or keep(table + number, first.data, first.shape, first.size, 0)
+    return status
+
+
 @inlined
 def run(instance: Instance, frame: Frame) -> int:
     """An output may lie in an input or in the state, so it must be copied before `finish`."""
     code = frame.code
     status = call_address(code.entry, frame)
+    if instance.is_flush[0]:
+        return status or keep_first_state(instance, frame.spare)
     for number in range(code.states):
         kept, output = Kept(instance.state[number]), code.outputs + number
-        if not status and _is_in_place(port_at(frame, code.first_output + output), kept):
-            free(frame.spare[number])
-            frame.spare[number] = address(kept)
+        port = port_at(frame, code.first_output + output)
+        if not status and _is_in_place(port, kept):
+            port.idle, frame.spare[number] = frame.spare[number], address(kept)
         elif not status:
             status = keep_output(frame.spare + number, frame, output)
     return status
@@ -175,7 +212,7 @@ def finish(instance: Instance, frame: Frame, status: int) -> None:
         undo_call(instance)
     for number in range(code.states):
         if frame.spare[number] == instance.state[number]:
-            frame.spare[number] = 0
+            frame.spare[number] = port_at(frame, code.first_output + code.outputs + number).idle
     if code.handle_count:
         call_address(frame.engine.release, address(frame) + code.handles, code.handle_count)
 
@@ -184,6 +221,7 @@ def finish(instance: Instance, frame: Frame, status: int) -> None:
 def copy_instance(new: Instance, old: Instance) -> int:
     """Give `new` a copy of the state, the generator and the number of threads."""
     new.generator[0], new.threads, status = old.generator[0], old.threads, 0
+    new.first_state = old.first_state
     for number in range(old.engine.code.states):
         kept = Kept(old.state[number])
         status = status or keep(new.state + number, kept.data, kept.shape, kept.size, 0)

@@ -17,7 +17,8 @@ from .deploy.staging import check_target, staged_folder
 from .frontends.checking import Verdict
 from .frontends.report import Repair, Report
 from .frontends.request import Request, make_request
-from .loading import Example, Inputs, request_for
+from .frontends.streams import streamed
+from .loading import Axes, Example, Inputs, request_for
 from .targets import TARGETS, own_targets, supported_targets
 from .transforms import simplify
 from .translation import translate
@@ -40,13 +41,14 @@ def convert(
     force: bool = False,
     targets: str | Sequence[str] | None = None,
     example: Example = None,
+    stream: Axes = None,
 ) -> None:
     """Write a model as a Python package that runs without its framework.
 
     It holds machine code for `targets`, by default those of this machine's architecture. The folder
     appears whole or not at all. `force=True` replaces an earlier conversion.
     """
-    request = request_for(source, inputs, outputs, signature, trust, example)
+    request = request_for(source, inputs, outputs, signature, trust, example, stream)
     write_package(source, Path(directory), request, jit=jit, force=force, targets=targets)
 
 
@@ -62,6 +64,7 @@ def export(
     force: bool = False,
     targets: str | Sequence[str] | None = None,
     example: Example = None,
+    stream: Axes = None,
 ) -> None:
     """Write a model as a C library, and as a Python package that needs NumPy alone.
 
@@ -69,7 +72,7 @@ def export(
     """
     if not jit:
         raise ModelError("a library is machine code, so export cannot take jit=False; use convert")
-    request = request_for(source, inputs, outputs, signature, trust, example)
+    request = request_for(source, inputs, outputs, signature, trust, example, stream)
     write_export(source, Path(directory), request, force=force, targets=targets)
 
 
@@ -79,18 +82,23 @@ def inspect(
     outputs: Sequence[str] | None = None,
     signature: str | None = None,
     trust: bool = False,
+    *,
+    stream: Axes = None,
 ) -> Report:
-    """Describe a model's inputs, outputs and tensor arrays, even if some ops are unsupported."""
-    request = make_request(inputs, outputs, signature, trust)
+    """Describe a model's inputs, outputs and tensor arrays, even if some ops are unsupported.
+
+    For a stream it also gives the histories that were inferred, and the delay.
+    """
+    request = make_request(inputs, outputs, signature, trust, stream=stream)
     if frontends.detect(source)[0] != "tensorflow":
-        return Report(frontends.read(source, request))
+        return Report(streamed(frontends.read(source, request), request))
     frontend, source = frontends.find_frontend(source)
     from .frontends.tensorflow import repair  # It imports TensorFlow.
 
     with frontends.collector_paused():
         trace = frontend.trace(source, request)
         findings = repair.findings(trace, source, request)
-        return Report(simplify(trace.graph), findings)
+        return Report(streamed(simplify(trace.graph), request), findings)
 
 
 def fix(
@@ -177,7 +185,7 @@ def write_export(
     translation = translate(source, request, jit=True, targets=names, readable=False, library=name)
     program = translation.program
     library.check_program(program)
-    if isinstance(source, Model) and source._native and not request.outputs:
+    if isinstance(source, Model) and source._native and not (request.outputs or request.stream):
         translation.opened = restarted(source)  # It has packed the weights already.
     sample = translation.sampler()
     with staged_folder(directory) as staging:

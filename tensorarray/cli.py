@@ -29,6 +29,7 @@ from .base.errors import ModelError, TensorArrayError
 from .base.version import __version__
 from .deploy.staging import staged_file
 from .frontends.arrays import by_position, read_arrays
+from .frontends.checking import joined
 from .frontends.request import make_request
 from .loading import check_threads, load, request_for
 from .targets import TARGETS
@@ -37,6 +38,7 @@ _EXAMPLES = """examples:
   tensorarray inspect saved_model --input x=1,?,10
   tensorarray convert frozen.pb -o my_model --input Mfcc --output labels --check
   tensorarray export model.onnx -o denoiser --target x86-64-v3 --check
+  tensorarray export vocoder.onnx -o vocoder --stream mel=2
   tensorarray bench model.keras --input x=1,200,32
   tensorarray run my_model --trust --data in.npz -o out.npz
   tensorarray fix saved_model -o fixed --max-size 64 --check
@@ -109,6 +111,14 @@ def _parser() -> argparse.ArgumentParser:
             action="store_true",
             help="open a file that can run code, such as PyTorch's or a converted folder",
         )
+        if function in (_inspect, _convert, _export, _bench):
+            sub.add_argument(
+                "--stream",
+                action="append",
+                type=_parse_stream,
+                metavar="NAME=AXIS",
+                help="an input that arrives in pieces, and its time axis (repeatable)",
+            )
         return sub
 
     sub = command(_inspect, "show the inputs, the outputs and each tensor array's inferred type")
@@ -148,6 +158,9 @@ def _parser() -> argparse.ArgumentParser:
         "--data", type=Path, metavar="IN.npz", help="the inputs, in place of seeded ones"
     )
     sub.add_argument("--threads", type=int, metavar="N", help="the most that one call uses")
+    sub.add_argument(
+        "--piece", type=int, metavar="N", help="the steps in a stream's piece (by default 64)"
+    )
     sub.add_argument("--top", type=int, default=10, metavar="N", help="how many nodes to list")
 
     sub = command(_run, "run a source or converted model")
@@ -184,8 +197,16 @@ def _parse_input(text: str) -> tuple[str, list[int | None] | str | None]:
     return name.strip(), [int(word) if word.isdigit() else None for word in words]
 
 
+def _parse_stream(text: str) -> tuple[str, int]:
+    if not (found := re.fullmatch(r"(.+)=\s*(-?[0-9]+)\s*", text)):
+        raise argparse.ArgumentTypeError(f"expected an input and an axis, as x=1, but got {text!r}")
+    return found[1].strip(), int(found[2])
+
+
 def _choices(options: argparse.Namespace) -> dict[str, Any]:
+    stream = vars(options).get("stream")
     return {
+        "stream": stream and dict(stream),
         "inputs": options.input and dict(options.input),
         "outputs": options.output,
         "signature": options.signature,
@@ -228,7 +249,8 @@ def _bench(options: argparse.Namespace) -> None:
     check_threads(options.threads)
     request = make_request(**_choices(options))
     data = options.data and read_arrays(options.data)
-    for line in timing.report(options.model, request, data, options.threads, options.top):
+    settings = options.threads, options.top, options.piece
+    for line in timing.report(options.model, request, data, *settings):
         print(line, flush=True)
 
 
@@ -250,7 +272,10 @@ def _run(options: argparse.Namespace) -> None:
                 raise ModelError(f"{shown} is part of the model or its data; choose another file")
         data = read_arrays(options.data) if options.data else {}
         model = load(options.model, jit=not options.no_jit, **_choices(options))
-    _write_data(options.target, model.run(by_position(data, model.inputs)))
+    results, stream = model.run(by_position(data, model.inputs)), model._program.stream
+    if stream:  # The data is a whole clip.
+        results = joined(stream, [results, model._flush_named()])
+    _write_data(options.target, results)
 
 
 def _write_data(path: Path, outputs: dict[str, Any]) -> None:

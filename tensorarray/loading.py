@@ -20,6 +20,7 @@ from .source_cache import Entry
 
 Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
 Example: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | None
+Axes: TypeAlias = Mapping[str, int] | None
 _NAME_THEIR_INPUTS = ("onnx", "tensorflow", "keras", "converted")
 
 
@@ -33,6 +34,7 @@ def load(
     *,
     threads: int | None = None,
     example: Example = None,
+    stream: Axes = None,
 ) -> Model:
     """Convert a model in memory, or open a converted folder, and return it ready to call.
 
@@ -41,19 +43,22 @@ def load(
     most that one call uses. `example` is a call's inputs, or a `.npz` of them: it gives the types
     that `inputs` does not. A live object is compared with its conversion, on the example if there
     is one, and a mismatch is a `ModelError`. What is made of a file is cached, by its contents.
+
+    `stream={"x": 1}` makes a stream of a whole-clip model: each call takes the next piece of `x`
+    along axis 1, and gives the output steps that are now determined. `flush` gives the rest.
     """
     check_threads(threads)
     kind, source = frontends.detect(path)
-    if kind == "converted" and isinstance(source, Path):
+    if kind == "converted" and isinstance(source, Path) and stream is None:
         return _open(source, make_request(inputs, outputs, signature, trust), threads)
-    request = make_request(inputs, outputs, signature, trust, example)
+    request = make_request(inputs, outputs, signature, trust, example, stream)
     entry = Entry(kind, source, request, jit)
     if program := entry.read():
         return Model(program, threads=threads)
     from .translation import translate
 
     if isinstance(example, str | os.PathLike) and inputs is None:
-        request = request_for(source, None, request.outputs, signature, trust, example)
+        request = request_for(source, None, request.outputs, signature, trust, example, stream)
     translation = translate(source, request, jit=jit, threads=threads, readable=False)
     program = translation.program  # Unpickling its own writer would import the compiler.
     entry.write(replace(program, writer=_with_source) if program.writer else program)
@@ -68,6 +73,7 @@ def compile(
     jit: bool = True,
     threads: int | None = None,
     example: Example = None,
+    stream: Axes = None,
 ) -> Model:
     """Make a model of a Python function over NumPy and `TensorArray`, which may call other models.
 
@@ -86,7 +92,15 @@ def compile(
     """
     if not callable(function) or isinstance(function, type):
         raise ModelError(f"expected a function, but got {type(function).__name__}")
-    return load(Function(function), inputs, outputs, jit=jit, threads=threads, example=example)
+    return load(
+        Function(function),
+        inputs,
+        outputs,
+        jit=jit,
+        threads=threads,
+        example=example,
+        stream=stream,
+    )
 
 
 def _with_source(program: Program) -> Program:
@@ -119,6 +133,7 @@ def request_for(
     signature: str | None,
     trust: bool,
     example: Example,
+    stream: Axes,
 ) -> Request:
     """Arrays that were saved with no names take those that the model's file gives its inputs."""
     if isinstance(example, str | os.PathLike) and inputs is None:
@@ -127,4 +142,4 @@ def request_for(
         if is_nameless and frontends.detect(source)[0] in _NAME_THEIR_INPUTS:
             graph = frontends.read(source, make_request(None, outputs, signature, trust))
             example = by_position(example, graph.inputs)
-    return make_request(inputs, outputs, signature, trust, example)
+    return make_request(inputs, outputs, signature, trust, example, stream)

@@ -15,9 +15,21 @@ from .backends.library.example import Sample
 from .base.errors import ModelError
 from .deploy.model import Model
 from .deploy.program import Program
-from .frontends.checking import BRIEF, THOROUGH, Converted, Effort, Judge, Verdict, as_inputs
+from .frontends.checking import (
+    BRIEF,
+    THOROUGH,
+    Converted,
+    Effort,
+    Judge,
+    Verdict,
+    as_inputs,
+    pieces,
+    units_in,
+)
 from .frontends.original import Capture, Mismatch, Named, Original
 from .frontends.request import Request
+from .frontends.streams import streamed
+from .graph.ir import Graph
 from .kernels.internals import converting
 from .targets import supported_targets
 from .transforms.copies import copy_for_each_rank
@@ -28,6 +40,7 @@ _ADVICE = "Give inputs that it takes, with example= (--data), or their shapes (-
 @dataclass
 class Translation:
     capture: Capture
+    graph: Graph  # The capture's, or the stream that was made of it.
     program: Program
     example: Named | None
     threads: int | None = None
@@ -50,11 +63,12 @@ class Translation:
             for code in own:
                 with suppress(RuntimeError):  # The temporary folder may not allow code to run.
                     return replace(self.program, machine=(borrowed(self.library, code),))
-            return generate(self.capture.graph, jit=True, readable=False)
+            return generate(self.graph, jit=True, readable=False)
 
     def judge(self, model: Converted, original: Original | None, effort: Effort) -> Judge:
         is_strict = self.capture.is_strict and effort is BRIEF
-        return Judge(self.capture.graph, self.program.inputs, model, original, effort, is_strict)
+        ports, stream = self.program.inputs, self.program.stream
+        return Judge(self.capture.graph, ports, model, original, effort, is_strict, stream)
 
     def check(self, model: Converted) -> Verdict:
         """Compare a written model with the source. It is an error if no call could be compared."""
@@ -63,24 +77,31 @@ class Translation:
             raise ModelError(f"cannot check: no made-up input fits ({verdict.refusal}). {_ADVICE}")
         return verdict
 
-    def inputs_near(self, size: int) -> Named:
-        """Return inputs that the model and its source both take."""
+    def inputs_near(self, size: int, steps: int) -> Named:
+        """Return inputs that the model and its source both take. A stream's has `steps` or more."""
         judge = self.judge(self.model.clone(), self.capture.original(None), THOROUGH)
-        if call := judge.find_call(None, size):
+        if call := judge.find_call(None, size, steps):
             return call.inputs
         raise ModelError(f"no made-up input fits ({judge.verdict.refusal}). {_ADVICE}")
 
-    def sampler(self) -> Callable[[], Sample | None]:
-        """Open the model, and return a search for a first call for a library's example program."""
+    def sampler(self) -> Callable[[], list[Sample]]:
+        """Open the model, and return a search for the calls of a library's example program."""
         judge = self.judge(self.model.clone(), None, BRIEF._replace(search=THOROUGH.search / 6))
         return partial(self._sample, judge)
 
-    def _sample(self, judge: Judge) -> Sample | None:
-        call = judge.find_call(self.example, 2)
+    def _sample(self, judge: Judge) -> list[Sample]:
+        call, stream = judge.find_call(self.example, 2), self.program.stream
         if call is None:
-            return None
-        errors = judge.leeway(call)
-        return Sample([*call.inputs.values()], [*call.outputs.values()], [*errors.values()])
+            return []
+        errors = [*judge.leeway(call).values()]
+        if not stream:
+            return [Sample([*call.inputs.values()], [*call.outputs.values()], errors)]
+        model, length = self.model.clone(), units_in(stream, call.inputs)
+        samples = [
+            Sample([*piece.values()], [*model.run(piece).values()], errors)
+            for piece in pieces(stream, call.inputs, [length // 3])
+        ]
+        return [*samples, Sample(None, [*model._flush_named().values()], errors)]
 
 
 def translate(
@@ -103,15 +124,16 @@ def translate(
             with converting, frontends.collector_paused():
                 if (capture := next(captures, None)) is None:
                     break
-                program = program_of(capture.graph)
+                graph = streamed(capture.graph, request)
+                program = program_of(graph)
                 if library and program.on_host:  # A library cannot run any of it as NumPy.
-                    program = program_of(copy_for_each_rank(capture.graph, fold=request.fold))
+                    program = program_of(copy_for_each_rank(graph, fold=request.fold))
         except ModelError as error:
             if mismatch is None:
                 raise
             raise Mismatch(f"{mismatch}\n  Reading it in another way fails too: {error}") from None
         example = None if request.example is None else as_inputs(program.inputs, request.example)
-        translation = Translation(capture, program, example, threads, library)
+        translation = Translation(capture, graph, program, example, threads, library)
         try:
             if capture.is_live:
                 judge = translation.judge(translation.model.clone(), capture.original(None), BRIEF)

@@ -71,7 +71,7 @@ def generate(
         weights=weights.arrays,
         inputs=tuple(
             replace(_port(name, value), **graph.port_options.get(name, {}))
-            for name, value in zip(graph.inputs, plain.body.parameters)
+            for name, value in zip(graph.given_inputs, plain.body.parameters)
         ),
         outputs=tuple(
             replace(_port(name, value), path=graph.output_paths.get(name, ()))
@@ -82,6 +82,7 @@ def generate(
         on_host=tuple((why, tuple(sorted(on_host[why]))) for why in sorted(on_host)),
         machine=tuple(machine),
         graph=stored,
+        stream=graph.stream,
         writer=None if readable else with_source,
     )
 

@@ -20,7 +20,7 @@ from ..kernels.instances import OVERLAP_STRIDE
 from ..kernels.kept import Kept
 from .failures import check
 from .host import HostCall, packed
-from .native import Native
+from .native import Native, set_fields
 
 State = tuple[np.ndarray, ...]
 _NO_STATE: State = ()
@@ -44,6 +44,14 @@ class Instance(ABC):
     @abstractmethod
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         """Return the outputs, given inputs that were checked. None of them is the state itself."""
+
+    @abstractmethod
+    def flush(self) -> Sequence[Any]:
+        """End a stream, as `kernels.instances` describes, and return the outputs."""
+
+    @abstractmethod
+    def set_first_state(self, state: State) -> None:
+        """Give a stream the state that a flush leaves, before any other thread has the instance."""
 
     @abstractmethod
     def clone(self) -> Self: ...
@@ -98,6 +106,7 @@ class NativeInstance(Instance):
     def __init__(self, native: Native, most_threads: int) -> None:
         """Its state and its generator are still to be set."""
         self.native, self._objects = native, _NO_STATE
+        self._first_objects, self._first_memory = _NO_STATE, list[np.ndarray]()
         self._tensor_count = native.layout["states"]
         self.address = check(_new.call(native.address, most_threads, len(native.variables)))
         _ALL.add(self)
@@ -106,18 +115,31 @@ class NativeInstance(Instance):
         free.call(self.address, self._tensor_count)
 
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        native, code = self.native, self.native.code
+        native = self.native
         if not native.host.is_needed:
             return native.call(self.address, tuple(map(packed, inputs, native.dtypes)), None)
-        pairs, others = list(zip(code.inputs, inputs)), []
+        pairs = list(zip(native.given, inputs))
         arrays = tuple(map(packed, [x for p, x in pairs if p.kind == "tensor"], native.dtypes))
+        return self._run_with_host(arrays, [x for place, x in pairs if place.kind != "tensor"])
+
+    def flush(self) -> Sequence[Any]:
+        if not self.native.host.is_needed:
+            return self.native.call(self.address, None, None)
+        return self._run_with_host(None, [])
+
+    def _run_with_host(self, arrays: State | None, objects: list[Any]) -> Sequence[Any]:
+        """Take the inputs that are tensors and the others. With no `arrays` it is a flush."""
+        native, code, others = self.native, self.native.code, []
 
         def give() -> list[Any]:
-            return [x for place, x in pairs if place.kind != "tensor"] + _lent(self._objects)
+            state, count = _lent(self._objects), sum(x.kind != "tensor" for x in native.given)
+            return (state[:count] if arrays is None else objects) + state
 
         def take(values: list[Any]) -> None:
             others.extend(values)
-            if self._objects:
+            if arrays is None:
+                self._objects = self._first_objects
+            elif self._objects:
                 self._objects = _copied(values[-len(self._objects) :])
 
         tensors = iter(native.call(self.address, arrays, HostCall(native.host, give, take)))
@@ -130,6 +152,7 @@ class NativeInstance(Instance):
         def copy() -> None:
             check(_copy.call(other.address, self.address))
             other._objects, other.is_seeded = self._objects, self.is_seeded
+            other._first_objects, other._first_memory = self._first_objects, self._first_memory
 
         self.native.call_locked(self.address, copy)
         return other
@@ -168,6 +191,19 @@ class NativeInstance(Instance):
         finally:
             _free.call(other, self._tensor_count)
 
+    def set_first_state(self, state: State) -> None:
+        pairs = list(zip(self.native.state_dtypes, state, strict=True))
+        tensors = [packed(x, dtype) for dtype, x in pairs if dtype is not None]
+        shapes = [np.array([x.ndim, *x.shape], np.int64) for x in tensors]
+        values = np.zeros((len(tensors), instances.FirstValue.words), np.int64)
+        for words, x, shape in zip(values, tensors, shapes):
+            fields = {"data": x.ctypes.data, "size": x.nbytes, "shape": shape.ctypes.data}
+            set_fields(words, instances.FirstValue, **fields)
+        table = np.array([words.ctypes.data for words in values], np.int64)
+        _words(self.address)[_FIELDS["first_state"]] = table.ctypes.data
+        self._first_memory = [table, values, *shapes, *tensors]
+        self._first_objects = tuple(x for dtype, x in pairs if dtype is None)
+
     def _set_generator(self, counter: int) -> None:
         put = partial(_words(self.address).__setitem__, _FIELDS["generator"], counter)
         self.native.call_locked(self.address, put)
@@ -179,8 +215,11 @@ class NativeInstance(Instance):
 class NumpyInstance(Instance):
     """For a model with no machine code. Its state's arrays are replaced, and never changed."""
 
-    def __init__(self, forward: Callable[..., Sequence[Any]], most_threads: int | None) -> None:
+    def __init__(
+        self, forward: Callable[..., Sequence[Any]], most_threads: int | None, inputs: int
+    ) -> None:
         """`forward` takes the inputs and the state, and gives the outputs and the next state."""
+        self._input_count, self._first = inputs, _NO_STATE  # Only a stream has the latter.
         self._forward, self._threads, self._lock = forward, most_threads, threading.Lock()
         self._state: State = ()
         self._counter = 0
@@ -189,11 +228,22 @@ class NumpyInstance(Instance):
     def run(self, inputs: Sequence[Any]) -> Sequence[Any]:
         if not self._state:
             return self._run_alongside(inputs)
+        flag = [np.False_] if self._first else []
         with self._lock:
-            results, counter = self._compute([*inputs, *_lent(self._state)], self._counter)
+            results, counter = self._compute([*inputs, *flag, *_lent(self._state)], self._counter)
             count = len(results) - len(self._state)
             self._state, self._counter = _copied(results[count:]), counter
         return results[:count]
+
+    def flush(self) -> Sequence[Any]:
+        with self._lock:
+            last, state = _lent(self._state[: self._input_count]), _lent(self._state)
+            results, counter = self._compute([*last, np.True_, *state], self._counter)
+            self._state, self._counter = self._first, counter
+        return results[: -len(state)]
+
+    def set_first_state(self, state: State) -> None:
+        self._first = state
 
     def _run_alongside(self, inputs: Sequence[Any]) -> Sequence[Any]:
         """The generator is lent as `kernels.instances` lends it."""
@@ -219,7 +269,8 @@ class NumpyInstance(Instance):
                 _limit_threads.call(previous)
 
     def clone(self) -> Self:
-        other = type(self)(self._forward, self._threads)
+        other = type(self)(self._forward, self._threads, self._input_count)
+        other._first = self._first
         with self._lock:
             other._state, other._counter = self._state, self._counter
             other.is_seeded = self.is_seeded

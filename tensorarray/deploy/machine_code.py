@@ -52,7 +52,7 @@ class MachineCode:
     system: str = SYSTEM
     convention: int = CONVENTION
 
-    def layout(self, states: int) -> dict[str, int]:
+    def layout(self, states: int, is_stream: bool) -> dict[str, int]:
         """Return the numbers in a `kernels.frames.Code`, for a model with this many variables."""
         given, taken = (
             [place for place in side if place.kind == "tensor"]
@@ -64,7 +64,8 @@ class MachineCode:
             "frame_bytes": self.frame_bytes,
             "variables": self.variables_start,
             "ports": self.regions["ports"][0],
-            "inputs": len(given) - tensors,
+            "inputs": len(given) - tensors - is_stream,
+            "is_stream": int(is_stream),
             "first_output": taken[0].number if taken else 0,
             "outputs": len(taken) - tensors,
             "states": tensors,

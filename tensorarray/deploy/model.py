@@ -32,6 +32,7 @@ from .ports import accept, bind, nested, release
 from .program import Program, read_program
 
 _PICKLE_VERSION = 3
+NO_STREAM = "only a stream can be flushed; load the model with stream={input: axis} (--stream)"
 
 
 class Model:
@@ -40,6 +41,7 @@ class Model:
     Call it with the inputs by position or by name. It returns one array, or a tuple in the order
     of `outputs`. Outputs are writable and share no memory with the model. It is a source
     for `load`, `convert`, `export` and `inspect`, and its present state is the result's first.
+    `delay` is the most input steps by which a stream's output lags, and 0 for any other model.
     """
 
     def __init__(
@@ -48,10 +50,12 @@ class Model:
         self._program = program = _runnable(program)
         self.inputs = tuple(port.name for port in program.inputs)
         self.outputs = tuple(port.name for port in program.outputs)
+        self.delay = program.stream.delay if program.stream else 0
         self._paths = [port.path for port in program.outputs if port.path]
         self._threads = threads
         code = _code_for_here(program)
-        self._native = Native(code, program.weights, len(program.state)) if code else None
+        states, is_stream = len(program.state), bool(program.stream)
+        self._native = Native(code, program.weights, states, is_stream) if code else None
         # Machine code checks the arguments itself. It gives None if they need converting.
         self._call_directly: Callable[..., Any] | None = None
         self._instance: Instance
@@ -60,9 +64,12 @@ class Model:
             self._instance = NativeInstance(self._native, min(most or MAX_THREADS, most_threads()))
             self._call_directly = None if self._native.host.is_needed else self._native.call
         else:
-            self._instance = NumpyInstance(_compile_source(program.with_source(), filename), most)
+            forward = _compile_source(program.with_source(), filename)
+            self._instance = NumpyInstance(forward, most, len(program.inputs))
         self._instance.set_generator(None)
         self._instance.set_state(program.state)
+        if is_stream:
+            self._instance.set_first_state(program.state)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         outputs = None
@@ -85,6 +92,16 @@ class Model:
                 f"run takes a dict from input name to array, not a {type(inputs).__name__}"
             )
         return dict(zip(self.outputs, self._run((), inputs)))
+
+    def flush(self) -> Any:
+        """End a stream: return the outputs that are still due, as a call does, and reset it.
+
+        Inputs that are not streamed are those of the last call. A failed flush changes nothing.
+        """
+        outputs = self._flush()
+        if self._paths:
+            return nested(self._paths, outputs)
+        return outputs[0] if len(outputs) == 1 else outputs
 
     def reset(self) -> None:
         """Put a stateful model's variables back to what they were when it was converted."""
@@ -150,20 +167,35 @@ class Model:
         inputs = self._bind(args, named)
         if self._call_directly:  # Its outputs are new, and its errors are the library's.
             return tuple(self._instance.run(inputs))
+        return self._released(self._call(inputs), inputs)
+
+    def _flush(self) -> tuple[Any, ...]:
+        if not self._program.stream:
+            raise ModelError(NO_STREAM)
+        if self._call_directly:
+            return tuple(self._instance.flush())
+        return self._released(self._call(None), [])
+
+    def _flush_named(self) -> dict[str, Any]:
+        return dict(zip(self.outputs, self._flush()))
+
+    def _released(self, results: Sequence[Any], inputs: list[Any]) -> tuple[Any, ...]:
         held = set(map(id, inputs))
-        results = self._call(inputs)
         return tuple([release(port, x, held) for port, x in zip(self._program.outputs, results)])
 
-    def _call(self, inputs: list[Any]) -> Sequence[Any]:
+    def _call(self, inputs: list[Any] | None) -> Sequence[Any]:
+        """With no inputs it is a flush."""
         warning = warn_of_dropped_writes.set(False)
         try:
             with np.errstate(all="ignore"):
-                return self._instance.run(inputs)
+                return self._instance.flush() if inputs is None else self._instance.run(inputs)
         except TensorArrayError:
             raise
         except MemoryError as error:
             raise ModelMemoryError(f"the model ran out of memory: {error}") from error
         except (ValueError, IndexError) as error:  # NumPy's word that the inputs do not fit.
+            if inputs is None:
+                raise ModelError(f"the model failed to flush: {error}") from error
             shapes = [list(np.shape(x)) for x in inputs if hasattr(x, "shape")]
             raise ModelError(f"the model failed on inputs of shapes {shapes}: {error}") from error
         finally:
@@ -232,6 +264,8 @@ def restarted(model: Model) -> Model:
     """Return a clone whose `reset` goes back to the present state."""
     other = model.clone()
     other._program = replace(model._program, state=other._instance.read()[0])
+    if other._program.stream:
+        other._instance.set_first_state(other._program.state)
     return other
 
 

@@ -41,7 +41,7 @@ def _aligned_zeros(count: int) -> np.ndarray:
     return memory[-memory.ctypes.data % 64 :][:count]
 
 
-def _set_fields(words: np.ndarray, layout: type[Pointer], **fields: int) -> None:
+def set_fields(words: np.ndarray, layout: type[Pointer], **fields: int) -> None:
     for name, value in fields.items():
         words[layout.offsets[name]] = value
 
@@ -49,8 +49,11 @@ def _set_fields(words: np.ndarray, layout: type[Pointer], **fields: int) -> None
 class Native:
     """`address` is that of its `Server`, and `call` and `call_locked` are in `kernels.calling`."""
 
-    def __init__(self, code: MachineCode, weights: Mapping[str, np.ndarray], states: int) -> None:
-        self.code, self.host, self.layout = code, Host(code, weights), code.layout(states)
+    def __init__(
+        self, code: MachineCode, weights: Mapping[str, np.ndarray], states: int, is_stream: bool
+    ) -> None:
+        self.code, self.host = code, Host(code, weights)
+        self.layout = code.layout(states, is_stream)
         self.variables = code.inputs[len(code.inputs) - states :]
         # None stands for a variable that Python holds.
         self.state_dtypes = [
@@ -62,7 +65,8 @@ class Native:
         self._constants = [packed(weights[name], as_dtype(d)) for name, d, _ in code.constants]
         self._table = np.array([x.ctypes.data for x in self._constants], np.int64)
         self._prepared = _aligned_zeros(code.prepared_bytes)
-        places = (*code.inputs[: -states or None], *code.outputs[: -states or None])
+        self.given = code.inputs[: len(code.inputs) - states - is_stream]  # By a caller.
+        places = (*self.given, *code.outputs[: -states or None])
         self.dtypes = [as_dtype(place.dtype) for place in places if place.kind == "tensor"]
         self._dtype_table = np.array(list(map(id, self.dtypes)), np.int64)
         failures = Failures(code.faults)
@@ -71,7 +75,7 @@ class Native:
         self._loaded = Loaded(code.code)
         layout, self._server = np.zeros(Code.words, np.int64), np.zeros(Server.words, np.int64)
         self.address = self._server.ctypes.data
-        _set_fields(
+        set_fields(
             layout,
             Code,
             entry=self._loaded.address("run"),
@@ -79,7 +83,7 @@ class Native:
             constants=self._table.ctypes.data,
             **self.layout,
         )
-        _set_fields(
+        set_fields(
             self._server,
             Engine,
             code=layout.ctypes.data,
@@ -89,7 +93,7 @@ class Native:
             host=calling.run_step.resolve(),
             release=handles.release_all.resolve(),
         )
-        _set_fields(
+        set_fields(
             self._server,
             Server,
             dtypes=self._dtype_table.ctypes.data,

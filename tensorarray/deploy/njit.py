@@ -6,7 +6,17 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    make_attribute_wrapper,
+    models,
+    overload,
+    overload_attribute,
+    register_model,
+    typeof_impl,
+    unbox,
+)
 
 from ..array.njit.arguments import checked, storing, tensor_type
 from ..array.njit.datatype import (
@@ -33,7 +43,7 @@ from ..kernels.internals import (
 from ..kernels.native import WORD, call, pointer
 from ..kernels.registration import emit_ndarray, on_stack
 from .failures import last_noted_error
-from .model import Model
+from .model import NO_STREAM, Model
 
 
 class _StandsForAll(type):
@@ -51,9 +61,10 @@ class CallFailure(ModelError, metaclass=_StandsForAll):
 class ModelType(types.Callable):
     """Models whose inputs and outputs have the same dtypes and ranks share compiled code."""
 
-    def __init__(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+    def __init__(self, inputs: tuple[Any, ...], outputs: tuple[Any, ...], is_stream: bool) -> None:
         self.inputs, self.outputs = inputs, outputs  # Each a dtype and a rank.
-        super().__init__(f"model({inputs} -> {outputs})")
+        self.is_stream = is_stream
+        super().__init__(f"{'stream' if is_stream else 'model'}({inputs} -> {outputs})")
 
     def get_call_type(self, _context: Any, args: Any, keywords: Any) -> Any:
         if keywords or len(args) != len(self.inputs):
@@ -74,10 +85,23 @@ class ModelType(types.Callable):
         return ModelType
 
 
+class FlushType(ModelType):
+    """A stream's `flush`, which is called with no inputs. Numba gives a callable no methods."""
+
+    def __init__(self, stream: ModelType) -> None:
+        super().__init__((), stream.outputs, is_stream=False)
+        self.name = f"flush of {stream}"
+
+
+@register_model(FlushType)
 @register_model(ModelType)
 class _Model(models.StructModel):
     def __init__(self, manager: Any, type_: Any) -> None:
-        super().__init__(manager, type_, [("meminfo", MEMINFO), ("instance", types.int64)])
+        fields = [("meminfo", MEMINFO), ("instance", types.int64), ("delay", types.int64)]
+        super().__init__(manager, type_, fields)
+
+
+make_attribute_wrapper(ModelType, "delay", "delay")
 
 
 @typeof_impl.register(Model)
@@ -98,8 +122,9 @@ def _typeof(model: Model, context: Any) -> ModelType:
         )
         for side in (program.inputs, program.outputs)
     )
-    model._numba_type_ = ModelType(inputs, outputs)  # type: ignore[attr-defined]
-    return model._numba_type_  # type: ignore[attr-defined]
+    type_ = ModelType(inputs, outputs, bool(program.stream))
+    model._numba_type_ = type_  # type: ignore[attr-defined]
+    return type_
 
 
 @unbox(ModelType)
@@ -111,6 +136,9 @@ def _unbox(type_: ModelType, model: Any, c: Any) -> NativeValue:
         address = c.pyapi.object_getattr_string(instance, "address")
         value.instance = c.pyapi.long_as_longlong(address)
         value.meminfo = c.pyapi.nrt_meminfo_new_from_pyobject(cgutils.voidptr_t(None), instance)
+        delay = c.pyapi.object_getattr_string(model, "delay")
+        value.delay = c.pyapi.long_as_longlong(delay)
+        c.pyapi.decref(delay)
         c.pyapi.decref(address)
         c.pyapi.decref(instance)
     return NativeValue(value._getvalue(), is_error=cgutils.is_null(c.builder, instance))
@@ -133,6 +161,21 @@ def _packed_impl(dtype: Any, value: Any) -> Any:
     return lambda dtype, value: np.ascontiguousarray(checked("the model's input", dtype, value))
 
 
+@intrinsic
+def _flush(_typing: Any, model: ModelType) -> Any:
+    def borrowed(context: Any, b: Any, sig: Any, args: Any) -> Any:
+        return impl_ret_borrowed(context, b, sig.return_type, args[0])
+
+    return signature(FlushType(model), model), borrowed
+
+
+@overload_attribute(ModelType, "flush", strict=False)
+def _flush_impl(model: ModelType) -> Any:
+    if not model.is_stream:
+        raise TypingError(NO_STREAM)
+    return lambda model: _flush(model)
+
+
 @lower_builtin(ModelType, ModelType, types.VarArg(types.Any))
 def _call(context: Any, b: Any, sig: Any, args: Any) -> Any:
     model, instance, inputs, words = sig.args[0], b.extract_value(args[0], 1), [], []
@@ -149,7 +192,8 @@ def _call(context: Any, b: Any, sig: Any, args: Any) -> Any:
     shapes = [on_stack(b, [WORD(0)] * rank) for _, rank in model.outputs]
     ranks = [WORD(rank) for _, rank in model.outputs]
     taken = on_stack(b, [word for pair in zip(ranks, shapes) for word in (WORD(0), *pair)])
-    status = call(b, call_from_compiled.emit_address(b), [instance, on_stack(b, words), taken])
+    arguments = [instance, on_stack(b, words), taken, WORD(int(isinstance(model, FlushType)))]
+    status = call(b, call_from_compiled.emit_address(b), arguments)
     for kind, value in inputs:
         context.nrt.decref(b, kind, value)
     with b.if_then(b.icmp_signed("!=", status, WORD(0)), False):

@@ -22,6 +22,7 @@ import numpy as np
 
 from ..base.dtypes import as_dtype
 from ..base.errors import ModelError
+from ..base.streams import Stream
 from ..targets import TARGETS
 from .machine_code import CONVENTION, MachineCode, seal
 from .old_formats import OLD_WEIGHTS_FILE, has_digest, may_miss_an_edit, read_old_arrays, upgraded
@@ -75,6 +76,7 @@ class Program:
     lost: str = ""  # Why a folder's machine code cannot be used.
     state_ports: tuple[Port, ...] = ()  # Format 1 has none.
     graph: bytes = b""  # As `graph.stored` writes it. Formats 1 and 2 have none.
+    stream: Stream | None = None  # Its hidden input is not among `inputs`.
     writer: Callable[[Program], Program] | None = None
     _written: list[Program] = field(default_factory=list, init=False, repr=False)
 
@@ -147,6 +149,7 @@ def write_program(program: Program, folder: Path) -> None:
         "inputs": [asdict(port) for port in program.inputs],
         "outputs": [asdict(port) for port in program.outputs],
         "state": [asdict(port) for port in program.state_ports],
+        "stream": program.stream and asdict(program.stream),
         "weights": write_arrays(folder / WEIGHTS_FILE, weights, state),
         "graph": _graph_digest(program.graph, program.source),
         "on_host": program.on_host,
@@ -210,6 +213,7 @@ def read_program(folder: Path) -> Program:
             outputs=_ports(manifest["outputs"]),
             state=tuple(data for key, data in arrays.items() if key.startswith("state.")),
             state_ports=_ports(manifest["state"]),
+            stream=Stream(**manifest["stream"]) if manifest.get("stream") else None,
             on_host=tuple((why, tuple(ops)) for why, ops in manifest.get("on_host", ())),
             graph=graph if manifest.get("graph") == _graph_digest(graph, source) else b"",
             **_read_machine(folder, manifest, source, weights),

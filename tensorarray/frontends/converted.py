@@ -10,12 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from ..base.errors import ModelError, TensorArrayError
+from ..base.streams import Stream
 from ..deploy.model import Model, restarted
 from ..deploy.ports import own_name, unknown_name
 from ..deploy.program import Program, read_program, require_trust
 from ..graph.ir import Graph
 from ..graph.stored import rebuild_graph, store_graph
 from ..graph.types import Type, dtype_name
+from .checking.clips import WholeClips
 from .original import Capture, Named, Original, Timing
 from .request import Request, pinned
 
@@ -45,7 +47,8 @@ def graph_of(program: Program) -> Graph:
 
 
 def _original(source: Model, graph: Graph, _timing: Timing | None) -> Original:
-    model = source.clone()
+    stream = source._program.stream
+    model = WholeClips(source.clone(), stream) if stream else source.clone()
 
     def run(inputs: Named) -> Named:
         outputs = model.run(inputs)
@@ -75,7 +78,10 @@ def _read(program: Program, request: Request, shown: str) -> Graph:
                 f"input {name!r} was converted as {dtype_name(own.dtype)}, so it cannot become "
                 f"{request.dtypes[asked[name]]}. Convert the source again."
             )
-        return replace(own, shape=pinned(name, own.shape, request.inputs[asked[name]]))
+        shape = pinned(name, own.shape, request.inputs[asked[name]])
+        if program.stream:
+            shape = replace(request, stream=program.stream.inputs).freed(name, shape)
+        return replace(own, shape=shape)
 
     try:
         graph = rebuild_graph(program.graph, program.weights, program.state, input_type)
@@ -91,7 +97,21 @@ def _read(program: Program, request: Request, shown: str) -> Graph:
         results = graph.body.results
         results[: len(outputs)] = [results[outputs.index(name)] for name in chosen]
         graph = replace(graph, outputs=chosen, output_paths={})
-    return graph
+    return _fitted(graph, graph.stream) if graph.stream else graph
+
+
+def _fitted(graph: Graph, stream: Stream) -> Graph:
+    """Fit a stream to the outputs that were chosen, and to the dims that were pinned.
+
+    A flush with no call before it takes the first state as its inputs, so that must have them too.
+    """
+    state = dict(graph.state)
+    for _, value, (name, first) in zip(graph.given_inputs, graph.body.parameters, state.items()):
+        dims = tuple(d if isinstance(d, int) else n for d, n in zip(value.shape or (), first.shape))
+        if len(dims) == first.ndim and dims != first.shape:
+            state[name] = np.zeros(dims, first.dtype)
+    outputs = {name: stream.outputs[name] for name in graph.outputs}
+    return replace(graph, state=state, stream=replace(stream, outputs=outputs))
 
 
 def _with_graph(program: Program, shown: str) -> Program:

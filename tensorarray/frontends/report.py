@@ -29,6 +29,11 @@ def _port(name: str, value: Value) -> dict[str, Any]:
     return entry | {"kind": "array"} if value.is_array else entry
 
 
+def _history(name: str, value: Value, axis: int) -> dict[str, Any]:
+    grows = not isinstance((value.shape or ())[axis], int)
+    return _port(name, value) | {"axis": axis, "grows": grows}
+
+
 def _size(lineage: Lineage) -> Dim:
     """Return the size that an array ends with, which is the one that its readers see."""
     if not lineage.grows:
@@ -56,17 +61,36 @@ class Report:
     """A model's inputs, outputs and tensor arrays, with their inferred types.
 
     `str(report)` is what the command prints, `listing()` its `--graph`, `to_dict()` its `--json`.
+    For a stream, `histories` has each one's `name`, `dtype`, `shape`, time `axis` and whether it
+    `grows`, and `delay` is the model's.
     """
 
     def __init__(self, graph: Graph, findings: list[dict[str, Any]] | None = None) -> None:
         self._graph = graph
-        self._inputs = dict(zip(graph.inputs, graph.body.parameters))
+        self._inputs = dict(zip(graph.given_inputs, graph.body.parameters))
         self._outputs = dict(zip(graph.outputs, graph.body.results))
         self._arrays = lineages(graph)
         self._findings = findings or []
+        self._stream = stream = graph.stream
+        state = dict(zip(graph.state, graph.body.parameters[len(graph.inputs) :]))
+        self._histories = {
+            name: state[name] for name in (stream.histories if stream else ()) if name in state
+        }
+        self.histories = [
+            _history(name, value, stream.histories[name])
+            for name, value in self._histories.items()
+            if stream
+        ]
+        self.delay = stream.delay if stream else 0
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        stream = self._stream and {
+            "inputs": self._stream.inputs,
+            "outputs": self._stream.outputs,
+            "histories": self.histories,
+            "delay": self.delay,
+        }
+        return ({"stream": stream} if stream else {}) | {
             "inputs": [_port(*entry) for entry in self._inputs.items()],
             "outputs": [_port(*entry) for entry in self._outputs.items()],
             "arrays": [
@@ -97,7 +121,9 @@ class Report:
         for title, ports in (("inputs", self._inputs), ("outputs", self._outputs)):
             yield f"{title}:" if ports else f"{title}: none"
             for position, (name, value) in enumerate(ports.items()):
-                yield f"  {position}  {_plain(name)}  {value.type}"
+                axis = getattr(self._stream, title, {}).get(name)
+                along = "" if axis is None else f"  in pieces along axis {axis}"
+                yield f"  {position}  {_plain(name)}  {value.type}{along}"
                 for axis, dim in enumerate(value.shape or ()):
                     if isinstance(dim, Symbol) and not dim.is_product:
                         yield f"    dim {axis} is {_plain(str(dim))}"
@@ -107,6 +133,13 @@ class Report:
             growth = "grows" if lineage.grows else "fixed"
             yield f"  {_plain(name)}  {lineage.type.element}  size {size}, {growth}"
             yield from (f"    {_plain(reason)}" for reason in self._reasons(lineage))
+        if self._stream:
+            yield "histories:" if self.histories else "histories: none"
+            for history, value in zip(self.histories, self._histories.values()):
+                change = f"{'grows' if history['grows'] else 'slides'} along axis {history['axis']}"
+                yield f"  {_plain(history['name'])}  {value.type}  {change}"
+            first = _plain(next(iter(self._stream.inputs)))
+            yield f"delay: {self.delay} step{'s' * (self.delay != 1)} of {first}"
         if unsupported := self._graph.unsupported(reasons=True):
             yield f"unsupported ops: {', '.join(map(_plain, unsupported))}"
         if self._findings:

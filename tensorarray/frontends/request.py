@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 import os
 import re
@@ -52,18 +53,34 @@ class Request:
     arguments: dict[str, Any] = field(default_factory=dict)
     opened: dict[Any, Any] = field(default_factory=dict, compare=False)  # Objects from scripts.
     example: dict[str, Any] | None = field(default=None, compare=False)  # Inputs, by name.
+    stream: dict[str, int] | None = None  # The time axes, as the user spells them.
+
+    def freed(self, name: str, shape: Shape) -> Shape:
+        """Return an input's shape with its time axis free, if it has one."""
+        return _freed(name, shape, self.stream)
 
 
 def make_request(
-    inputs: Any, outputs: Any, signature: str | None, trust: bool, example: Any = None
+    inputs: Any,
+    outputs: Any,
+    signature: str | None,
+    trust: bool,
+    example: Any = None,
+    stream: Any = None,
 ) -> Request:
     """Check and normalise the arguments of `load`, `convert` and `inspect`."""
+    stream = None if stream is None else _stream(stream)
     if example is not None:
         example = _example(example, inputs)
         inputs = _with_example(inputs, example)
     leaves: list[Leaf] = []
+
+    def add(leaf: Leaf) -> Leaf:
+        leaves.append(replace(leaf, shape=_freed(leaf.name, leaf.shape, stream)))
+        return leaves[-1]
+
     arguments = {
-        name: _tree(inputs[name] if isinstance(inputs, Mapping) else None, name, name, (), leaves)
+        name: _tree(inputs[name] if isinstance(inputs, Mapping) else None, name, name, (), add)
         for name in (() if inputs is None else _names("inputs", inputs))
     }
     _names("inputs", [leaf.name for leaf in leaves])
@@ -78,7 +95,30 @@ def make_request(
         dtypes=dtypes,
         arguments=arguments,
         example=example,
+        stream=stream,
     )
+
+
+def _stream(given: Any) -> dict[str, int]:
+    if not isinstance(given, Mapping) or not given:
+        raise ModelError(
+            f"stream must be a dict from input name to time axis, such as {{'x': 1}}, "
+            f"but got {given!r}"
+        )
+    for name in _names("the keys of stream", given):
+        if not isinstance(given[name], numbers.Integral) or isinstance(given[name], bool):
+            raise ModelError(
+                f"the time axis of input {name!r} must be an integer, but it is {given[name]!r}"
+            )
+    return {name: int(axis) for name, axis in given.items()}
+
+
+def _freed(name: str, shape: Shape, stream: dict[str, int] | None) -> Shape:
+    """A wrong name or axis frees nothing. It is reported once the model's inputs are known."""
+    axis = stream and stream.get(own_name(name, list(stream)))
+    if shape is None or not isinstance(axis, int):
+        return shape
+    return tuple(None if axis in (k, k - len(shape)) else dim for k, dim in enumerate(shape))
 
 
 @dataclass(frozen=True)
@@ -174,11 +214,13 @@ def _names(role: str, given: Any) -> tuple[str, ...]:
     return names
 
 
-def _tree(given: Any, name: str, argument: str, path: tuple[Any, ...], found: list[Leaf]) -> Any:
-    """Return `given` with a `Leaf` for each tensor that it describes, and add those to `found`."""
+def _tree(
+    given: Any, name: str, argument: str, path: tuple[Any, ...], add: Callable[[Leaf], Leaf]
+) -> Any:
+    """Return `given` with what `add` makes of a `Leaf` for each tensor that it describes."""
 
     def part(key: Any, item: Any, label: Any = None) -> Any:
-        return _tree(item, f"{name}.{label or key}", argument, (*path, key), found)
+        return _tree(item, f"{name}.{label or key}", argument, (*path, key), add)
 
     if isinstance(given, Mapping):
         if not all(isinstance(key, str | int) for key in given):
@@ -192,8 +234,7 @@ def _tree(given: Any, name: str, argument: str, path: tuple[Any, ...], found: li
         if labels := getattr(given, "_fields", None):
             return type(given)(*map(part, range(len(given)), given, labels))
         return type(given)(map(part, range(len(given)), given))
-    found.append(Leaf(name, argument, path, *_described(name, given)))
-    return found[-1]
+    return add(Leaf(name, argument, path, *_described(name, given)))
 
 
 def _is_group(given: Any) -> bool:

@@ -168,6 +168,11 @@ class Graph:
     output_paths: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
     stream: Stream | None = None
 
+    @property
+    def given_inputs(self) -> list[str]:
+        """The inputs that a caller gives, which a stream's hidden one is not."""
+        return self.inputs[:-1] if self.stream else self.inputs
+
     def unsupported(self, *, reasons: bool = False) -> list[str]:
         """Return the names of the source's ops that have no translation, and perhaps why."""
         found = set()

@@ -11,7 +11,7 @@ from __future__ import annotations
 import gzip
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ import numpy as np
 
 from ..base.dtypes import as_dtype
 from ..base.shape import Symbol
+from ..base.streams import Stream
 from .builder import Builder
 from .ir import Block, Graph, Node, Value
 from .names import hint_for
@@ -112,6 +113,7 @@ def store_graph(graph: Graph, weight_name: Callable[[np.ndarray, str], str]) -> 
     types = [value.type for value in graph.body.parameters]
     head = [graph.name, graph.inputs, graph.outputs, list(graph.state), types]
     whole = [*_encoded([*head, graph.port_options, graph.output_paths]), block(graph.body)]
+    whole += [_encoded(asdict(graph.stream))] if graph.stream else []
     return gzip.compress(json.dumps(whole, separators=(",", ":")).encode(), 1, mtime=0)
 
 
@@ -123,7 +125,7 @@ def rebuild_graph(
 ) -> Graph:
     """`input_type(name, stored)` may give an input a more exact type."""
     stored = json.loads(gzip.decompress(data), object_hook=_decoded)
-    name, inputs, outputs, variables, types, port_options, output_paths, body = stored
+    name, inputs, outputs, variables, types, port_options, output_paths, body, *rest = stored
     b, values = Builder(name), dict[int, Value]()
 
     def bind(places: list[Any], made: Sequence[Value]) -> None:
@@ -154,4 +156,5 @@ def rebuild_graph(
     results = block(body, *parameters)
     b.cells.update(zip(variables, results[len(outputs) :]))
     graph = b.finish(dict(zip(outputs, results)))
-    return replace(graph, port_options=port_options, output_paths=output_paths)
+    stream = Stream(**rest[0]) if rest else None
+    return replace(graph, port_options=port_options, output_paths=output_paths, stream=stream)

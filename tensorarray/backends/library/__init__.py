@@ -16,6 +16,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -100,9 +101,9 @@ def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
 
 
 def write_library(
-    name: str, program: Program, folder: Path, sample: Callable[[], Sample | None]
+    name: str, program: Program, folder: Path, samples: Callable[[], Sequence[Sample]]
 ) -> None:
-    """`program` was generated for this name. The sample is found while another thread links."""
+    """`program` was generated for this name. The samples are found while another thread links."""
     description = Description(name, program)
     target = TARGETS[program.machine[0].target].family[0]  # The kernels run before one is chosen.
     with tempfile.TemporaryDirectory(dir=folder) as place:
@@ -117,7 +118,7 @@ def write_library(
                 shutil.move(path, folder)
 
         with _meanwhile(build):
-            example_text = example(name, program, sample())
+            example_text = example(name, program, samples())
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
@@ -126,6 +127,7 @@ def write_library(
         "inputs": list(map(_entry, program.inputs)),
         "outputs": list(map(_entry, program.outputs)),
         "state": list(map(_entry, program.state_ports)),
+        "stream": program.stream and asdict(program.stream),
     }
     for filename, text in {
         f"{name}.h": header(name, program, FORMAT_VERSION),

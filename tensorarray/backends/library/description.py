@@ -1,4 +1,4 @@
-"""The tables that tell `interface` of one model, and its public functions, as LLVM's IR."""
+"""The tables that tell a library's kernels of its model, and its public functions, as LLVM's IR."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from ...array.storage import handles
-from ...base.dtypes import as_dtype
 from ...deploy.machine_code import MachineCode
 from ...deploy.program import Program
 from ...deploy.weights_file import is_all_zeros
@@ -16,12 +15,13 @@ from ...kernels import regions, system, threads
 from ...kernels.binding import Kernel
 from ...kernels.faults import TEMPLATES
 from ...kernels.frames import Code
+from ...kernels.instances import FirstValue
 from ...kernels.native import Pointer
 from ...kernels.prebuilt import symbol_for
 from ...targets import TARGETS
 from ..native.compiler import model_symbol
-from . import interface
-from .interface import Library, Message, Process, Variant
+from . import capacity, entering, lifetime, process, running, state
+from .records import Library, Message, Process, Variant
 
 _KINDS = {"shape": 1, "axis": 1, "range": 2, "memory": 3, "model": 4, "misuse": 5}
 _NO_INSTANCE = (
@@ -29,20 +29,21 @@ _NO_INSTANCE = (
 )
 # Each public function's result and parameters, as LLVM types them. "library" is not the caller's.
 _PUBLIC = {
-    interface.create: "i32 library ptr",
-    interface.clone: "i32 ptr ptr",
-    interface.destroy: "void ptr",
-    interface.run_tensors: "i32 ptr ptr ptr",
-    interface.reset: "i32 ptr",
-    interface.trim: "i32 ptr",
-    interface.seed: "i32 ptr i64",
-    interface.get_generator: "i32 ptr ptr",
-    interface.set_generator: "i32 ptr i64",
-    interface.get_state: "i32 ptr i32 ptr",
-    interface.set_state: "i32 ptr i32 ptr",
-    interface.set_threads: "i32 ptr i32",
-    interface.error: "ptr library ptr",
+    lifetime.create: "i32 library ptr",
+    lifetime.clone: "i32 ptr ptr",
+    lifetime.destroy: "void ptr",
+    running.run_tensors: "i32 ptr ptr ptr",
+    state.reset: "i32 ptr",
+    capacity.trim: "i32 ptr",
+    state.seed: "i32 ptr i64",
+    state.get_generator: "i32 ptr ptr",
+    state.set_generator: "i32 ptr i64",
+    state.get_state: "i32 ptr i32 ptr",
+    state.set_state: "i32 ptr i32 ptr",
+    running.set_threads: "i32 ptr i32",
+    entering.error: "ptr library ptr",
 }
+_FOR_STREAMS = {running.flush_tensors: "i32 ptr ptr"}
 _HEAP = """
 @heap = internal thread_local global i64 0
 define i64 @tensorarray.heap_in_use() {
@@ -68,16 +69,17 @@ class Description:
         self._offsets: dict[int, int] = {}
         self.weights: list[tuple[int, np.ndarray]] = []  # Each with its offset.
         self.weight_bytes = 0
-        self.public = [f"{name}_{kernel.__name__}" for kernel in _PUBLIC]
+        public = _PUBLIC | (_FOR_STREAMS if program.stream else {})
+        self.public = [f"{name}_{kernel.__name__}" for kernel in public]
         self.linked: list[str] = []  # What the model's own objects call.
         self.hooks = (f"{name}.constructor", f"{name}.destructor")  # What the loader calls.
         self._lines.append(system.library_hooks(*self.hooks, self._target.pointer_bytes))
         self._lines.append(f"@process = internal global [{Process.words} x i64] zeroinitializer")
         library = self._library()
-        self._forward("on_load", interface.on_load, "void library", library)
-        self._forward("on_fork", interface.on_fork, "void library", library)
-        self._forward("on_unload", interface.on_unload, "void", library)
-        for kernel, types in _PUBLIC.items():
+        self._forward("on_load", process.on_load, "void library", library)
+        self._forward("on_fork", process.on_fork, "void library", library)
+        self._forward("on_unload", process.on_unload, "void", library)
+        for kernel, types in public.items():
             self._forward(f"{name}_{kernel.__name__}", kernel, types, library)
         for kernel in (
             threads.share_parts,
@@ -162,7 +164,7 @@ class Description:
             constants=self._table(
                 [self._weight(self._program.weights[c[0]]) for c in code.constants]
             ),
-            **code.layout(len(self._program.state)),
+            **code.layout(len(self._program.state), bool(self._program.stream)),
         )
         return self._struct(
             Variant,
@@ -173,20 +175,23 @@ class Description:
         )
 
     def _library(self) -> str:
-        program, states = self._program, []
+        program, first_state, shapes = self._program, [], []
         for port, first in zip(program.state_ports, program.state):
             dims = [-1 if dim is None else dim for dim in port.shape or ()]
-            declared = self._table([-1 if port.shape is None else len(dims), *dims])
+            shapes.append(self._table([-1 if port.shape is None else len(dims), *dims]))
             data = self._zeros(first.nbytes) if is_all_zeros(first) else self._weight(first)
-            tensor = data, first.ndim, self._table(first.shape)
-            states.append(self._table([*tensor, as_dtype(port.dtype).itemsize, declared]))
+            shape = self._table([first.ndim, *first.shape])
+            size = first.size * port.numpy_dtype.itemsize
+            first_state.append(self._struct(FirstValue, data=data, size=size, shape=shape))
         codes = sorted(program.machine, key=lambda code: -TARGETS[code.target].level)
         messages = [self._message(code, *TEMPLATES[code]) for code in sorted(TEMPLATES)]
         release = symbol_for(handles.release_all.name, 0)
         return self._struct(
             Library,
             variants=self._table([*map(self._variant, codes), 0]),
-            states=self._table(states),
+            first_state=self._table(first_state),
+            state_shapes=self._table(shapes),
+            itemsizes=self._table([port.numpy_dtype.itemsize for port in program.state_ports]),
             messages=self._table([*messages, 0]),
             no_instance=self._text(_NO_INSTANCE),
             cpu="@cpu",

@@ -13,11 +13,11 @@ from .header import named
 
 
 class Sample(NamedTuple):
-    """A first call. An output's error is how far it may be off, or None if it is not compared."""
+    """A call, or with no inputs a flush. An output's error is how far it may be off."""
 
-    inputs: Sequence[np.ndarray]
+    inputs: Sequence[np.ndarray] | None
     outputs: Sequence[np.ndarray]
-    errors: Sequence[float | None]
+    errors: Sequence[float | None]  # An output with None is not compared.
 
 
 _LINE = re.compile(r"(.{1,92})(?: |$)")  # `textwrap` takes far longer.
@@ -76,40 +76,53 @@ int main(void)
 """
 
 
-def example(name: str, program: Program, sample: Sample | None) -> str:
-    """Its own names have no underscore, so none can be the header's, whatever that is called."""
-    if sample is None:
-        return _without_a_run(name)
+def _call(name: str, program: Program, sample: Sample, tag: str) -> tuple[list[str], list[str]]:
+    """Return a call's arrays, whose names end with `tag`, and the lines that make and check it."""
     given, expected, errors = sample
     data, arguments, checks = [], ["model"], []
-    for number, (item, value) in enumerate(zip(named(program.inputs), given)):
-        data.append(f"/* {item.name} */\n" + _array(item.type, f"input{number}", value))
-        own = [f"input{number}", *(str(value.shape[axis]) for axis in item.free)]
+    for number, (item, value) in enumerate(zip(named(program.inputs), given or ())):
+        data.append(f"/* {item.name} */\n" + _array(item.type, f"input{number}{tag}", value))
+        own = [f"input{number}{tag}", *(str(value.shape[axis]) for axis in item.free)]
         if item.port.shape is None:
-            data.append(_array("int64_t", f"shape{number}", np.array(value.shape, int)))
-            own += [str(value.ndim), f"shape{number}"]
+            data.append(_array("int64_t", f"shape{number}{tag}", np.array(value.shape, int)))
+            own += [str(value.ndim), f"shape{number}{tag}"]
         arguments.append(", ".join(own))
     for number, (item, value, error) in enumerate(zip(named(program.outputs), expected, errors)):
         if error is None:
             continue
-        data.append(f"/* {item.name} */\n" + _array(item.type, f"expected{number}", value))
+        data.append(f"/* {item.name} */\n" + _array(item.type, f"expected{number}{tag}", value))
         field, count = f"outputs.{item.name}", value.size * (1 + (value.dtype.kind == "c"))
         dims = [f"{field}_dim{axis} == {value.shape[axis]}" for axis in item.free]
         if item.port.shape is None:
             dims = [f"{field}_rank == {value.ndim}"]
             dims += [f"{field}_shape[{axis}] == {dim}" for axis, dim in enumerate(value.shape)]
         checks += [f"matches = matches && {' && '.join(dims)};"] * bool(dims)
-        pair = [f"{field}[i]", f"expected{number}[i]"]
+        pair = [f"{field}[i]", f"expected{number}{tag}[i]"]
         pair = [f"widened({x})" for x in pair] if value.dtype == np.float16 else pair
         bound = "INFINITY" if error == np.inf else f"{error:.3g}"
         test = f"agrees({', '.join(pair)}, {bound})" if error else " == ".join(pair)
-        checks.append(
+        checks += [
             f"for (int64_t i = 0; matches && i < {count}; i++)\n        matches = {test};"
-        )
+        ] * bool(count)
+    call = f"{name}_{'flush' if given is None else 'run'}({', '.join(arguments)}, &outputs)"
+    return data, [f"if ({call} != {name.upper()}_OK) return failed(model);", *checks]
+
+
+def example(name: str, program: Program, samples: Sequence[Sample]) -> str:
+    """Its own names have no underscore, so none can be the header's, whatever that is called."""
+    if not samples:
+        return _without_a_run(name)
+    data, body, newline = [], "", "\n"
+    for number, sample in enumerate(samples):
+        tag = "" if not program.stream else "rest" if sample.inputs is None else f"piece{number}"
+        arrays, lines = _call(name, program, sample, tag)
+        data += arrays
+        body += "".join(f"    {line}\n" for line in lines) + "\n"
+    _, expected, errors = samples[0]
     has_half = any(x.dtype == np.float16 and e is not None for x, e in zip(expected, errors))
-    body, newline = "".join(f"    {line}\n" for line in checks), "\n"
+    what = "on a clip in pieces, flushes it" if program.stream else "on sample inputs"
     return f"""\
-/* Runs {name} on sample inputs, and exits with 0 if it gives the stored outputs.
+/* Runs {name} {what}, and exits with 0 if it gives the stored outputs.
  *
  *     cc example.c lib{name}.a -lm -pthread -o example && ./example
  */
@@ -126,18 +139,21 @@ static inline bool agrees(double actual, double expected, double error)
     return actual == expected || fabs(actual - expected) <= error;
 }}
 
+static int failed({name}_model *model)
+{{
+    fprintf(stderr, "%s\\n", {name}_error(model));
+    {name}_destroy(model);
+    return 2;
+}}
+
 int main(void)
 {{
     {name}_model *model;
     {name}_outputs outputs;
     bool matches = true;
 
-    if ({name}_create(&model) != {name.upper()}_OK
-        || {name}_run({", ".join(arguments)}, &outputs) != {name.upper()}_OK) {{
-        fprintf(stderr, "%s\\n", {name}_error(model));
-        {name}_destroy(model);
-        return 2;
-    }}
+    if ({name}_create(&model) != {name.upper()}_OK) return failed(model);
+
 {body}    puts(matches ? "the outputs match" : "the outputs differ");
     {name}_destroy(model);
     return matches ? 0 : 1;

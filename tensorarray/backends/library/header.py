@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ...base.shape import format_shape
 from ...deploy.program import Port, Program
-from .interface import STATUSES
+from .records import STATUSES
 
 _TYPES = {"float16": "uint16_t", "float32": "float", "float64": "double", "bool": "bool"}
 _TYPES |= {"complex64": "float", "complex128": "double"}
@@ -109,8 +109,14 @@ def _run(name: str, inputs: list[Named], outputs: list[Named]) -> str:
         )
         tensors.append(f"{{{item.name}, {rest}}}")
     lines.append(f"const {name}_tensor given[] = {{{', '.join(tensors) or '{NULL, 0, NULL}'}}};")
-    lines.append(f"{name}_tensor taken[{max(len(outputs), 1)}];")
-    lines.append(f"const int status = {name}_run_tensors(model, given, outputs ? taken : NULL);")
+    body = _body(name, lines, f"{name}_run_tensors(model, given", outputs)
+    return f"static inline int {name}_run(\n    {parameters})\n{body}"
+
+
+def _body(name: str, start: list[str], call: str, outputs: list[Named]) -> str:
+    """Return a function's body, which ends `call` with the tensors and fills in `outputs`."""
+    lines = [*start, f"{name}_tensor taken[{max(len(outputs), 1)}];"]
+    lines.append(f"const int status = {call}, outputs ? taken : NULL);")
     lines.append(f"if (status != {name.upper()}_OK) return status;")
     for number, item in enumerate(outputs):
         field, tensor = f"outputs->{item.name}", f"taken[{number}]"
@@ -119,18 +125,43 @@ def _run(name: str, inputs: list[Named], outputs: list[Named]) -> str:
         if item.port.shape is None:
             lines += [f"{field}_rank = {tensor}.rank;", f"{field}_shape = {tensor}.shape;"]
     body = "".join(f"    {line}\n" for line in [*lines, "return status;"])
-    return f"static inline int {name}_run(\n    {parameters})\n{{\n{body}}}"
+    return f"{{\n{body}}}"
+
+
+def _along(item: Named, axes: Mapping[str, int | None]) -> str:
+    axis = axes.get(item.port.name)
+    return "" if axis is None else f", in pieces along axis {axis}"
+
+
+def _flush(name: str, outputs: list[Named]) -> str:
+    about = _comment(
+        "Ends the stream: gives the outputs that are still due, as a run does, and puts the state "
+        "back to what it was at first. Inputs that do not come in pieces are those of the last "
+        "run. A failed flush changes nothing. After one stream and its flush, another of the same "
+        "shapes makes no allocation."
+    )
+    return f"""
+/* As {name}_flush, with the outputs in an array. */
+int {name}_flush_tensors({name}_model *model, {name}_tensor *outputs);
+
+{about}
+static inline int {name}_flush({name}_model *model, {name}_outputs *outputs)
+{_body(name, [], f"{name}_flush_tensors(model", outputs)}
+"""
 
 
 def header(name: str, program: Program, version: int) -> str:
     used = [f"{name}_{own}" for own in ("tensor", "outputs", "run_tensors")]  # In `run`.
     inputs, outputs, upper = named(program.inputs, used), named(program.outputs), name.upper()
+    stream = program.stream
+    given, taken = (stream.inputs, stream.outputs) if stream else ({}, {})
     statuses = "".join(
         f"    {upper}_{status} = {number},{f' /* {meaning} */' * bool(meaning)}\n"
         for number, (status, meaning) in enumerate(zip(STATUSES, _MEANINGS))
     )
     fields = "".join(
-        f"    /* {item}{_origin(item)} */\n" + "".join(f"    {x};\n" for x in _parameters(item))
+        f"    /* {item}{_along(item, taken)}{_origin(item)} */\n"
+        + "".join(f"    {x};\n" for x in _parameters(item))
         for item in outputs
     )
     states = [
@@ -146,9 +177,14 @@ def header(name: str, program: Program, version: int) -> str:
         "with one thread makes no allocation, lock or system call.",
     )
     running = _comment(
-        "Runs the model. The outputs belong to the instance. They are good until its next run has "
+        (
+            "Takes the next piece, and gives the steps that are now determined."
+            if stream
+            else "Runs the model."
+        )
+        + " The outputs belong to the instance. They are good until its next run has "
         "ended, so they may be that run's inputs. A failed run changes nothing.",
-        *(f"  {item.name}: {item}{_origin(item)}" for item in inputs),
+        *(f"  {item.name}: {item}{_along(item, given)}{_origin(item)}" for item in inputs),
     )
     state = _comment(
         "What the model keeps from one run to the next. The tensor that you get is good until the "
@@ -172,6 +208,8 @@ extern "C" {{
 
 #define {upper}_FORMAT {version}
 #define {upper}_STATES {len(states)}
+/* The most input steps by which a stream's output lags. */
+#define {upper}_DELAY {stream.delay if stream else 0}
 
 /* What each function returns. {name}_error gives the reason in words. */
 enum {name}_status {{
@@ -226,7 +264,7 @@ int {name}_run_tensors({name}_model *model, const {name}_tensor *inputs, {name}_
 
 {running}
 {_run(name, inputs, outputs)}
-
+{_flush(name, outputs) if stream else ""}
 #ifdef __cplusplus
 }}
 #endif

@@ -50,6 +50,11 @@ def _accepted(port: dict[str, Any], value: Any) -> np.ndarray:
     return array
 
 
+def _unnamed(outputs: dict[str, np.ndarray]) -> Any:
+    results = tuple(outputs.values())
+    return results[0] if len(results) == 1 else results
+
+
 def _open_library(path: str) -> ctypes.CDLL:
     """Load the file that is at `path` now, for as long as the result lives.
 
@@ -84,6 +89,8 @@ class Model:
         self.inputs, self.outputs = (
             tuple(port["name"] for port in self._about[side]) for side in ("inputs", "outputs")
         )
+        self._stream = self._about.get("stream")
+        self.delay: int = self._stream["delay"] if self._stream else 0
 
     @property
     def _lock(self) -> threading.Lock:
@@ -104,21 +111,33 @@ class Model:
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         if len(args) > len(self.inputs) or not named.keys().isdisjoint(self.inputs[: len(args)]):
             raise TypeError(f"the model takes each of {list(self.inputs)} once")
-        results = tuple(self.run(dict(zip(self.inputs, args)) | named).values())
-        return results[0] if len(results) == 1 else results
+        return _unnamed(self.run(dict(zip(self.inputs, args)) | named))
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """Run on a dict of inputs, and return a dict keyed by `outputs`."""
-        ports, results = self._about["inputs"], self._about["outputs"]
+        ports = self._about["inputs"]
         given = {port["name"]: port["default"] for port in ports if "default" in port} | dict(
             inputs
         )
         if given.keys() != set(self.inputs):
             raise TypeError(f"the model takes {list(self.inputs)}, but got {list(inputs)}")
         arrays = [_accepted(port, given[port["name"]]) for port in ports]
+        return self._outputs("run_tensors", (_Tensor * len(ports))(*map(_described, arrays)))
+
+    def flush(self) -> Any:
+        """End a stream: return the outputs that are still due, as a call does, and reset it."""
+        return _unnamed(self._flush_named())
+
+    def _flush_named(self) -> dict[str, np.ndarray]:
+        if not self._stream:
+            raise ValueError("only a stream can be flushed; export the model with --stream")
+        return self._outputs("flush_tensors")
+
+    def _outputs(self, function: str, *arguments: Any) -> dict[str, np.ndarray]:
+        results = self._about["outputs"]
         taken = (_Tensor * len(results))()
         with self._lock:
-            self._call("run_tensors", (_Tensor * len(ports))(*map(_described, arrays)), taken)
+            self._call(function, *arguments, taken)
             return {port["name"]: x.copied(port["dtype"]) for port, x in zip(results, taken)}
 
     def clone(self) -> Model:

@@ -6,24 +6,26 @@ import itertools
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...base.errors import ModelError
+from ...base.streams import Stream
 from ...deploy.ports import bind
 from ...deploy.program import Port
 from ...graph.ir import Graph
 from ..comparison import Difference, allowed_errors, difference, is_inexact, widened
 from ..original import Mismatch, Named, Original
+from .clips import Converted, WholeClips
 from .deadline import within
 from .dependence import draws, open_loops, outputs_after
 from .samples import Shapes, Values, made_up, resized, shown
-from .sizes import FreeDims, Sizes, for_each_rank
+from .sizes import Clips, FreeDims, Sizes, for_each_rank
 from .trial import Endless, Interpreter, Shaken, Trial, Watched
 
 _MARGIN = 4  # By which a difference may exceed the largest that other roundings gave.
@@ -33,13 +35,6 @@ _DRAWS = 16  # Two sets of this many from one distribution lie apart once in 3 *
 _MOST_NOISE = 1000  # In tolerances. Rounding that moves a result further hides any error in it.
 _MOST_ENDLESS = 3  # Calls that may time out, each at the cost of its whole allowance.
 _SOURCE_SECONDS = 10  # Its first call may compile.
-
-
-class Converted(Protocol):
-    """A loaded model or an exported library."""
-
-    def run(self, inputs: Mapping[str, Any]) -> Named: ...
-    def reset(self) -> None: ...
 
 
 class Effort(NamedTuple):
@@ -79,7 +74,10 @@ class Verdict:
 
 
 class Judge:
-    """With no `original` it only finds inputs that the model takes."""
+    """With no `original` it only finds inputs that the model takes.
+
+    If the model is a `stream`, each call here is a whole clip, from the first state on both sides.
+    """
 
     def __init__(
         self,
@@ -89,8 +87,11 @@ class Judge:
         original: Original | None,
         effort: Effort,
         is_strict: bool = False,
+        stream: Stream | None = None,
     ) -> None:
-        self._graph, self._ports, self._model = graph, ports, model
+        self._graph, self._ports, self._stream = graph, ports, stream
+        self._model = WholeClips(model, stream) if stream else model
+        self._has_state = bool(graph.state) and not stream  # That lasts from one call to the next.
         self._original, self._effort, self._is_strict = original, effort, is_strict
         self._interpreter = Interpreter(graph)
         self._has_open_loops = bool(open_loops(graph))
@@ -108,10 +109,13 @@ class Judge:
                 self._go_on(*found)
         return self.verdict
 
-    def find_call(self, example: Named | None, size: int) -> Call | None:
-        """Return a first call that works: on the example, or with free dims near `size`."""
+    def find_call(self, example: Named | None, size: int, steps: int = 0) -> Call | None:
+        """Return a first call that works: on the example, or with free dims near `size`.
+
+        A stream's made-up clip has at least `steps` past its delay.
+        """
         with self._session():
-            return self.history[-1] if self._first_call(example, size) else None
+            return self.history[-1] if self._first_call(example, size, steps) else None
 
     def leeway(self, call: Call) -> dict[str, float | None]:
         """Return how far each output of a first call may be off where it is rounded otherwise.
@@ -154,16 +158,18 @@ class Judge:
 
     # Which calls to make.
 
-    def _first_call(self, example: Named | None, size: int = 3) -> tuple[FreeDims, Sizes] | None:
+    def _first_call(
+        self, example: Named | None, size: int = 3, steps: int = 0
+    ) -> tuple[FreeDims, Sizes] | None:
         """Call with the example, or else with free dims near `size`, and return the sizes taken."""
         if example is not None:
             self._example = inputs = example
             if not self._call(inputs):
                 raise ModelError(f"the model fails on the example: {self.verdict.refusal}")
             shapes = {name: x.shape for name, x in inputs.items() if isinstance(x, np.ndarray)}
-            dims = FreeDims(self._graph, self._ports, example=shapes)
+            dims = FreeDims(self._graph, self._ports, example=shapes, clips=self._clips(0))
             return dims, dims.sizes_in(shapes)
-        ranks = for_each_rank(self._graph, self._ports)
+        ranks = for_each_rank(self._graph, self._ports, self._clips(steps))
         likely = ((dims, sizes) for dims in ranks for sizes in dict.fromkeys(dims.likely(size)))
         # Optional inputs may need ranks or sizes that fit the others, so at last they are left out.
         kinds = [*self._values, *[Values.WIDE] * any(port.optional for port in self._ports)]
@@ -174,6 +180,9 @@ class Judge:
         kinds = [Values.POSITIVE, *[Values.ONES] * has_integers]
         limit = time.process_time() - self._start + self._effort.search
         return self._search(filter(None, itertools.chain.from_iterable(rows)), kinds, limit)
+
+    def _clips(self, steps: int) -> Clips | None:
+        return Clips(self._stream, steps) if self._stream else None
 
     def _search(
         self, options: Iterator[tuple[FreeDims, Sizes]], kinds: list[Values], seconds: float
@@ -253,7 +262,7 @@ class Judge:
             self.verdict.refusal = self.verdict.refusal or " ".join(str(error).split())[:300]
             is_endless = isinstance(error, Endless)
             self._endless += is_endless * (_MOST_ENDLESS if has_run else 1)
-            had_state = bool(self.history and self._graph.state)
+            had_state = bool(self.history and self._has_state)
             if has_run or had_state:  # The state may have the last call's sizes.
                 self._restart()
             return had_state and not is_endless and self._call(inputs, is_made_up=is_made_up)
@@ -273,6 +282,7 @@ class Judge:
 
     def _run(self, inputs: Named, is_made_up: bool) -> Named:
         if self._has_open_loops and is_made_up:
+            self._scout = self._scout if not self._stream else None
             self._scout = self._scout or self._replayed(Trial(self._interpreter, self._effort.most))
             outputs = self._scout.run(bind(self._ports, (), inputs))
             if not self._effort.runs_open_loops:
@@ -295,7 +305,7 @@ class Judge:
 
     def _replayed(self, trial: Trial, calls: Sequence[Call] | None = None) -> Trial:
         """Bring a new trial to the state that these calls leave."""
-        for call in (self.history if calls is None else calls) if self._graph.state else ():
+        for call in (self.history if calls is None else calls) if self._has_state else ():
             trial.run(bind(self._ports, (), call.inputs))
         return trial
 
@@ -388,7 +398,7 @@ class Judge:
             f"check failed: the converted model does not match its source: {problem}.\n"
             f"  That is in call {number}, on{shown(inputs) or ' no inputs'}"
             + earlier
-            * (number == 2 and is_alike)
+            * (number == 2 and is_alike and not self._stream)
         )
 
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
+from ...base.streams import Stream
 from ...base.symbols import Axis, Symbol
 from ...deploy.program import Port
 from ...graph.ir import Graph
@@ -20,16 +22,40 @@ Sizes = tuple[int, ...]  # One for each free dim.
 _USUAL_SIZES = (8, 16, 32, 64, 128, 256, 512, 2048, 16_000)
 _LONGEST_SWEEP = 300  # Past the usual image sides, 224 and 299.
 _MOST_ELEMENTS = 2**22  # By which the free dims may multiply an input.
+_CLIP_UNITS = 13  # Past a stream's delay: enough for several pieces with some steps in them.
 _HIGHEST_RANK = 4  # A batch of images.
+
+
+class Clips(NamedTuple):
+    """A stream's clips must be longer than its delay, or they may give no output."""
+
+    stream: Stream
+    steps: int  # By at least this many.
+
+    def lengths(self, sizes: Mapping[Axis, int]) -> dict[Axis, int]:
+        """Return lengths of the streamed axes that keep pace with each other.
+
+        A short size is multiplied and not added to, since the model may need a multiple of it.
+        """
+        units = {Axis(x, axis): self.stream.units[x] for x, axis in self.stream.inputs.items()}
+        first, unit = next(iter(units.items()))
+        size, least = max(sizes[first], 1), self.stream.delay + max(self.steps, _CLIP_UNITS * unit)
+        count = math.ceil(size * math.ceil(least / size) / unit)
+        return {axis: count * own for axis, own in units.items()}
 
 
 class FreeDims:
     """A model's free dims. An input of unknown rank has that of its example, or else `rank`."""
 
     def __init__(
-        self, graph: Graph, ports: Sequence[Port], rank: int = 0, example: Shapes | None = None
+        self,
+        graph: Graph,
+        ports: Sequence[Port],
+        rank: int = 0,
+        example: Shapes | None = None,
+        clips: Clips | None = None,
     ) -> None:
-        self._graph = graph
+        self._graph, self._clips = graph, clips
         self._dims = {x.name: _dims(x, (example or {}).get(x.name), rank) for x in ports}
         self._axes = [
             Axis(x, k) for x, dims in self._dims.items() for k, d in enumerate(dims) if d is None
@@ -52,6 +78,8 @@ class FreeDims:
 
     def shapes(self, sizes: Sizes) -> Shapes:
         known = dict(zip(self._axes, sizes))
+        if self._clips:
+            known |= self._clips.lengths(known)
         return {
             name: tuple(known[Axis(name, k)] if d is None else d for k, d in enumerate(dims))
             for name, dims in self._dims.items()
@@ -134,9 +162,11 @@ class FreeDims:
         return sorted(x for x in found if 1 < x <= _MOST_ELEMENTS)
 
 
-def for_each_rank(graph: Graph, ports: Sequence[Port]) -> list[FreeDims]:
+def for_each_rank(graph: Graph, ports: Sequence[Port], clips: Clips | None) -> list[FreeDims]:
     is_open = any(port.shape is None and port.example_shape is None for port in ports)
-    return [FreeDims(graph, ports, rank) for rank in range(_HIGHEST_RANK * is_open + 1)]
+    return [
+        FreeDims(graph, ports, rank, clips=clips) for rank in range(_HIGHEST_RANK * is_open + 1)
+    ]
 
 
 def _dims(port: Port, example: tuple[int, ...] | None, rank: int) -> tuple[int | None, ...]:

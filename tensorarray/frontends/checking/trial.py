@@ -21,6 +21,7 @@ from ...graph.ir import Block, Graph, Node, Value
 from ...transforms import finalize
 from ..comparison import is_inexact, widened
 from ..original import Named
+from .clips import joined
 from .dependence import open_loops
 
 _NAMES = {"np": np, "rt": runtime, "TensorArray": TensorArray, "split": split, "unstack": unstack}
@@ -83,6 +84,16 @@ class Trial:
         self._start, self._steps = 0.0, 0
 
     def run(self, arguments: Sequence[Any]) -> Named:
+        """A stream takes the arguments as a whole clip, and is flushed."""
+        graph = self._interpreter.graph
+        if not graph.stream:
+            return self._call(arguments)
+        self._state = list(graph.state.values())
+        outputs = self._call([*arguments, np.False_])
+        rest = self._call([*self._state[: len(arguments)], np.True_])
+        return joined(graph.stream, [outputs, rest])
+
+    def _call(self, arguments: Sequence[Any]) -> Named:
         graph, warning = self._interpreter.graph, warn_of_dropped_writes.set(False)
         self._start, self._steps = time.thread_time(), 0
         try:

@@ -55,7 +55,7 @@ class Importer:
         options = {}
         for name, shape in pins.items():
             type_ = self._input_type(name)
-            type_ = replace(type_, shape=pinned(name, type_.shape, shape))
+            type_ = replace(type_, shape=request.freed(name, pinned(name, type_.shape, shape)))
             if self.is_optional(name) and isinstance(type_, TensorType):
                 scope.values[name] = optional_input(b, name, type_)
                 options[name] = {"optional": True, "has_default": True}

@@ -21,7 +21,7 @@ from ..imperative.values import Raises, Raw
 from ..unsupported import Unsupported
 from . import plain
 from .calls import invoke
-from .numpy.array import as_array, as_value, result
+from .numpy.array import Array, as_array, as_value, result
 from .numpy.table import call
 from .sequences import position_in, sliced, without_the_oldest
 from .stand_ins import Scalar, Sized, Steps, index_of, known, present, scalar, value_of
@@ -51,7 +51,7 @@ class Collected(Sized):
         return cls(item.value, fixed)
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("extend", "lengths", "offsets", "pad"):
+        if name in ("lengths", "offsets", "pad"):
             return MethodType(getattr(plain, name), self)
         if name.startswith("_") or not hasattr(TensorArray, name):
             raise AttributeError(f"'TensorArray' object has no attribute {name!r}")
@@ -143,6 +143,28 @@ class Collected(Sized):
         self._require_room()
         return self._after("append", self._element(value))
 
+    def extend(self, values: Any, name: str | None = None) -> Any:
+        if (kept := self._history(present(values))) is not None:
+            return kept
+        return invoke(plain.extend, self, values)
+
+    def _history(self, values: Any) -> Collected | None:
+        """Recognise a new window that a stream's history fills, which is one op and no loop."""
+        t, maxlen, steps, axis = current(), self.maxlen, None, 0
+        if isinstance(values, Array):
+            steps = as_value(values)
+        elif isinstance(values, Collected) and (rows := values.value.made_by("unstack")):
+            steps, axis = rows.inputs[0], rows.attributes["axis"]
+        new, recall = self.value.made_by("new_array"), steps and steps.made_by("recall")
+        if not (maxlen and new and recall) or new.inputs[0].as_dim != 0 or new.inputs[1:]:
+            return None
+        past = (recall.inputs[0].shape or ())[axis]
+        is_full = recall.attributes["axis"] == axis and isinstance(past, int) and past >= maxlen
+        if not is_full or self.dtype not in (None, recall.output.dtype):
+            return None
+        kept = t("remember", recall.output, axis=axis, maxlen=maxlen)
+        return self.holding(t("unstack", kept, axis=axis))
+
     def insert(self, index: Any, value: Any, name: str | None = None) -> Collected:
         self._require_room()
         return self._after("insert", _index(index), self._element(value))
@@ -190,6 +212,9 @@ class Collected(Sized):
         return result(current()("gather", self._readable(), as_value(indices, INT64)))
 
     def stack(self, axis: int = 0, *, copy: Any = None, name: str | None = None) -> Any:
+        rows = self.value.made_by("unstack")
+        if rows and rows.attributes["axis"] == known(axis):
+            return result(rows.inputs[0])
         return result(current()("stack_array", self._readable(), axis=known(axis)))
 
     def concat(self, axis: int = 0, *, copy: Any = None, name: str | None = None) -> Any:

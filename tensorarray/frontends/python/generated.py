@@ -135,6 +135,11 @@ def read_back(program: Program) -> Graph:
     # A variable may have the name of an input or of an output.
     state = {f"\0{port.name}": port for port in program.described_state()}
     inputs = {port.name: _type(port) for port in program.inputs}
+    if program.stream:
+        flag = "is_flush"
+        while flag in inputs:
+            flag += "_"
+        inputs[flag] = TensorType(np.dtype(bool), ())
     inputs |= {name: _type(port) for name, port in state.items()}
     names = [*(port.name for port in program.outputs), *state]
 
@@ -160,4 +165,5 @@ def read_back(program: Program) -> Graph:
             for port in program.inputs
         },
         output_paths={port.name: port.path for port in program.outputs if port.path},
+        stream=program.stream,
     )

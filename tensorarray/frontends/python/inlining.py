@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...base.errors import DTypeError
-from ...deploy.model import Model
+from ...base.errors import DTypeError, ModelError
+from ...deploy.model import NO_STREAM, Model
 from ...deploy.ports import arranged, nested
 from ...deploy.program import Port
 from ...graph.ir import Graph, Node, Value
@@ -39,14 +39,25 @@ class Inlined(StandIn):
 
     def __init__(self, model: Model, graph: Graph, state: Sequence[Tensor]) -> None:
         self._model, self._graph, self._state = model, graph, state
-        self.inputs, self.outputs = model.inputs, model.outputs
+        self.inputs, self.outputs, self.delay = model.inputs, model.outputs, model.delay
 
     def truth(self) -> bool:
         return True
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        results, program = self._run(args, kwargs), self._model._program
-        if paths := [port.path for port in program.outputs if port.path]:
+        return self._arranged(self._run(args, kwargs))
+
+    def flush(self) -> Any:
+        if not self._graph.stream:
+            raise ModelError(NO_STREAM)
+        last = map(current().flow.read, self._state[: len(self.inputs)])
+        given = list(map(_shaped, self._model._program.inputs, last))
+        results = self._copy(given, current().b.origin, is_flush=True)
+        self.reset()
+        return self._arranged(results)
+
+    def _arranged(self, results: list[Any]) -> Any:
+        if paths := [port.path for port in self._model._program.outputs if port.path]:
             return nested(paths, results)
         return results[0] if len(results) == 1 else tuple(results)
 
@@ -78,11 +89,14 @@ class Inlined(StandIn):
         raise Unsupported(f"Model.{name} is not supported here; call it on the compiled model")
 
     def _run(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        t, ports = current(), self._model._program.inputs
-        place = t.b.origin
-        given = list(map(_accepted, ports, arranged(ports, args, named)))
+        ports, place = self._model._program.inputs, current().b.origin
+        return self._copy(list(map(_accepted, ports, arranged(ports, args, named))), place)
+
+    def _copy(self, given: list[Value], place: str, *, is_flush: bool = False) -> list[Any]:
+        t = current()
+        flag = [t.b.constant(np.array(is_flush))] if self._graph.stream else []
         results = _Copier(self._graph, place).block(
-            self._graph.body, *given, *map(t.flow.read, self._state)
+            self._graph.body, *given, *flag, *map(t.flow.read, self._state)
         )
         for variable, value in zip(self._state, results[len(self.outputs) :]):
             value.name = variable.name
@@ -101,7 +115,11 @@ def _accepted(port: Port, item: Any) -> Value:
     is_number = isinstance(present(item), Scalar | int) and x.dtype.kind != "f"
     if not is_number and not np.can_cast(x.dtype, dtype, "same_kind"):
         raise DTypeError(f"input {port.name!r} must be {port.dtype}, but it is {x.dtype}")
-    return t("ensure_shape", t.cast(x, dtype), t.b.shape_of_dims(port.shape))
+    return _shaped(port, t.cast(x, dtype))
+
+
+def _shaped(port: Port, x: Value) -> Value:
+    return current()("ensure_shape", x, current().b.shape_of_dims(port.shape))
 
 
 class Models:

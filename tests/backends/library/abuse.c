@@ -1,26 +1,13 @@
-/* Bad arguments, failed allocations and many threads, for two libraries in one program.
- * Linked with --wrap, so that it counts allocations and can make one fail. */
+/* Bad arguments, failed allocations and many threads, for two libraries in one program. */
 #undef NDEBUG
 #include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "allocations.h"
 #include "ragged.h"
 #include "stream.h"
-
-void *__real_malloc(size_t), *__real_calloc(size_t, size_t);
-static _Thread_local long allocations, failing = -1;
-
-void *__wrap_malloc(size_t size)
-{
-    return allocations++ == failing ? NULL : __real_malloc(size);
-}
-
-void *__wrap_calloc(size_t count, size_t size)
-{
-    return allocations++ == failing ? NULL : __real_calloc(count, size);
-}
 
 static const int64_t tokens[300] = {1, 2, 3, 9}, outside[] = {10}, sizes[] = {3, 500, 0, 40, 7};
 static const double gain = 0.5;

@@ -18,20 +18,13 @@ from tensorarray.backends.library import linking
 from tensorarray.cli import main
 from tensorarray.targets import ARCHITECTURE
 from tests.support.compare import assert_same
+from tests.support.libraries import STATIC, build, needs_cc, run
 from tests.support.onnx import open_session, parse
 from tests.support.sound import babble
 from tests.support.streams import INPUTS, expected, scripted
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="no cc")
+pytestmark = needs_cc
 HERE, EXAMPLES = Path(__file__).parent, Path(__file__).parents[3] / "examples"
-STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
-STATIC = ["-lm", "-pthread"]
-
-
-def run(*command, cwd=None):
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def needs(*programs):
@@ -52,23 +45,6 @@ def root(tmp_path_factory):
     tensorarray.export(scripted(), root / "stream", INPUTS)
     tensorarray.export(torch.jit.script(ragged), root / "ragged", {"sizes": "int64[?]"})
     return root
-
-
-def build(folder, *compiler):
-    own = f"lib{folder.name}.a"
-    run(
-        *(compiler or ["cc"]),
-        *STRICT,
-        "example.c",
-        "-x",
-        "none",
-        own,
-        *STATIC,
-        "-o",
-        "../a",
-        cwd=folder,
-    )
-    return folder.parent / "a"
 
 
 @pytest.mark.parametrize("name", ["stream", "ragged"])
