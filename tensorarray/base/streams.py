@@ -20,3 +20,6 @@ class Stream:
     units: dict[str, int]
     # The state's variables that are histories, with their time axes. One of no fixed length grows.
     histories: dict[str, int]
+    # Short lengths, in units, for which the source has a way of its own. A stream takes the way of
+    # long inputs, so it is right only if the two agree there.
+    special_lengths: tuple[int, ...] = ()

@@ -45,6 +45,13 @@ class Builder:
         self._state: dict[str, tuple[Value, np.ndarray]] = {}
         self._node_count = 0
 
+    @classmethod
+    def beside(cls, graph: Graph, *, fold: bool = True) -> Builder:
+        """Return a builder whose nodes may read the values of `graph`, which stays as it is."""
+        b = cls(graph.name, fold=fold)
+        b._inputs = dict(zip(graph.inputs, graph.body.parameters))
+        return b
+
     def input(self, name: str, type_: Type) -> Value:
         """Add an input. Each free dim of a tensor becomes a symbol."""
         if name in self._inputs:

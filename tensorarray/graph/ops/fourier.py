@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...base.shape import dim_of, merge
-from ..ir import Value
+from ..ir import Axes, Node, Value
 from ..types import TensorType
 from .rules import full_shape, runtime_op
 
@@ -24,4 +24,12 @@ def _fft_type(x: Value, lengths: Value, *, kind: str) -> TensorType:
     return TensorType(dtype, x.shape[: -len(dims)] + dims)
 
 
-OPS = [runtime_op("fft", "x lengths", "kind out", _fft_type, shape_operands=[1])]
+def _leading_axes(node: Node, axis: int) -> Axes | None:
+    return (
+        [axis] if axis < (node.output.rank or 0) - len(full_shape(node.inputs[1]) or ()) else None
+    )
+
+
+OPS = [
+    runtime_op("fft", "x lengths", "kind out", _fft_type, shape_operands=[1], axes=_leading_axes)
+]

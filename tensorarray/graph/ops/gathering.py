@@ -12,7 +12,7 @@ from ..emitter import Emitter
 from ..ir import Axes, Node, Op, Value
 from ..types import TensorType
 from .indexing import WHOLE
-from .rules import common_dtype, require_integers, same_type, with_dim, without_cast
+from .rules import broadcast_axes, common_dtype, require_integers, same_type, with_dim, without_cast
 from .sizes import is_stacked
 
 
@@ -67,16 +67,33 @@ def _take_axes(node: Node, axis: int) -> Axes:
     return [axis if axis < along else axis - added + 1]
 
 
+def _take_along_axes(node: Node, axis: int) -> Axes:
+    own, indices = broadcast_axes(node, axis)
+    return [None if axis == node.attributes["axis"] % (node.output.rank or 1) else own, indices]
+
+
+def _gather_nd_axes(node: Node, axis: int) -> Axes:
+    x, indices = node.inputs
+    if axis < (indices.rank or 0) - 1:
+        return [axis if axis < node.attributes["batch_dims"] else None, axis]
+    return [axis - (node.output.rank or 0) + (x.rank or 0)]
+
+
 OPS = [
     Op("take", "x indices", _take_type, _take_source, _simplify_take, axes=_take_axes),
     Op(
-        "take_along", "x indices", _take_along_type, "rt.take_along({x}, {indices}, {axis}, {wrap})"
+        "take_along",
+        "x indices",
+        _take_along_type,
+        "rt.take_along({x}, {indices}, {axis}, {wrap})",
+        axes=_take_along_axes,
     ),
     Op(
         "gather_nd",
         "x indices",
         _gather_nd_type,
         "rt.gather_nd({x}, {indices}, {batch_dims}, {wrap})",
+        axes=_gather_nd_axes,
     ),
     # `combine` is one of set, add, sub, mul, min and max.
     Op(

@@ -60,6 +60,29 @@ def _einsum_source(node: Node, *operands: str) -> str:
     return f"{call}.astype({literal(node.output.dtype)})" if is_narrow else call
 
 
+def einsum_letters(node: Node) -> list[list[str]]:
+    """Return a letter for each axis of the operands and the result. Those of `...` are digits."""
+    terms = node.attributes["equation"].replace("->", ",").split(",")
+    letters = []
+    for term, value in zip(terms, (*node.inputs, node.output)):
+        before, _, after = term.partition("...")
+        spare = (value.rank or 0) - len(before) - len(after)
+        letters.append([*before, *map(str, reversed(range(spare))), *after])
+    return letters
+
+
+def einsum_axes(node: Node, letter: str) -> Axes | None:
+    """Return each operand's axis of a letter, unless one takes a diagonal along it."""
+    terms = einsum_letters(node)[:-1]
+    if any(term.count(letter) > 1 for term in terms):
+        return None
+    places = [term.index(letter) if letter in term else None for term in terms]
+    return [
+        k if k is not None and (x.shape or ())[k] != 1 else None
+        for k, x in zip(places, node.inputs)
+    ]
+
+
 def _byte_matmul_type(x: Value, y: Value) -> TensorType:
     return TensorType(INT32, matmul_type(x, Value(TensorType(x.dtype, y.shape))).shape)
 
@@ -81,5 +104,11 @@ OPS = [
         axes=_matmul_axes,
     ),
     Op("matmul", "x y", matmul_type, _matmul_source, axes=_matmul_axes),
-    Op("einsum", "*operands", _einsum_type, _einsum_source),
+    Op(
+        "einsum",
+        "*operands",
+        _einsum_type,
+        _einsum_source,
+        axes=lambda node, axis: einsum_axes(node, einsum_letters(node)[-1][axis]),
+    ),
 ]

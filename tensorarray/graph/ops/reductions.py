@@ -14,7 +14,7 @@ from .rules import all_but_own_axis, all_but_reduced_axes, common_dtype, runtime
 from .sizes import is_stacked
 
 Reduced = tuple[int, ...] | None  # None is every axis.
-_PAIRWISE = {
+PAIRWISE = {
     "sum": "add",
     "prod": "mul",
     "max": "maximum",
@@ -40,8 +40,8 @@ def _reduce_type(x: Value, *, axes: Reduced, keepdims: bool) -> TensorType:
 def _simplify(name: str, b: Emitter, x: Value, *, axes: Reduced, keepdims: bool) -> Value | None:
     if axes == () or x.rank == 0:
         return x
-    if name in _PAIRWISE and is_stacked(x) and (values := b.scalars(x)):
-        result = reduce(partial(b, _PAIRWISE[name]), values)
+    if name in PAIRWISE and is_stacked(x) and (values := b.scalars(x)):
+        result = reduce(partial(b, PAIRWISE[name]), values)
         return b("stack", result, axis=0) if keepdims else result
     if x.rank is not None:
         plain = tuple(range(x.rank) if axes is None else sorted({a % x.rank for a in axes}))
@@ -84,7 +84,7 @@ OPS = [
             partial(_simplify, name),
             axes=all_but_reduced_axes,
         )
-        for name in (*_PAIRWISE, "mean")
+        for name in (*PAIRWISE, "mean")
     ),
     # For axes that are known only at run time. `kind` names one of the ops above.
     Op("reduce", "x axes", _reduce_over_type, _reduce_over_source),

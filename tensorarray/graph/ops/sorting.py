@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...base.dtypes import INT64
 from ...base.shape import normal_axis
-from ..ir import Op, Value
+from ..ir import Axes, Node, Op, Value
 from ..types import TensorType
 from .rules import common_dtype, ranked, require_index, runtime_op, with_dim
 
@@ -20,8 +20,12 @@ def _unique_type(x: Value) -> tuple[TensorType, ...]:
     return TensorType(common_dtype(x), (None,)), places, TensorType(INT64, (None,))
 
 
+def _other_axes(node: Node, axis: int) -> Axes | None:
+    return None if axis == node.attributes["axis"] % (node.inputs[0].rank or 1) else [axis]
+
+
 OPS = [
     # Gives values and their positions, best first.
-    Op("top_k", "x k", _top_k_type, "rt.top_k({x}, {k}, {axis}, {largest})"),
+    Op("top_k", "x k", _top_k_type, "rt.top_k({x}, {k}, {axis}, {largest})", axes=_other_axes),
     runtime_op("unique", "x", "", _unique_type),
 ]

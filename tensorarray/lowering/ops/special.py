@@ -30,4 +30,9 @@ def _ensure_shape(n: Builder, x: AnyTensor, shape: Tensor) -> AnyTensor:
     fits = e.every(e.equal(want, -1) | e.equal(want, dim) for want, dim in zip(wanted, x.dims))
     shown = ["?" if same(dim, -1) else dim for dim in wanted]
     n.check(fits, "shape", "expected the shape {}, but the value has {}", shown, x.dims)
-    return x
+    # A size that is shared with other values spares their joins the allowance for broadcasting.
+    dims = [
+        want if not isinstance(dim, int) and e.is_count(want) else dim
+        for want, dim in zip(wanted, x.dims)
+    ]
+    return Tensor(tuple(dims), x.term) if any(a is not b for a, b in zip(dims, x.dims)) else x

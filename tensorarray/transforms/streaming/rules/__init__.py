@@ -1,0 +1,10 @@
+"""How each op runs in a stream.
+
+An op with no rule here streams only along the axes that its entry's axis rule allows.
+"""
+
+from ..walk import Rule
+from . import attention, branches, indexing, layout, lengths, loops, pointwise, reductions, windows
+
+_FAMILIES = (attention, branches, indexing, layout, lengths, loops, pointwise, reductions, windows)
+RULES: dict[str, Rule] = {name: x for family in _FAMILIES for name, x in family.rule.items()}

@@ -1,0 +1,269 @@
+"""Slices, shifts and gathers along time."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from ....base.dtypes import BOOL, INT64
+from ....graph.builder import Builder
+from ....graph.ir import Axes, Node, Value
+from ....graph.ops.indexing import WHOLE, Key, resolved, set_index
+from ....graph.ops.rules import with_dim
+from .. import ranges
+from ..call import along
+from ..counts import Count, as_count, choose, maximum, minimum
+from ..values import Extent, Settled, Streamed, Timed
+from ..views import gathered, last_steps, one_step, sliced
+from ..walk import Rules, Walk
+from .lengths import table
+from .pointwise import Lined, any_op, lined_up, step_by_step, stepwise
+
+rule = Rules()
+_END = "it reads the end of the whole input"
+
+
+def parts_by_axis(key: Key | list[Any]) -> dict[int, int]:
+    """Return where each axis of the operand is in a key."""
+    return dict(enumerate(k for k, part in enumerate(key) if part is not None))
+
+
+def _place(w: Walk, bound: Streamed | int | None, length: Count, default: Count) -> Count:
+    """Return a slice's bound as Python finds it."""
+    if bound is None:
+        return default
+    at = w.count(bound)
+    return choose(at.is_below(0), maximum(at + length, 0), minimum(length, at))
+
+
+def _cut(w: Walk, x: Timed, axis: int, part: slice) -> Timed | Settled:
+    total = x.axes[axis].total
+    step = 1 if part.step is None else w.count(part.step).constant
+    if not step or step < 0:
+        w.refuse("it runs backwards over time")
+    start, stop = _place(w, part.start, total, as_count(0)), _place(w, part.stop, total, total)
+    if start.gain and start.slope == total.slope:
+        return _tail(w, x, total - start, total - stop, step)
+    first = start.final
+    if first is None or minimum(start, stop) != minimum(stop, first):
+        first = w.fixed(start, "where it starts depends on the whole input's length")
+    return sliced(w, x, axis, first, stop, step)
+
+
+def _tail(w: Walk, x: Timed, start: Count, stop: Count, step: int) -> Settled:
+    """The bounds count from the end."""
+    (axis, _), most, call = w.time_of(x), max(int(start.most), 1), w.call
+    steps, length = last_steps(w, x, most), (maximum(start - stop, 0) + (step - 1)) // step
+    if (most, length.final) == (1, 1):
+        return w.settled(steps, [x], _END)
+    first, last = (call.at_end(as_count(most) - end) for end in (start, stop))
+    found = w.settled(along(w.b, steps, axis, slice(first, last, step)), [x], _END)
+    return replace(found, length=(axis, length))
+
+
+def _picked(w: Walk, x: Timed, index: Streamed | int) -> Settled:
+    """Return one step, on an axis of length 1."""
+    (axis, extent), at = w.time_of(x), w.count(index)
+    if at.final is not None and at.final >= 0:
+        position = w.fixed(at, "")
+        w.demand(extent.total.is_below(position + 1), f"it needs {position + 1} step(s)")
+        return one_step(w, x, position)
+    back = at * -1 if at.final is not None else extent.total - at
+    steps = w.fixed(back, "the step that it reads depends on the whole input's length")
+    if steps < 1:
+        w.refuse("it reads past the end of the input")
+    w.demand(extent.total.is_below(steps), f"it needs {steps} step(s)")
+    return w.settled(along(w.b, last_steps(w, x, steps), axis, slice(1)), [x], _END)
+
+
+def _as_table(w: Walk, x: Value, parts: list[Any]) -> Timed | None:
+    """A fixed value that is sliced up to a length has time along that axis."""
+    places = parts_by_axis(parts)
+    stops = {
+        axis: part.stop
+        for axis, k in places.items()
+        if isinstance(part := parts[k], slice) and isinstance(part.stop, Settled)
+    }
+    if not stops or any(
+        w.count(stop).gain < 0 or w.count(stop).least < 0 for stop in stops.values()
+    ):
+        return None
+    result = table(w, x, stops)
+    if len(stops) == 2 and x.constant is not None:
+        result.bounds = ranges.of_table(x.constant, (min(stops), max(stops)))
+    else:
+        result.bounds = lambda _: ranges.of_constant(x.constant)
+    return result
+
+
+@rule("index")
+def _index(w: Walk, x: Streamed, *bounds: Streamed, key: Key) -> Any:
+    parts = resolved(key, (x, *bounds))
+    places, source = parts_by_axis(parts), x
+    if isinstance(x, Value) and any(isinstance(part, slice) and _moves(part) for part in parts):
+        source = _as_table(w, x, parts) or w.refuse("it slices by the whole input's length")
+    if not isinstance(source, Timed):
+        return any_op(w, x, *bounds, key=key)
+    found: Timed | Settled = source
+    for axis in source.axes:
+        part = parts[places[axis]]
+        if part == WHOLE:
+            continue
+        if not isinstance(found, Timed) or found.runs != 1:
+            w.refuse("it slices along time in a way that has no streaming form")
+        found = _cut(w, found, axis, part) if isinstance(part, slice) else _picked(w, found, part)
+        parts[places[axis]] = WHOLE if isinstance(part, slice) else 0
+    rest = [_plain_part(w, part) for part in parts]
+    kept = [k for k, part in enumerate(rest) if part is None or isinstance(part, slice)]
+    if isinstance(found, Settled):
+        length = found.length and (kept.index(places[found.length[0]]), found.length[1])
+        return replace(found, value=w.b.index(found.value, *rest), length=length)
+    if all(part == WHOLE for part in rest):
+        return found
+    axes = {kept.index(places[axis]): axis for axis in found.axes}
+    lined = Lined([found], [axes], {k: found.axes[axis] for k, axis in axes.items()})
+    is_all = all(part is None or part == WHOLE for part in rest)  # Else a history keeps the part.
+    return stepwise(w, lined, lambda _, steps: w.b.index(steps, *rest), is_view=is_all)
+
+
+def _moves(part: slice) -> bool:
+    return any(isinstance(x, Settled) for x in (part.start, part.stop, part.step))
+
+
+def _plain_part(w: Walk, part: Any) -> Any:
+    if isinstance(part, slice):
+        return slice(*(_plain_part(w, x) for x in (part.start, part.stop, part.step)))
+    return w.plain(part) if isinstance(part, Timed | Settled) else part
+
+
+@rule("read")
+def _read(w: Walk, array: Streamed, index: Streamed, *shape: Streamed) -> Any:
+    if not isinstance(array, Timed):
+        return any_op(w, array, index, *shape)
+    step = _picked(w, array, index)
+    return replace(step, value=w.b.index(step.value, 0))
+
+
+@rule("set_index")
+def _set_index(w: Walk, x: Streamed, value: Streamed, *bounds: Streamed, key: Key) -> Any:
+    if not isinstance(x, Timed):
+        return any_op(w, x, value, *bounds, key=key)
+    places = parts_by_axis(key)
+    if all(key[places[axis]] == WHOLE for axis in x.axes):
+        return step_by_step(w, x, value, *bounds, axis_rule=_written_axes)
+    axis, _ = w.time_of(x)
+    return w.instead(lambda b, *operands: _written_along(w, b, axis, key, *operands))
+
+
+def _written_axes(node: Node, axis: int) -> Axes | None:
+    key, value = node.attributes["key"], node.inputs[1]
+    place = parts_by_axis(key)[axis]
+    if key[place] != WHOLE:
+        return None
+    own = (value.rank or 0) - sum(x is None or isinstance(x, slice) for x in key[place:])
+    return [axis, own if own >= 0 and (value.shape or ())[own] != 1 else None]
+
+
+def _written_along(
+    w: Walk, b: Builder, axis: int, key: Key, x: Value, value: Value, *bounds: Value
+) -> Value:
+    """Write some steps by padding them to the whole length, and choosing at each step."""
+    parts, place = resolved(key, (x, *bounds)), parts_by_axis(key)[axis]
+    part, length = parts[place], b.dim(x, axis)
+    if isinstance(part, slice) and part.step is not None:
+        w.refuse("it writes along time with a stride")
+    written = b.index(x, *parts)
+    value = b("broadcast_to", b("cast", value, dtype=x.dtype), b("shape", written))
+    own = sum(item is None or isinstance(item, slice) for item in parts[:place])
+    if not isinstance(part, slice):
+        value = b("expand_dims", value, axis=own)
+    first = (part.start if isinstance(part, slice) else part) or 0
+    first = b("cast", first, dtype=INT64)
+    first = b("where", b("less", first, 0), b("add", first, length), first)
+    zeros, count = (0,) * (value.rank or 0), b.dim(value, own)
+    after = b("maximum", b("sub", b("sub", length, first), count), 0)
+
+    def widened(steps: Value) -> Value:
+        sides = (with_dim(zeros, own, side) for side in (first, after))
+        whole = b("pad", steps, *sides, b.constant(0, steps.dtype), mode="constant")
+        return along(b, whole, own, slice(length))
+
+    is_written = widened(b("fill", with_dim((1,) * len(zeros), own, count), b.constant(1, BOOL)))
+    parts[place] = WHOLE
+    return set_index(b, x, parts, b("where", is_written, widened(value), b.index(x, *parts)))
+
+
+def _gather(w: Walk, x: Timed, positions: Streamed, lined: Lined, make: Any) -> Timed:
+    """`make(window, offset, *operands)` gathers from the steps that start at `offset`."""
+    if not (isinstance(positions, Timed) and positions.low and positions.high):
+        w.refuse("the steps that it reads do not follow from the position alone")
+    if positions.low.least < 0:
+        w.refuse(_END)
+    if len(lined.axes) > 1:
+        w.refuse("it gathers along time for two time axes")
+    ((axis, extent),), low = lined.axes.items(), positions.low
+    if positions.is_clamped:
+        low = minimum(low, maximum(low.least_ahead() - _overshoot(x, positions, extent), 0))
+    reachable, span_after = gathered(w, x, low, positions.high)
+    w.keep_pace((x.axes[w.time_of(x)[0]].total, x.inputs), *_pace_of(x, positions, extent))
+    extent = Extent(minimum(extent.ready, reachable), extent.total)
+    span = span_after(extent.span.first)
+    window, offset = w.call.read(x, span), w.call.at_start(span.first)
+    piece = make(window, offset, *lined.read(w, {axis: extent.span}))
+    return w.call.kept(piece, axis, extent, x.inputs | positions.inputs)
+
+
+def _pace_of(x: Timed, positions: Timed, extent: Extent) -> list[tuple[Count, frozenset[str]]]:
+    """Positions that are counted off another input must end where `x` does."""
+    assert positions.high
+    is_other = positions.inputs.isdisjoint(x.inputs)
+    return [(positions.high.of(extent.total), positions.inputs)] if is_other else []
+
+
+def _overshoot(x: Timed, positions: Timed, extent: Extent) -> int:
+    """Return how far past the end a clamped position may have been."""
+    assert positions.high
+    (own,) = x.axes.values()
+    return max(int(min((positions.high.of(extent.total) - own.total).most, 2**20)) + 1, 0)
+
+
+def _relative(w: Walk, indices: Value, offset: Value) -> Value:
+    return w.b("sub", w.b("cast", indices, dtype=INT64), offset)
+
+
+@rule("take", "take_along")
+def _take(w: Walk, x: Streamed, indices: Streamed, *, axis: int, **options: Any) -> Any:
+    node, axis = w.node, axis % (w.node.inputs[0].rank or 1)
+    if not isinstance(x, Timed) or axis not in x.axes:
+        return any_op(w, x, indices, axis=axis, **options)
+    if node.op.name == "take" and not node.inputs[1].rank:
+        step = _picked(w, x, indices)
+        return replace(step, value=along(w.b, step.value, axis, 0))
+    first = axis if node.op.name == "take" else 0
+    labels: list[Axes | None] = [
+        [k - first] if 0 <= k - first < (node.inputs[1].rank or 0) else None
+        for k in range(node.output.rank or 0)
+    ]
+
+    def make(window: Value, offset: Value, places: Value) -> Value:
+        return w.emit(window, _relative(w, places, offset))
+
+    return _gather(w, x, indices, lined_up(w, [indices], labels), make)
+
+
+@rule("gather_nd")
+def _gather_nd(w: Walk, x: Streamed, indices: Streamed, *, batch_dims: int, wrap: bool) -> Any:
+    node = w.node
+    axis = w.time_of(x)[0] - batch_dims if isinstance(x, Timed) else -1
+    depth, stacked = (node.inputs[1].shape or ())[-1], node.inputs[1].made_by("stack")
+    if not (isinstance(x, Timed) and isinstance(depth, int) and 0 <= axis < depth):
+        return any_op(w, x, indices, batch_dims=batch_dims, wrap=wrap)
+    is_last = stacked and stacked.attributes["axis"] in (-1, (node.inputs[1].rank or 0) - 1)
+    positions = w.found[stacked.inputs[axis]] if stacked and is_last else indices
+
+    def make(window: Value, offset: Value, places: Value) -> Value:
+        shift = w.b("stack", *with_dim((w.b.constant(0),) * depth, axis, offset), axis=0)
+        return w.emit(window, _relative(w, places, shift))
+
+    labels: list[Axes | None] = [[k] for k in range((node.inputs[1].rank or 1) - 1)]
+    return _gather(w, x, positions, lined_up(w, [indices], labels), make)
