@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..base.dtypes import BOOL, INT32
+from ..base.dtypes import BOOL, FLOAT32, FLOAT64, INT32
 from ..loops import expressions as e
 from ..loops.buffers import Constant, header_word
 from ..loops.builder import Builder
 from ..loops.expressions import Scalar, Size
 from ..loops.folds import fold
 from ..loops.indices import ceil, count_of, same, slope, substitute
-from ..loops.nests import assign, cheap, is_invariant, stored
+from ..loops.nests import assign, cheap, early, is_invariant, stored
 from ..loops.tensors import AXES, Tensor, astype, in_layout, packed, widened
 from ..loops.vectors import ByteDot
 from ..loops.views import head, pick, reinterpreted, sliced
 from .tiles import multiply_by_tiles, pack
 
 _CHUNK_ROWS = 48  # A chunk fills half the second cache, but fewer rows do not pay for the matrix.
+_FEW_INPUTS = 4  # So shallow a product costs less than reading it back, and spares the cache.
 
 
 def product(
@@ -110,12 +111,25 @@ def _by_sums(n: Builder, a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor
     return fold(n, "add", terms, inner, is_product=True)
 
 
+def _written_out(n: Builder, a: Tensor, b: Tensor, depth: int) -> Tensor:
+    def element(*i: Size) -> Scalar:
+        total = a[(*i[:-1], 0)] * b[0, i[-1]]
+        for k in range(1, depth):
+            total = e.apply("fma", a[(*i[:-1], k)], b[k, i[-1]], total)
+        return total
+
+    return in_layout(n.tensor((*a.dims[:-1], b.dims[-1]), element), range(a.rank))
+
+
 def row_product(n: Builder, whole: Tensor, position: Size, matrix: Tensor) -> Tensor:
     """Return `whole[position] @ matrix`, for a loop that counts through the rows.
 
     Rows are multiplied a chunk at a time, which is several times as fast as one by one.
     """
     before, (length, *rest, _), columns = n.scopes[-1].before, whole.dims, matrix.dims[-1]
+    if isinstance(depth := matrix.dims[0], int) and 0 < depth <= _FEW_INPUTS:
+        if whole.dtype in (FLOAT32, FLOAT64) and is_invariant(n, matrix):
+            return _written_out(n, cheap(n, pick(n, whole, 0, position)), early(n, matrix), depth)
     if before is None or not (is_invariant(n, whole) and is_invariant(n, matrix)):
         return product(n, pick(n, whole, 0, position), matrix)
     with n.ahead(before, n.depth - 1):

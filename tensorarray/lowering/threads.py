@@ -46,12 +46,18 @@ def _own_part(n: Context, share: Share, value: Value, axis: int | None) -> Item:
     return _rows(n, share, n.items[value], None if value in share.axes else axis)
 
 
-def operands_of(n: Context, node: Node) -> list[Item]:
-    """Return a node's operands, or this thread's rows of them."""
+def operand_of(n: Context, node: Node, position: int) -> Item:
+    """Return one of a node's operands, or this thread's rows of it."""
     if not (share := n.share) or node not in share.nodes:
-        return [n.items[value] for value in node.inputs]
-    axis, axes = share.nodes[node]
-    operands = [_own_part(n, share, *pair) for pair in zip(node.inputs, axes)]
+        return n.items[node.inputs[position]]
+    return _own_part(n, share, node.inputs[position], share.nodes[node][1][position])
+
+
+def operands_of(n: Context, node: Node) -> list[Item]:
+    operands = [operand_of(n, node, position) for position in range(len(node.inputs))]
+    if not (share := n.share) or node not in share.nodes:
+        return operands
+    axis = share.nodes[node][0]
     if node.op.name == "ensure_shape" and node.inputs[1].rank:
         wanted = integers(n, n.tensor_of(node.inputs[1]))
         if axis < len(wanted):

@@ -32,7 +32,7 @@ from ..loops.tensors import AXES, Tensor, flat_index, own_index
 from ..loops.vectors import ByteDot, dot, lanes
 
 _TILES_IN_A_TASK = 8  # They reuse one panel while it is cached.
-_SUMS_IN_A_ROW = 8  # Enough to hide the latency of a multiply-add.
+SUMS_IN_A_ROW = 8  # Enough to hide the latency of a multiply-add.
 _MOST_ROWS = 8  # Each takes a register for its address.
 _PANEL, _COLUMN = AXES[-2:]
 
@@ -47,8 +47,7 @@ class Panels:
     vectors: int  # In a panel's span.
 
 
-def pack(n: Builder, b: Tensor, batch: int) -> Panels:
-    """Pack [*batch, *depth, columns], as early as it can be."""
+def _panel_shape(n: Builder, b: Tensor) -> tuple[int, int]:
     columns = b.dims[-1]
     width = narrowed(vector_width(n, b.term), columns)
     vectors = most = 4 if n.target.registers > 16 else 2
@@ -56,7 +55,13 @@ def pack(n: Builder, b: Tensor, batch: int) -> Panels:
         needed = -(-columns // width)
         choices = range(most, 1 + (most > 2), -1) if needed > most else [needed]
         vectors = min(choices, key=lambda count: -(-needed // count) * count)
-    span = vectors * width
+    return width, vectors
+
+
+def pack(n: Builder, b: Tensor, batch: int, shape: tuple[int, int] | None = None) -> Panels:
+    """Pack [*batch, *depth, columns], as early as it can be. `shape` is (width, vectors)."""
+    width, vectors = shape or _panel_shape(n, b)
+    columns, span = b.dims[-1], vectors * width
     own = [dim if AXES[k] in b.term.free else 1 for k, dim in enumerate(b.dims[:batch])]
 
     def element(*i: Size) -> Scalar:
@@ -152,7 +157,7 @@ def _panels_in_a_tile(n: Builder, p: _Product, panels: Size, tall: int) -> int:
     size = estimate(count_of(k for _, k in p.depth)) * p.span * panels * 4
     if size > n.target.first_cache and p.vectors > 3:
         return 1  # It waits for the cache anyway, and a narrow group stays there longer.
-    groups = -(-panels // max(1, _SUMS_IN_A_ROW // (tall * p.vectors)))
+    groups = -(-panels // max(1, SUMS_IN_A_ROW // (tall * p.vectors)))
     return -(-panels // groups)
 
 

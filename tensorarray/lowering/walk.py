@@ -22,8 +22,10 @@ from ..loops.nests import copy
 from ..loops.statements import Call, Nest, Statement
 from ..loops.tensors import Tensor, packed
 from ..targets import Target
+from ..transforms.cells import Cell, cells_in
 from ..transforms.chains import Chain, chains_in
 from ..transforms.independence import are_a_pair
+from .cells import lower_cell
 from .context import Context, Progress
 from .control import lower_branch, lower_loop
 from .fusion import Fusion
@@ -133,21 +135,24 @@ class _Walker:
     def nodes(self, block: Block) -> None:
         progress, done = self.n.open[-1], set(self._fusion.hoisted)
         chains = {next(iter(chain)): chain for chain in chains_in(block)}
+        cells = {cell.nodes[0]: cell for cell in cells_in(block)}
         for progress.position, node in enumerate(block.nodes):
             if node not in done:
-                if together := self._together(block, chains.get(node)):
+                if together := self._together(block, chains.get(node), cells.get(node)):
                     done.update(together)
                 else:
                     self.node(node)
         progress.position = len(block.nodes)
 
-    def _together(self, block: Block, chain: Chain | None) -> list[Node]:
-        """Lower a chain or a pair of loops that starts here, and return its nodes."""
+    def _together(self, block: Block, chain: Chain | None, cell: Cell | None) -> list[Node]:
+        """Lower a chain, a cell or a pair of loops that starts here, and return its nodes."""
         n, results = self.n, None
         start = n.open[-1].position
         following = block.nodes[start : start + (len(chain) if chain else 2)]
         if chain and following == list(chain) and self._fusion.hoisted.isdisjoint(chain):
             results = chain_by_blocks(n, self, chain)
+        elif cell and (following := block.nodes[start : start + len(cell.nodes)]) == cell.nodes:
+            results = lower_cell(n, cell)
         elif len(following) == 2 and are_a_pair(*following):
             results = side_by_side(n, self, following)
         self._define_all(results or {})

@@ -2,6 +2,7 @@
 
 from ..graph.ir import Graph
 from .batching import batch_products
+from .cells import gather_cells
 from .chains import gather_chains
 from .counters import count_loops
 from .declare import declare_arrays
@@ -27,4 +28,4 @@ def optimize(graph: Graph, claims: Claims, *, fold: bool = True) -> Graph:
     graph = with_likely_ranks(prune(expand_composites(graph, fold=fold, claims=claims)), fold=fold)
     graph = prune(batch_products(prune(flatten_arrays(graph, fold=fold)), fold=fold))
     graph = prune(declare_arrays(graph, fold=fold))
-    return gather_chains(pair_loops(graph))
+    return gather_cells(gather_chains(pair_loops(graph)))

@@ -237,6 +237,11 @@ class Instructions(ABC):
             total = self._apply(str(x.data), x.dtype, width, *halves)
         return self.emit(f"extractelement {type_of(x.dtype, 1)} {total}, i32 0")
 
+    def _part(self, x: Term) -> str:
+        whole, width = self.typed(x.args[1]), width_of(x)
+        order = ", ".join(f"i32 {x.number + lane}" for lane in range(width))
+        return self.emit(f"shufflevector {whole}, {whole}, <{width} x i32> <{order}>")
+
     def _where(self, x: Term) -> str:
         condition, first, second = x.args
         width = width_of(x)
