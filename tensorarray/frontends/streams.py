@@ -21,7 +21,7 @@ def streamed(graph: Graph, request: Request) -> Graph:
         )
     if graph.stream or graph.unsupported():
         return graph
-    from ..transforms.streaming import stream_graph  # type: ignore[import-not-found, unused-ignore]
+    from ..transforms.streaming import stream_graph  # Other models need not wait for it.
 
     return stream_graph(graph, axes, fold=request.fold)
 
