@@ -138,6 +138,10 @@ def translate(
             if capture.is_live:
                 judge = translation.judge(translation.model.clone(), capture.original(None), BRIEF)
                 judge.compare(example)
+            elif graph.stream and graph.stream.special_lengths and not capture.graph.stream:
+                translation.judge(translation.model.clone(), None, BRIEF).compare_with_graph(
+                    example
+                )
             return translation
         except Mismatch as error:
             mismatch = error

@@ -223,3 +223,19 @@ def test_inputs_at_two_rates_are_compared_in_step():
     samples, frames = np.arange(12, dtype=np.float32), np.float32([1, 2, 3])
     ys = model(samples[:4], frames[:1]), model(samples[4:], frames[1:]), model.flush()
     assert_same(np.concatenate(ys).astype(np.float32), mix(samples, frames))
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_a_way_of_its_own_for_short_clips_must_agree(is_live):
+    def source(scale):
+        def doubled(x):
+            return x * scale if len(x) < 4 else x + x
+
+        inputs, options = {"x": (None,)}, {"jit": False, "stream": {"x": 0}}
+        if is_live:
+            return tensorarray.compile(doubled, inputs, **options)
+        return tensorarray.load(tensorarray.compile(doubled, inputs, jit=False), **options)
+
+    assert source(2)([3.0]).tolist() == [6]
+    with pytest.raises(ModelError, match="a clip this short"):
+        source(3)

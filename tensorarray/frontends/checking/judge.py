@@ -105,9 +105,21 @@ class Judge:
     def compare(self, example: Named | None, *, once: bool = False) -> Verdict:
         """Raise `Mismatch` unless the model agrees with its source, which is left as it was."""
         with self._session():
-            if (found := self._first_call(example)) and not once:
+            found = self._first_call(example)
+            if found and self._stream:
+                self._try_special_lengths(self._stream, found[0].shapes(found[1]))
+            if found and not once:
                 self._go_on(*found)
         return self.verdict
+
+    def compare_with_graph(self, example: Named | None) -> None:
+        """Compare a stream's short clips with the graph that it was made of, with no framework."""
+
+        def run(inputs: Named) -> Named:
+            return Trial(self._interpreter, self._effort.most).run(bind(self._ports, (), inputs))
+
+        self._original = Original(run)
+        self.compare(example, once=True)
 
     def find_call(self, example: Named | None, size: int, steps: int = 0) -> Call | None:
         """Return a first call that works: on the example, or with free dims near `size`.
@@ -196,6 +208,21 @@ class Judge:
                         self._values = kinds[kinds.index(values) :]
                     return dims, sizes
         return None
+
+    def _try_special_lengths(self, stream: Stream, shapes: Shapes) -> None:
+        """A stream treats every clip as a long one, where its source may not."""
+        for length in stream.special_lengths:
+            short = {
+                name: (*shapes[name][:axis], length * stream.units[name], *shapes[name][axis + 1 :])
+                for name, axis in stream.inputs.items()
+            }
+            try:
+                self._takes({**shapes, **short}, self._values[0])
+            except Mismatch as error:
+                raise Mismatch(
+                    f"{error}\n  The model treats a clip this short in another way than a long "
+                    "one, and a stream cannot know that its clip will be short. Remove that case."
+                ) from None
 
     def _go_on(self, dims: FreeDims, base: Sizes) -> None:
         """Call again at the same sizes, which shows lost state, and then at others."""
