@@ -6,10 +6,12 @@ and huge inputs. A sigmoid below the smallest normal number may be 0.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from . import expressions as e
 from .expressions import Operand, Scalar, Term, as_term
@@ -71,11 +73,31 @@ def expm1(x: Term) -> Scalar:
     return e.apply("copysign", _fma(p, half, half - 0.5) * 2, x)
 
 
+@functools.cache
+def _half_expm1_series(size: int) -> list[float]:
+    """Return (expm1(2r) / 2 - r) / r**2 for |r| <= ln(2) / 4, economised by one term."""
+    taylor = Polynomial([2 ** (k - 1) / math.factorial(k) for k in range(2, _TERMS[size] + 3)])
+    series = taylor.convert(kind=Chebyshev, domain=[-math.log(2) / 4, math.log(2) / 4])
+    return series.truncate(_TERMS[size] - 2).convert(kind=Polynomial).coef.real.tolist()
+
+
 def tanh(x: Term) -> Scalar:
-    n, p = _reduce(_clamp(x + x, -_SATURATED, _SATURATED))
-    scale = _power_of_two(n, x.dtype)
-    grown = _fma(p, scale, scale - 1)  # exp(2x) - 1, with no cancellation near 0.
-    return e.apply("copysign", e.apply("div", grown, grown + 2), x)
+    """h / (h + 1), where h = expm1(2|x|) / 2 has no cancellation near 0.
+
+    One part of ln(2) is enough here: its error grows with |x| more slowly than tanh flattens.
+    """
+    info, size = np.finfo(x.dtype), abs(x)
+    size = e.where(size > _SATURATED / 2, _SATURATED / 2, size)
+    rounder = 1.5 * 2.0**info.nmant + (info.maxexp - 1)  # Leaves the exponent in the low bits.
+    shifted = _fma(size, 2 / math.log(2), rounder)
+    rest = _fma(shifted - rounder, -math.log(2) / 2, size)
+    scale = e.bitcast(e.bitcast(shifted, f"i{x.dtype.itemsize}") << info.nmant, x.dtype)
+    *lower, series = _half_expm1_series(x.dtype.itemsize)
+    square, total = rest * rest, as_term(series, x.dtype)
+    for low, high in reversed(list(zip(lower[::2], lower[1::2], strict=True))):
+        total = as_term(_fma(total, square, _fma(rest, high, low)))
+    half = _fma(_fma(square, total, rest), scale, _fma(scale, 0.5, -0.5))
+    return e.apply("copysign", e.apply("div", half, half + 1), x)
 
 
 def sigmoid(x: Term) -> Scalar:
