@@ -93,7 +93,9 @@ class Frame(Pointer):
 class Packed(Pointer):
     """A tensor in C order."""
 
-    idle: int  # The spare `Kept` of a variable that a call changed in place, until it finishes.
+    # In a port of the state, the block that the call uses. In one of the next state, the spare
+    # block of a variable that was changed in place, until the call finishes.
+    kept: int
     itemsize: int
     data: int
     shape: Shape = inline(Shape.words)

@@ -15,7 +15,7 @@ from __future__ import annotations
 from .binding import Kernel
 from .faults import MAX_DIMS, Shape, define, fault, set_shape
 from .frames import Engine, Frame, Packed, port_at
-from .kept import Kept, keep
+from .kept import Kept, keep, keep_copy
 from .native import (
     Pointer,
     Words,
@@ -117,7 +117,9 @@ def _stride(frame: Frame) -> int:
 
 @inlined
 def _lend(port: Packed, kept: Kept) -> None:
-    port.data = kept.data
+    port.data, port.kept = kept.data, address(kept)
+    if kept.room:
+        kept.settled = kept.mark[0]
     set_shape(port.shape, kept.shape.rank, kept.shape.dims)
 
 
@@ -155,6 +157,10 @@ def undo_call(instance: Instance) -> int:
     """Put back what an unfinished call has overwritten, the last first. See `lowering.state`."""
     frame = instance.frame
     if bool(frame) and address(instance.state) == address(instance.state_before):
+        for number in range(instance.engine.code.states):
+            kept = Kept(instance.state[number])
+            if kept.room:
+                kept.mark[0] = kept.settled
         log, end = Words(frame.undo.data), frame.undo_words
         while end:
             runs, size = log[end - 2], log[end - 1]
@@ -185,9 +191,11 @@ def run(instance: Instance, frame: Frame) -> int:
     for number in range(code.states):
         kept, output = Kept(instance.state[number]), code.outputs + number
         port = port_at(frame, code.first_output + output)
-        if not status and _is_in_place(port, kept):
-            port.idle, frame.spare[number] = frame.spare[number], address(kept)
-        elif not status:
+        if status or port_at(frame, code.inputs + code.is_stream + number).kept != address(kept):
+            continue  # A history that got more room is in the spare table already.
+        if kept.room or _is_in_place(port, kept):
+            port.kept, frame.spare[number] = frame.spare[number], address(kept)
+        else:
             status = keep_output(frame.spare + number, frame, output)
     return status
 
@@ -212,7 +220,7 @@ def finish(instance: Instance, frame: Frame, status: int) -> None:
         undo_call(instance)
     for number in range(code.states):
         if frame.spare[number] == instance.state[number]:
-            frame.spare[number] = port_at(frame, code.first_output + code.outputs + number).idle
+            frame.spare[number] = port_at(frame, code.first_output + code.outputs + number).kept
     if code.handle_count:
         call_address(frame.engine.release, address(frame) + code.handles, code.handle_count)
 
@@ -223,6 +231,5 @@ def copy_instance(new: Instance, old: Instance) -> int:
     new.generator[0], new.threads, status = old.generator[0], old.threads, 0
     new.first_state = old.first_state
     for number in range(old.engine.code.states):
-        kept = Kept(old.state[number])
-        status = status or keep(new.state + number, kept.data, kept.shape, kept.size, 0)
+        status = status or keep_copy(new.state + number, Kept(old.state[number]), 0)
     return status

@@ -2,24 +2,78 @@
 
 from __future__ import annotations
 
+import ctypes
+
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault, set_shape
 from .native import Pointer, Words, address, inline, inlined, store_release
-from .system import calloc, free, malloc, memcpy, prefer_huge_pages, release_pages
+from .system import calloc, free, malloc, memcpy, memset, prefer_huge_pages, release_pages
 
 _LINE = 64
 
 
 class Kept(Pointer):
-    """The head of a block. The shape has only as many dims as its rank, and the data follows it."""
+    """The head of a block. The shape has only as many dims as its rank, and the data follows it.
+
+    The data is in C order, unless it has `room`. Then it is a stream's history: a window on a
+    longer axis, with a stride in bytes for each axis after the dims.
+    """
 
     capacity: int  # Bytes of the whole block.
     data: int
     size: int  # Bytes of the data.
+    room: int  # Steps along `axis`.
+    first: int  # The step at which the window starts.
+    mark: Words  # What a call advances: `first`, or the dim of a history that only grows,
+    settled: int  # and what that was as the call began.
+    axis: int
+    itemsize: int
     shape: Shape = inline(1)
 
 
 _HEAD_BYTES = 8 * Kept.words
+
+
+def layout_of(block: int) -> tuple[int, list[int], list[int] | None]:
+    """For Python: return a block's first element, its shape, and its strides unless in C order."""
+    head = dict(zip(Kept.offsets, (ctypes.c_int64 * Kept.words).from_address(block)))
+    rank = head["shape"]
+    words = (ctypes.c_int64 * (rank * (2 if head["room"] else 1))).from_address(block + _HEAD_BYTES)
+    if not head["room"]:
+        return head["data"], words[:], None
+    strides = words[rank:]
+    return head["data"] + head["first"] * strides[head["axis"]], words[:rank], strides
+
+
+@inlined
+def head_bytes(words: int) -> int:
+    """Return the most bytes ahead of the data, with this many words after the rank."""
+    return _HEAD_BYTES + 8 * words + _LINE
+
+
+@inlined
+def place_data(kept: Kept, words: int, size: int) -> None:
+    kept.data, kept.size, kept.room = (address(kept) + head_bytes(words) - 1) & -_LINE, size, 0
+
+
+@inlined
+def with_capacity(old: Kept, capacity: int) -> Kept:
+    """Return `old` if it is this large, and otherwise a new block or null."""
+    if bool(old) and old.capacity >= capacity:
+        return old
+    kept = Kept(malloc(capacity))
+    if kept:
+        prefer_huge_pages(address(kept), capacity)
+        kept.capacity = capacity
+    return kept
+
+
+@inlined
+def _replace(place: Words, kept: Kept) -> None:
+    old = place[0]
+    if address(kept) != old:
+        store_release(place, kept)
+        free(old)
 
 
 @Kernel
@@ -28,23 +82,70 @@ def keep(place: Words, data: int, shape: Shape, size: int, least: int) -> int:
 
     A block that is too small is replaced by one store, and stays as it was if that fails.
     """
-    kept = old = Kept(place[0])
-    head = _HEAD_BYTES + 8 * shape.rank
-    needed = max(head + _LINE + size, least)
-    if not old or old.capacity < needed:
+    old, needed = Kept(place[0]), max(head_bytes(shape.rank) + size, least)
+    if bool(old) and old.capacity < needed and not least:
         # A state that each call lengthens would otherwise be allocated at each call.
-        capacity = max(needed, 2 * old.capacity) if bool(old) and not least else needed
-        kept = Kept(malloc(capacity))
-        if not kept:
-            return fault(NO_MEMORY, size, 1, 0, 0, 0)
-        prefer_huge_pages(address(kept), capacity)
-        kept.capacity = capacity
-    kept.data, kept.size = (address(kept) + head + _LINE - 1) & -_LINE, size
+        needed = max(needed, 2 * old.capacity)
+    kept = with_capacity(old, needed)
+    if not kept:
+        return fault(NO_MEMORY, size, 1, 0, 0, 0)
+    place_data(kept, shape.rank, size)
     set_shape(kept.shape, shape.rank, shape.dims)
     memcpy(kept.data, data, size)
-    if address(kept) != address(old):
-        store_release(place, kept)
-        free(old)
+    _replace(place, kept)
+    return 0
+
+
+@inlined
+def _stride(kept: Kept, axis: int, plain: int) -> int:
+    return kept.shape.dims[kept.shape.rank + axis] if kept.room else plain
+
+
+@inlined
+def _address_of(kept: Kept, number: int, itemsize: int) -> int:
+    """Return where an element is, given its number in C order."""
+    if not kept.room:
+        return kept.data + number * itemsize
+    at = kept.data + kept.first * _stride(kept, kept.axis, 0)
+    for axis in range(kept.shape.rank - 1, -1, -1):
+        at += number % kept.shape.dims[axis] * _stride(kept, axis, 0)
+        number //= kept.shape.dims[axis]
+    return at
+
+
+@Kernel
+def copy_items(target: Kept, source: Kept, itemsize: int) -> None:
+    """Copy between two of one shape, however each lies. A null source gives zeros."""
+    count, run = 1, 1
+    for axis in range(target.shape.rank - 1, -1, -1):
+        dim, plain = target.shape.dims[axis], run * itemsize
+        is_joined = _stride(target, axis, plain) == plain and (
+            not source or _stride(source, axis, plain) == plain
+        )
+        run *= dim if is_joined and run == count else 1
+        count *= dim
+    for number in range(0, count, max(run, 1)):
+        to = _address_of(target, number, itemsize)
+        if source:
+            memcpy(to, _address_of(source, number, itemsize), run * itemsize)
+        else:
+            memset(to, 0, run * itemsize)
+
+
+@Kernel
+def keep_copy(place: Words, source: Kept, least: int) -> int:
+    """As `keep`, from another block. The copy is in C order."""
+    if not source.room:
+        return keep(place, source.data, source.shape, source.size, least)
+    shape = source.shape
+    size = source.size // source.room * shape.dims[source.axis]
+    kept = with_capacity(Kept(place[0]), max(head_bytes(shape.rank) + size, least))
+    if not kept:
+        return fault(NO_MEMORY, size, 1, 0, 0, 0)
+    place_data(kept, shape.rank, size)
+    set_shape(kept.shape, shape.rank, shape.dims)
+    copy_items(kept, source, source.itemsize)
+    _replace(place, kept)
     return 0
 
 

@@ -17,7 +17,7 @@ from ..base.generator import counter_for, drawing_from
 from ..kernels import instances, serving, system, threads
 from ..kernels.cpython import Entry
 from ..kernels.instances import OVERLAP_STRIDE
-from ..kernels.kept import Kept
+from ..kernels.kept import layout_of
 from .failures import check
 from .host import HostCall, packed
 from .native import Native, set_fields
@@ -26,7 +26,6 @@ State = tuple[np.ndarray, ...]
 _NO_STATE: State = ()
 _ALL: weakref.WeakSet[Instance] = weakref.WeakSet()
 _FIELDS = instances.Instance.offsets
-_DATA, _RANK = Kept.offsets["data"], Kept.offsets["shape"]
 # Native memory from an address on. No more of it is touched than is asked for.
 _words, _bytes = (ctypes.c_int64 * 2**24).from_address, (ctypes.c_char * sys.maxsize).from_address
 _new, _free = Entry(serving.new_instance), Entry(serving.free_instance)
@@ -167,9 +166,8 @@ class NativeInstance(Instance):
             if dtype is None:
                 state.append(next(objects).copy())
                 continue
-            kept = _words(next(table))
-            shape = kept[_RANK + 1 : _RANK + 1 + kept[_RANK]]
-            state.append(np.ndarray(shape, dtype, memoryview(_bytes(kept[_DATA]))).copy())
+            data, shape, strides = layout_of(next(table))
+            state.append(np.ndarray(shape, dtype, memoryview(_bytes(data)), 0, strides).copy())
         return tuple(state), own[_FIELDS["generator"]]
 
     def set_state(self, state: State) -> None:

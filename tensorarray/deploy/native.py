@@ -13,7 +13,7 @@ import numpy as np
 from ..array.storage import handles
 from ..base.dtypes import as_dtype
 from ..base.errors import ModelError
-from ..kernels import calling, regions, serving, threads
+from ..kernels import calling, histories, regions, serving, threads
 from ..kernels.cpython import Entry, builtin
 from ..kernels.frames import Code, Engine
 from ..kernels.native import Pointer
@@ -26,7 +26,8 @@ from .host import Host, packed
 from .machine_code import MachineCode
 from .weights_file import maps_of
 
-LINKED = (threads.share_parts, regions.run_region, *handles.LINKED)  # What a model's code calls.
+# What a model's code calls.
+LINKED = (threads.share_parts, regions.run_region, histories.lay_out, *handles.LINKED)
 _drop_frames = Entry(serving.drop_frames)
 
 

@@ -33,6 +33,7 @@ class Borrowed(Buffer):
     """Another's, such as an input."""
 
     address: Scalar
+    within: Buffer | None = None  # One that it may lie in, which must last as long as it is used.
 
 
 @dataclass(eq=False)

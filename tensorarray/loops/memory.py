@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
-from .buffers import Scratch
+from .buffers import Borrowed, Scratch
 from .expressions import Buffer
 from .statements import Allocate, Nest, Region, Statement, Swap, While, blocks_of, buffers_of, walk
 
@@ -54,9 +54,9 @@ def _lives(statements: list[Statement]) -> dict[Scratch, list[int]]:
             start = next(clock)
             is_whole = isinstance(statement, Nest)
             parts = walk([statement]) if is_whole else [statement]
-            touched = {
-                b: None for part in parts for b in buffers_of(part) if isinstance(b, Scratch)
-            }
+            used = (b for part in parts for b in buffers_of(part))
+            owners = (b.within if isinstance(b, Borrowed) else b for b in used)
+            touched = {b: None for b in owners if isinstance(b, Scratch)}
             for buffer in touched:
                 lives.setdefault(buffer, [start, start])[1] = start
             for inner in [] if is_whole else blocks_of(statement):

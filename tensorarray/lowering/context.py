@@ -15,9 +15,11 @@ from ..graph.ir import Axes, Block, Node, Value
 from ..loops import expressions as e
 from ..loops.builder import Builder, Scope
 from ..loops.expressions import Buffer, Size, Term
+from ..loops.statements import Statement
 from ..loops.tensors import Tensor
 from ..targets import Target
 from .items import Item, buffers_in
+from .time_tiles import TimeConvolution
 
 MEASURES = ("dim",)  # These ops read no elements.
 UPDATES = ("set_index", "scatter_nd")
@@ -78,6 +80,28 @@ class Share:
     carried: Axes = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Postponed:
+    """A convolution whose loops are not yet written. See `epilogues`."""
+
+    convolution: TimeConvolution
+    result: Tensor
+    place: list[Statement]  # Where they go by default.
+    position: int  # Of the statement after that.
+    origin: str
+
+
+@dataclass
+class History:
+    """A variable of the state that stays in its block. See `histories`."""
+
+    port: int
+    position: int  # Of its next value, among the graph's results.
+    is_growing: bool
+    memory: Buffer | None = None  # Where the past and the piece lie.
+    advance: tuple[Term, Size] | None = None  # The store that moves its window on.
+
+
 class Context(Builder):
     """The builder, for the few forms that must also know of the graph."""
 
@@ -95,6 +119,8 @@ class Context(Builder):
         self.carried_dims: set[Size] = set()  # The variables for dims that a loop or branch sets.
         # The state that may be changed in place, and how many elements of each are logged.
         self.state: dict[Buffer, tuple[Tensor, Term]] = {}
+        self.histories: dict[Node, History] = {}  # By their `recall`.
+        self.postponed: dict[Buffer, Postponed] = {}  # By their result's memory.
         self.steps: list[HostStep] = []
         self.ports, self.handles, self.objects = count(), count(), count()
 
@@ -103,6 +129,15 @@ class Context(Builder):
         self.open[-1].made.add(value)
         for buffer in buffers_in(item):
             self.readers[buffer][value] = None
+
+    def settle(self) -> None:
+        """Write each postponed convolution in its own place, ahead of any change to its input."""
+        origin = self.origin
+        for x in self.postponed.values():
+            self.origin = x.origin
+            with self.ahead(x.place, x.result.buffer.depth):
+                x.convolution.write(self, x.result, x.result, x.result.term)
+        self.postponed, self.origin = {}, origin
 
     def tensor_of(self, value: Value) -> Tensor:
         item = self.items[value]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Container
 
 from ..graph.ir import Block, Node, Value
 from ..loops.tensors import Tensor
@@ -49,6 +50,11 @@ class Fusion:
         self._readers[value].append(reader)
         if depth > self._depths.get(value, depth):
             self._repeated.add(value)
+
+    def is_stored_by(self, value: Value, recalls: Container[Node]) -> bool:
+        """Whether a value's first reader writes it to a history, where the others can read it."""
+        first = next(iter(self._readers[value]), None)
+        return first is not None and first in recalls
 
     def stores(self, value: Value, tensor: Tensor) -> bool:
         cost, readers = tensor.term.cost, self._readers[value]

@@ -56,6 +56,7 @@ def writable(
     With an `order` it is a buffer of its own. Without, it may be part of a larger tensor or of the
     state, so `log_overwrite` must come before each change.
     """
+    n.settle()
     whole, overwritten = _viewed(n, x)
     is_own = own_buffer(n, whole, order or whole.order) or (
         order is None and is_own_state(n, whole, whole.order)

@@ -26,9 +26,11 @@ from ..transforms.cells import Cell, cells_in
 from ..transforms.chains import Chain, chains_in
 from ..transforms.independence import are_a_pair
 from .cells import lower_cell
-from .context import Context, Progress
+from .context import Context, History, Progress
 from .control import lower_branch, lower_loop
+from .epilogues import copy_fused, is_running_sum
 from .fusion import Fusion
+from .histories import histories_in
 from .holders import hand_over
 from .host import on_host, place_for, received, sent
 from .items import Item, Opaque, Rankless, is_opaque, ranked
@@ -49,6 +51,7 @@ class Lowered:
     ports: int
     handles: int
     on_host: dict[str, set[str]]  # The ops that run as NumPy, by the reason.
+    is_stream: bool  # Then calls are many and short.
 
 
 def lower(graph: Graph, target: Target, on_nest: Callable[[Nest], object]) -> Lowered:
@@ -62,10 +65,24 @@ def lower(graph: Graph, target: Target, on_nest: Callable[[Nest], object]) -> Lo
         for value, place in zip(body.parameters, inputs):
             n.origin = value.name
             walker.take_input(value, received(n, place, value.type))
-        for value in body.parameters[len(graph.inputs) :]:
-            take_state(n, n.items[value])
+        recalls = histories_in(graph, n.open[-1].reads)
+        variables = list(zip(body.parameters, inputs))[len(graph.inputs) :]
+        for position, (value, place) in enumerate(variables, len(graph.outputs)):
+            if value in recalls:
+                node, is_growing = recalls[value]
+                n.histories[node] = History(place.number, position, is_growing)
+            else:
+                take_state(n, n.items[value])
         walker.nodes(body)
-        outputs = [sent(n, n.items[value], reached) for value in body.results]
+        in_place = {x.position: x.advance for x in n.histories.values() if x.advance}
+        outputs = [
+            place_for(n, value.type)
+            if k in in_place
+            else sent(n, _apart(n, n.items[value]), reached)
+            for k, value in enumerate(body.results)
+        ]
+        for step in in_place.values():  # If the call still fails, `undo_call` takes these back.
+            n.store(*step)
         n.emit(Call(None, (), frozenset(reached)))
     return Lowered(
         body=n.scopes[0].statements,
@@ -78,7 +95,15 @@ def lower(graph: Graph, target: Target, on_nest: Callable[[Nest], object]) -> Lo
         ports=next(n.ports),
         handles=next(n.handles),
         on_host=walker.on_host,
+        is_stream=bool(n.histories),
     )
+
+
+def _apart(n: Context, item: Item) -> Item:
+    """Copy a result out of a history, whose block a flush may reuse before the result is read."""
+    if isinstance(item, Tensor) and any(x.memory in item.term.free for x in n.histories.values()):
+        return copy(n, item, range(item.rank))
+    return item
 
 
 def is_claimed(node: Node) -> bool:
@@ -136,12 +161,18 @@ class _Walker:
         progress, done = self.n.open[-1], set(self._fusion.hoisted)
         chains = {next(iter(chain)): chain for chain in chains_in(block)}
         cells = {cell.nodes[0]: cell for cell in cells_in(block)}
-        for progress.position, node in enumerate(block.nodes):
-            if node not in done:
+        try:
+            for progress.position, node in enumerate(block.nodes):
+                if node in done:
+                    continue
+                if node in chains or node in cells or node.blocks:
+                    self.n.settle()
                 if together := self._together(block, chains.get(node), cells.get(node)):
                     done.update(together)
                 else:
                     self.node(node)
+        finally:
+            self.n.settle()
         progress.position = len(block.nodes)
 
     def _together(self, block: Block, chain: Chain | None, cell: Cell | None) -> list[Node]:
@@ -209,8 +240,10 @@ class _Walker:
             assert item.dtype == value.dtype, f"{n.origin!r} gave {item.dtype} for {value}"
             if item.rank == 0:
                 item = Tensor((), as_term(n.let(item.term)))
-            elif self._fusion.stores(value, item):
-                item = copy(n, item)
+            elif not self._fusion.is_stored_by(value, n.histories) and (
+                self._fusion.stores(value, item) or is_running_sum(n, value, item)
+            ):
+                item = copy_fused(n, item)
         n.bind(value, item)
 
     def _as_inferred(self, x: Tensor, value: Value) -> Tensor:

@@ -8,6 +8,7 @@ from .counters import count_loops
 from .declare import declare_arrays
 from .expansion import Claims, expand_composites
 from .flattening import flatten_arrays
+from .histories import raise_histories
 from .independence import pair_loops
 from .prune import prune
 from .ranks import with_likely_ranks
@@ -27,5 +28,5 @@ def optimize(graph: Graph, claims: Claims, *, fold: bool = True) -> Graph:
     """Make a simplified graph ready to be lowered to loops."""
     graph = with_likely_ranks(prune(expand_composites(graph, fold=fold, claims=claims)), fold=fold)
     graph = prune(batch_products(prune(flatten_arrays(graph, fold=fold)), fold=fold))
-    graph = prune(declare_arrays(graph, fold=fold))
+    graph = raise_histories(prune(declare_arrays(graph, fold=fold)), fold=fold)
     return gather_cells(gather_chains(pair_loops(graph)))

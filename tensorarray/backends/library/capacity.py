@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...kernels.binding import Kernel
 from ...kernels.frames import EXACTLY, Frame, Slot, grow, release_slots, slot_at
-from ...kernels.kept import Kept, keep, release_room
+from ...kernels.kept import Kept, keep_copy, release_room
 from ...kernels.native import Words, inlined
 from .entering import enter, report
 from .heap import release_heap
@@ -19,7 +19,7 @@ def _match_tables(present: Words, other: Words, count: int) -> None:
         room = Kept(other[number]).capacity if other[number] else 0
         if room != kept.capacity:
             place = other + number if room < kept.capacity else present + number
-            keep(place, kept.data, kept.shape, kept.size, max(room, kept.capacity))
+            keep_copy(place, kept, max(room, kept.capacity))
 
 
 @Kernel

@@ -11,7 +11,7 @@ from ...array.storage import handles
 from ...deploy.machine_code import MachineCode
 from ...deploy.program import Program
 from ...deploy.weights_file import is_all_zeros
-from ...kernels import regions, system, threads
+from ...kernels import histories, regions, system, threads
 from ...kernels.binding import Kernel
 from ...kernels.faults import TEMPLATES
 from ...kernels.frames import Code
@@ -84,6 +84,7 @@ class Description:
         for kernel in (
             threads.share_parts,
             regions.run_region,
+            *[histories.lay_out] * bool(program.state),
             *handles.LINKED * has_arrays(program),
         ):
             self.linked.append(f"{name}.{kernel.__name__}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...kernels.binding import Kernel
 from ...kernels.faults import Shape, define, fault
 from ...kernels.instances import Tensor, check_tensor, keep_first_state, take_spare_state
-from ...kernels.kept import Kept, keep
+from ...kernels.kept import Kept, keep, keep_copy
 from ...kernels.native import Words, local, store_release
 from ...kernels.strided import count_of
 from .capacity import release_memory
@@ -42,8 +42,12 @@ def get_state(model: Model, number: int, tensor: Tensor) -> int:
     if not enter(model):
         return MISUSED
     status = _check_number(model, number, tensor)
-    if not status:
-        point_at(tensor, Kept(model.instance.state[number]))
+    kept = Kept(0 if status else model.instance.state[number])
+    if bool(kept) and kept.room:  # A history is shown as a plain tensor.
+        status = allocate(model) or keep_copy(model.frame.spare + number, kept, 0)
+        kept = Kept(0 if status else model.frame.spare[number])
+    if kept:
+        point_at(tensor, kept)
     return report(model, status)
 
 

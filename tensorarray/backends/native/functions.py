@@ -96,6 +96,7 @@ class Module(Protocol):
     nests: Nests
     plan: Plan
     clock: str
+    is_urgent: bool  # Whether calls are so short that all their steering is worth optimising.
     offsets: dict[str, int]  # Of the frame's parts.
     outer: set[Buffer]  # In a region: the buffers that were made ahead of it.
 
@@ -306,7 +307,7 @@ class Steering(_Function):
             hot = (self._is_hot or bool(self._loops)) and len(parts) <= _FEW_PARTS
             kind = Attributes.QUICK if quick else Attributes.COLD
             loops = _has_loop(part) if quick else any(isinstance(x, s.While) for x in s.walk(part))
-            kind = Attributes.OPTIMISED if hot or loops else kind
+            kind = Attributes.OPTIMISED if hot or loops or self.module.is_urgent else kind
             lines = Steering(self.module, part, hot, quick).lines
             function = self.module.nests.units.define("part", ["ptr %frame"], lines, kind)
             self._succeed(self.emit(f"call i64 {function}(ptr %frame)"))
@@ -407,24 +408,24 @@ class Steering(_Function):
         self._job_words = max(self._job_words, len(arguments) + len(JOB))
         given = f"ptr %frame, ptr {function}, ptr %job, {self.typed(nest.work)}"
         if _may_be_long(nest):
-            self._succeed(self.emit(f"call i64 @share_in_rounds({given})"))
+            runner = "@run_job" if self.module.is_urgent else "@share_in_rounds"
+            self._succeed(self.emit(f"call i64 {runner}({given})"))
         else:
             self.do(f"call void @share({given}, i64 0)")
 
     def on_allocate(self, statement: s.Allocate) -> None:
         if not self._has_slot(statement.buffer):
             return
-        fixed = 1
+        fixed, inline = 1, "_inline" * self.module.is_urgent
         for factor in statement.factors:
             fixed *= factor.number if factor.op == "const" else 1
         total = str(fixed if fixed < 2**63 else -1)
         for factor in statement.factors:
             if factor.op != "const":
-                total = self.emit(f"call i64 @times(i64 {total}, {self.typed(factor)})")
+                total = self.emit(f"call i64 @times{inline}(i64 {total}, {self.typed(factor)})")
         slot, keeps = self._slot(statement.buffer), int(statement.keeps)
-        self._succeed(
-            self.emit(f"call i64 @reserve(ptr %frame, i64 {slot}, i64 {total}, i64 {keeps})")
-        )
+        words = f"ptr %frame, i64 {slot}, i64 {total}, i64 {keeps}"
+        self._succeed(self.emit(f"call i64 @reserve{inline}({words})"))
 
     def on_swap(self, statement: s.Swap) -> None:
         places = [self.in_frame(self._slot(x)) for x in (statement.first, statement.second)]

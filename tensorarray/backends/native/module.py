@@ -34,7 +34,7 @@ SUPPORT = f"""
 declare i64 @tensorarray_share_parts(ptr, ptr, i64, i64)
 
 ; Saturates, so that no size that overflows is ever taken for a small one.
-define hidden i64 @times(i64 %a, i64 %b) #0 {{
+define internal i64 @times_inline(i64 %a, i64 %b) #1 {{
   %both = call {{i64, i1}} @llvm.umul.with.overflow.i64(i64 %a, i64 %b)
   %product = extractvalue {{i64, i1}} %both, 0
   %overflows = extractvalue {{i64, i1}} %both, 1
@@ -42,7 +42,17 @@ define hidden i64 @times(i64 %a, i64 %b) #0 {{
   ret i64 %result
 }}
 
+define hidden i64 @times(i64 %a, i64 %b) #0 {{
+  %result = call i64 @times_inline(i64 %a, i64 %b)
+  ret i64 %result
+}}
+
 define hidden i64 @reserve(ptr %frame, i64 %offset, i64 %bytes, i64 %keeps) #0 {{
+  %status = call i64 @reserve_inline(ptr %frame, i64 %offset, i64 %bytes, i64 %keeps)
+  ret i64 %status
+}}
+
+define internal i64 @reserve_inline(ptr %frame, i64 %offset, i64 %bytes, i64 %keeps) #1 {{
   %slot = getelementptr i8, ptr %frame, i64 %offset
   %field = getelementptr i64, ptr %slot, i64 {Slot.offsets["capacity"]}
   %capacity = load i64, ptr %field
@@ -138,6 +148,34 @@ done:
   ret i64 %status
 }}
 
+; Calls a short job that one thread does directly.
+define internal i64 @run_job(ptr %frame, ptr %task, ptr %job, i64 %work) #1 {{
+  %threads.at = {_word("threads")}
+  %threads = load i64, ptr %threads.at
+  %is_alone = icmp slt i64 %threads, 2
+  %most = select i1 %is_alone, i64 {_ROUND_WORK}, i64 {SHARED_WORK}
+  %is_short = icmp ult i64 %work, %most
+  br i1 %is_short, label %short, label %long
+short:
+  %skipped.at = {_job("skipped")}
+  store i64 0, ptr %skipped.at
+  %frame.at = {_job("frame")}
+  store ptr %frame, ptr %frame.at
+  %status.at = {_job("status")}
+  store i64 0, ptr %status.at
+  %inner = call i64 %task(ptr %job, i64 0, i64 1)
+  %was_stopped = icmp ne i64 %inner, 0
+  br i1 %was_stopped, label %stopped, label %polled
+stopped:
+  ret i64 %inner
+polled:
+  %outer = call i64 @spend(ptr %frame, i64 %work)
+  ret i64 %outer
+long:
+  %status = call i64 @share_in_rounds(ptr %frame, ptr %task, ptr %job, i64 %work)
+  ret i64 %status
+}}
+
 ; Runs a job's tasks in as many parts as they are worth.
 define hidden void @share(ptr %frame, ptr %task, ptr %job, i64 %work, i64 %skipped) #0 {{
   %skipped.at = {_job("skipped")}
@@ -195,7 +233,7 @@ class ModuleText:
         self.variables_start = self.frame_bytes
         self.clock = f"@{target.counter}"
         self.clocks: dict[str, int] = {}  # Where each node's ticks are counted.
-        self._is_timed = False
+        self._is_timed = self.is_urgent = False
         is_heavy = self.plan.prepared_bytes > _HEAVY_BYTES * sum(1 for _ in walk(lowered.body))
         self.outer: set[Buffer] = set()
         self.constants: list[np.ndarray] = []
@@ -205,7 +243,7 @@ class ModuleText:
         for name, statements in (("prepare", preparation), ("run", lowered.body)):
             lines = Steering(self, statements, quick=is_heavy).lines
             nests.units.add("i64", f"@{name}", ["ptr %frame"], lines, Attributes.OPTIMISED)
-            self._is_timed = timed
+            self._is_timed, self.is_urgent = timed, lowered.is_stream and not is_heavy
         nests.units.flush()
 
     def offset_of(self, variable: Term) -> int:

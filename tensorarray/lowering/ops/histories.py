@@ -6,20 +6,25 @@ from ...graph.ops.rules import with_dim
 from ...loops import expressions as e
 from ...loops.nests import assign
 from ...loops.tensors import Tensor
-from ...loops.views import sliced
+from ...loops.views import checked_axis, sliced
 from ..context import Context
 from ..form import Forms
+from ..histories import recall_in_place
 
 form = Forms()
 
 
 @form("recall")
 def _recall(n: Context, past: Tensor, piece: Tensor, *, axis: int) -> Tensor:
+    """A history that the graph also uses in some other way is copied."""
+    axis = checked_axis(n, piece.rank, axis)
     kept, added = past.dims[axis], piece.dims[axis]
     dims = with_dim(piece.dims, axis, kept)
     is_blank = e.equal(past.count, 0)
     fits = is_blank | e.every(map(e.equal, past.dims, dims))
     n.check(fits, "shape", "a history of shape {} cannot go on with {}", past.dims, piece.dims)
+    if n.node in n.histories:
+        return recall_in_place(n, past, piece, axis)
     steps = n.new(piece.dtype, with_dim(piece.dims, axis, n.size(kept + added)), piece.order)
     known = n.tensor(dims, lambda *i: e.guarded(e.not_(is_blank), past[i], 0))
     assign(n, sliced(n, steps, axis, 0, kept), known)
@@ -29,6 +34,7 @@ def _recall(n: Context, past: Tensor, piece: Tensor, *, axis: int) -> Tensor:
 
 @form("remember")
 def _remember(n: Context, steps: Tensor, *, axis: int, maxlen: int) -> Tensor:
+    axis = checked_axis(n, steps.rank, axis)
     length = steps.dims[axis]
     n.check(length >= maxlen, "shape", "a history needs {} steps, but has {}", maxlen, length)
     return sliced(n, steps, axis, length - maxlen, maxlen)
