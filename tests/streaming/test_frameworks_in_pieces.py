@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorarray
-from tests.support.pieces import as_list, assert_streams
+from tests.support.pieces import assert_streams
 
 RANDOM = np.random.default_rng(0)
 
@@ -57,7 +57,9 @@ def keras_model(layers):
     return keras.Model(x, y)
 
 
-@pytest.mark.parametrize("name", ["conv and gru", "down and up", "last state", "images", "attention"])
+@pytest.mark.parametrize(
+    "name", ["conv and gru", "down and up", "last state", "images", "attention"]
+)
 def test_keras(name):
     net = keras_model(keras_layers()[name]())
     model = tensorarray.load(net, stream={"x": 1})
@@ -132,7 +134,12 @@ def test_an_onnx_file(tmp_path, opset):
         def forward(self, x):
             steps = self.lstm(self.down(x).permute(2, 0, 1))[0]
             places = torch.arange(steps.shape[0])
-            steps = steps + self.attention(steps, steps, steps, attn_mask=places > places[:, None], need_weights=False)[0]
+            steps = (
+                steps
+                + self.attention(
+                    steps, steps, steps, attn_mask=places > places[:, None], need_weights=False
+                )[0]
+            )
             y = nn.functional.interpolate(steps.permute(1, 2, 0), scale_factor=2.0, mode="linear")
             return self.up(nn.functional.interpolate(y, scale_factor=3.0))[..., : x.shape[2]]
 
@@ -141,7 +148,11 @@ def test_an_onnx_file(tmp_path, opset):
     net = Net().eval()
     net.forward = lambda x: Net.forward(net, x)
     net.attention.forward = lambda q, k, v, attn_mask, need_weights: (
-        (q.transpose(0, 1) @ k.permute(1, 2, 0)).masked_fill(attn_mask, -1e9).softmax(-1).matmul(v.transpose(0, 1)).transpose(0, 1),
+        (q.transpose(0, 1) @ k.permute(1, 2, 0))
+        .masked_fill(attn_mask, -1e9)
+        .softmax(-1)
+        .matmul(v.transpose(0, 1))
+        .transpose(0, 1),
     )
     torch.onnx.export(net, (torch.zeros(1, 2, 16),), path, dynamo=False, **options)
     model, session = tensorarray.load(path, stream={"x": 2}), onnxruntime.InferenceSession(path)
@@ -162,5 +173,5 @@ def test_a_compiled_function_with_inputs_at_two_rates():
     model = tensorarray.compile(net, inputs, stream=axes)
     clip = {"samples": RANDOM.normal(size=36), "frames": RANDOM.normal(size=9), "gain": 2.0}
     assert_streams(model, clip, axes, net(**clip), [0], units=units)
-    with pytest.raises(tensorarray.ModelError, match="keep pace.*4 of 'samples', 1 of 'frames'"):
+    with pytest.raises(tensorarray.ModelError, match=r"keep pace.*4 of 'samples', 1 of 'frames'"):
         model(np.zeros(5), np.zeros(1), 1.0)

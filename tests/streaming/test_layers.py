@@ -215,7 +215,9 @@ def test_a_layer_in_pieces_gives_what_it_gives_whole(name, jit):
     delay, *parts = CASES[name]
     net, random = Net(*parts).eval(), np.random.default_rng(0)
     is_free = jit == bool(list(CASES).index(name) % 2)
-    model = tensorarray.load(net, {"x": (None if is_free else 3, 2, None)}, stream={"x": 2}, jit=jit)
+    model = tensorarray.load(
+        net, {"x": (None if is_free else 3, 2, None)}, stream={"x": 2}, jit=jit
+    )
     assert delay in (None, model.delay)
     assert not model._program.on_host
     for seed, length in enumerate(sampled(range(17, 60), 5)):

@@ -28,7 +28,7 @@ def test_a_trained_audio_effect():
 def test_a_language_model_takes_a_token_at_a_time(name):
     module, inputs = built(name)
     axes = dict.fromkeys(inputs, 1)
-    model = tensorarray.load(module, inputs, stream=axes)
+    model = tensorarray.load(module, inputs, ["logits"], stream=axes)
     assert_native(model)
     assert model.delay == 0
     for batch in (1, 2):
@@ -60,7 +60,9 @@ def shaken(module):
 def test_hifi_gan():
     settings = {"upsample_rates": [4, 2], "upsample_kernel_sizes": [8, 4]}
     settings |= {"resblock_kernel_sizes": [3, 7], "resblock_dilation_sizes": [[1, 3], [1, 3]]}
-    config = transformers.SpeechT5HifiGanConfig(model_in_dim=5, upsample_initial_channel=8, **settings)
+    config = transformers.SpeechT5HifiGanConfig(
+        model_in_dim=5, upsample_initial_channel=8, **settings
+    )
     module = shaken(transformers.SpeechT5HifiGan(config))
     model = tensorarray.load(module, {"spectrogram": (None, 5)}, stream={"spectrogram": 0})
     assert_native(model)

@@ -80,7 +80,10 @@ def _range(*bounds: Any) -> Any:
     numbers = list(map(index_of, bounds))
     if not holds_stand_ins(numbers):
         return range(*numbers)
-    return counted(*([0, *numbers, 1] if len(numbers) == 1 else [*numbers, 1][:3]))
+    start, stop, step = [0, *numbers, 1] if len(numbers) == 1 else [*numbers, 1][:3]
+    steps = counted(start, stop, step)
+    is_one_chunk = isinstance(start, int) and not start and value_of(stop) is value_of(step)
+    return range(1) if is_one_chunk else steps
 
 
 def _counted(sequences: Any) -> list[Steps] | None:

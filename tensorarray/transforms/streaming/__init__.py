@@ -24,8 +24,8 @@ from ...graph.types import TensorType
 from ..prune import live_parts, prune
 from .call import Call, along
 from .counts import STEPS, Count, maximum
+from .idioms import without_idioms
 from .rules import RULES
-from .trimming import trim_padding
 from .values import Extent, Settled, Streamed, Timed
 from .walk import OutOfPace, Unstreamable, Walk, short_lengths
 
@@ -35,7 +35,7 @@ __all__ = ["Unstreamable", "stream_graph"]
 def stream_graph(graph: Graph, axes: Mapping[str, int], *, fold: bool = True) -> Graph:
     """`axes` has the time axis of each input that arrives in pieces."""
     _check(graph, axes)
-    graph, rates = trim_padding(graph, fold=fold), dict.fromkeys(axes, Fraction(1))
+    graph, rates = without_idioms(graph, fold=fold), dict.fromkeys(axes, Fraction(1))
     for _ in range(len(axes) ** 2):
         common = math.lcm(*(rate.denominator for rate in rates.values()))
         steps = [int(rate * common) for rate in rates.values()]

@@ -246,8 +246,8 @@ class Walk:
         return self.call.computed(x)
 
 
-def short_lengths(doubts: Count, limit: int = 3) -> list[int]:
-    """Return some lengths from the start of each run of doubtful ones."""
-    places = np.flatnonzero(doubts.table[1:]) + 1
-    firsts = places[~np.isin(places - 1, places)][:limit]
-    return [int(n) for first in firsts for n in (first, first + 1, first + 6) if n in places]
+def short_lengths(doubts: Count) -> list[int]:
+    """Return the doubtful lengths to try: the first ones, and some spread over the rest."""
+    lengths = (np.flatnonzero(doubts.table[1:]) + 1).tolist()
+    later = [n for n in lengths[16:] if n <= 512]
+    return lengths[:16] + later[:: len(later) // 6 + 1]

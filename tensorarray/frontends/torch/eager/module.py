@@ -104,7 +104,9 @@ _SPECIAL: dict[int, Any] = {
 
 
 class Torch:
-    def __init__(self) -> None:
+    def __init__(self, *, is_exported: bool) -> None:
+        """Code that hears that it `is_exported` leaves out shortcuts that look at all the data."""
+        self._is_exported = is_exported
         self._storages: dict[int, Tensor] = {}
 
     def owns(self, item: Any) -> bool:
@@ -126,6 +128,8 @@ class Torch:
         kind, name = type(function), getattr(function, "__name__", "")
         if own := _SPECIAL.get(id(function)):
             return own
+        if function is torch.compiler.is_compiling or function is torch.compiler.is_exporting:
+            return lambda: self._is_exported
         if function is torch.manual_seed:  # PyTorch replaces it as its compiler is imported.
             return lambda seed: current()("seed", value_of(index_of(seed)))
         if kind is MethodDescriptorType and function.__objclass__ is torch._C.TensorBase:
@@ -250,7 +254,14 @@ def capture(module: Any, request: Request, *, only_plain: bool = False) -> Captu
         kinds.update(t.called)
         return outputs.picked({name: output_of(x) for name, (_, x) in zip(names, found)}, request)
 
-    subject = Subject(type(module).__name__, function, inputs, run, TorchTensor, lambda: [Torch()])
+    subject = Subject(
+        type(module).__name__,
+        function,
+        inputs,
+        run,
+        TorchTensor,
+        lambda: [Torch(is_exported=bool(request.stream))],
+    )
     with oracle.left_as_it_was(module), torch.no_grad(), oracle.attention_in_full():
         graph = read(subject, fold=request.fold)
     graph.name, graph.port_options = method, binding.port_options()

@@ -100,6 +100,8 @@ def _as_table(w: Walk, x: Value, parts: list[Any]) -> Timed | None:
 def _index(w: Walk, x: Streamed, *bounds: Streamed, key: Key) -> Any:
     parts = resolved(key, (x, *bounds))
     places, source = parts_by_axis(parts), x
+    if isinstance(x, Timed) and (both := _with_earlier_slices(w)):
+        return w.instead(lambda b, *_: b.index(*both))
     if isinstance(x, Value) and any(isinstance(part, slice) and _moves(part) for part in parts):
         source = _as_table(w, x, parts) or w.refuse("it slices by the whole input's length")
     if not isinstance(source, Timed):
@@ -124,6 +126,22 @@ def _index(w: Walk, x: Streamed, *bounds: Streamed, key: Key) -> Any:
     lined = Lined([found], [axes], {k: found.axes[axis] for k, axis in axes.items()})
     is_all = all(part is None or part == WHOLE for part in rest)  # Else a history keeps the part.
     return stepwise(w, lined, lambda _, steps: w.b.index(steps, *rest), is_view=is_all)
+
+
+def _with_earlier_slices(w: Walk) -> list[Any] | None:
+    """Return the table and the key of `table[:n][:, :n]` as one indexing."""
+    node, earlier = w.node, w.node.inputs[0].made_by("index")
+    if not earlier or w.is_streamed(earlier.inputs[0]):
+        return None
+    keys = [resolved(each.attributes["key"], each.inputs) for each in (earlier, node)]
+    if not all(isinstance(part, slice) for key in keys for part in key):
+        return None
+    if not all(WHOLE in pair for pair in zip(*keys)):
+        return None
+    return [
+        earlier.inputs[0],
+        *(second if first == WHOLE else first for first, second in zip(*keys)),
+    ]
 
 
 def _moves(part: slice) -> bool:
@@ -227,8 +245,9 @@ def _overshoot(x: Timed, positions: Timed, extent: Extent) -> int:
     return max(int(min((positions.high.of(extent.total) - own.total).most, 2**20)) + 1, 0)
 
 
-def _relative(w: Walk, indices: Value, offset: Value) -> Value:
-    return w.b("sub", w.b("cast", indices, dtype=INT64), offset)
+def relative(b: Builder, indices: Value, offset: Value) -> Value:
+    """In the indices' own dtype, so that it stays right when a long stream wraps int32 round."""
+    return b("sub", indices, b("cast", offset, dtype=indices.dtype))
 
 
 @rule("take", "take_along")
@@ -246,7 +265,7 @@ def _take(w: Walk, x: Streamed, indices: Streamed, *, axis: int, **options: Any)
     ]
 
     def make(window: Value, offset: Value, places: Value) -> Value:
-        return w.emit(window, _relative(w, places, offset))
+        return w.emit(window, relative(w.b, places, offset))
 
     return _gather(w, x, indices, lined_up(w, [indices], labels), make)
 
@@ -263,7 +282,7 @@ def _gather_nd(w: Walk, x: Streamed, indices: Streamed, *, batch_dims: int, wrap
 
     def make(window: Value, offset: Value, places: Value) -> Value:
         shift = w.b("stack", *with_dim((w.b.constant(0),) * depth, axis, offset), axis=0)
-        return w.emit(window, _relative(w, places, shift))
+        return w.emit(window, relative(w.b, places, shift))
 
     labels: list[Axes | None] = [[k] for k in range((node.inputs[1].rank or 1) - 1)]
     return _gather(w, x, positions, lined_up(w, [indices], labels), make)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ....base.dtypes import INT64
 from ....base.shape import static_shape
 from ....graph.ir import Block, Node, Value
 from ....graph.ops.indexing import resolved, set_index
@@ -20,7 +19,7 @@ from ..counts import STEPS, Count, as_count, differ, maximum, minimum
 from ..values import Extent, Settled, Span, Streamed, Timed
 from ..views import concatenated, gathered
 from ..walk import Rules, Walk, paced_by
-from .indexing import parts_by_axis
+from .indexing import parts_by_axis, relative
 from .layout import end_to_end
 from .lengths import existing
 
@@ -78,13 +77,14 @@ class _Body(Rewriter):
         x = self.windows.get(node) or self.new[node.inputs[0]]
         rest = [self.new.get(value, value) for value in node.inputs[1:]]
 
-        def moved(index: Value | int | None) -> Value | None:
-            if access.is_aligned or index is None:
-                return self.step if access.is_aligned else None
-            index = b("cast", index, dtype=INT64)
+        def moved(index: Value | int | None) -> Value:
+            if access.is_aligned:
+                return self.step
+            assert access.start
+            index = index if isinstance(index, Value) else b.constant(index or 0)
             if access.low.least < 0:
                 b("assert", b("greater_equal", index, 0), message=_FROM_THE_END)
-            return b("sub", index, access.start)
+            return relative(b, index, access.start)
 
         if name == "write":
             return [b("write", x, self.step, rest[1])]
@@ -109,6 +109,20 @@ class _Body(Rewriter):
 
 
 _FROM_THE_END = "a stream's loop cannot count steps from the end"
+
+
+def _filled_so_far(array: Value) -> tuple[Node | None, list[Value]]:
+    """Return the node that made an array and what was then written, if that was in order from 0."""
+    writes = []
+    while node := array.made_by("write"):
+        writes.insert(0, node)
+        array = node.inputs[0]
+    is_in_order = all(node.inputs[1].as_dim == k for k, node in enumerate(writes))
+    return array.made_by("new_array") if is_in_order else None, [x.inputs[2] for x in writes]
+
+
+def _changed(w: Walk, x: Streamed, change: Callable[[Value], Value]) -> Streamed:
+    return replace(x, value=change(x.value)) if isinstance(x, Settled) else change(w.plain(x))
 
 
 class _OverTime:
@@ -223,8 +237,9 @@ class _OverTime:
         if self.uses[own] > 1 or self.uses[result] > 1:
             return None
         if node.op.name == "write":
-            is_next = self.counts.get(node.inputs[1]) == STEPS
-            return node if is_next and start.made_by("new_array") else None
+            created, first = _filled_so_far(start)
+            is_next = self.counts.get(node.inputs[1]) == STEPS + len(first)
+            return node if is_next and created else None
         is_joined = node.op.name == "concat" and len(node.inputs) == 2
         return node if node.op.name == "append" or is_joined else None
 
@@ -309,9 +324,9 @@ class _OverTime:
             w.refuse("the rank of what it collects is not known; give the shapes of the inputs")
         self.accesses[writer] = _Access(writer, 0, STEPS, STEPS, is_aligned=True)
         shape, start = w.shape_of(item.shape), w.node.inputs[position + 2]
-        created = start.made_by("new_array")
-        if created and (size := w.count(w.found[created.inputs[0]])) != as_count(0):
-            w.demand(differ(size, self.total), "it must fill its array")
+        created, first = _filled_so_far(start)
+        if created and w.count(size := w.found[created.inputs[0]]).final != 0:
+            w.demand(differ(w.count(size), self.total + len(first)), "it must fill its array")
 
         def finish(array: Value) -> Timed:
             element = b.shape_of_dims(array.shape)
@@ -320,12 +335,13 @@ class _OverTime:
             if writer.op.name == "concat":
                 axis = writer.attributes["axis"] % (item.rank or 1)
                 return concatenated(w, [x, end_to_end(w, steps, axis)], axis)
-            if created:
-                return steps
-            own = x.value if isinstance(x, Settled) else w.plain(x)
-            first = b("stack_array", own, element, axis=0)
-            before = replace(x, value=first) if isinstance(x, Settled) else first
-            return concatenated(w, [before, steps], 0)
+            if not created:
+                before = [_changed(w, x, lambda own: b("stack_array", own, element, axis=0))]
+            else:
+                before = [
+                    _changed(w, w.found[old], lambda own: b.index(own, None)) for old in first
+                ]
+            return concatenated(w, [*before, steps], 0) if before else steps
 
         return b("new_array", w.call.length(span), shape, dtype=item.dtype), finish
 

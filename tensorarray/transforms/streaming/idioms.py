@@ -1,0 +1,113 @@
+"""Rewrites ways of writing a causal op that would hide its causality, or cost a stream time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...base.shape import product
+from ...base.symbols import Symbol
+from ...graph.builder import Builder
+from ...graph.ir import Graph, Node, Value
+from ...graph.ops.indexing import WHOLE, resolved
+from ...graph.ops.rules import broadcast_axes, full_shape, with_dim
+from ..prune import prune
+from ..rewrite import Rewriter
+from .views import is_zero
+
+
+def without_idioms(graph: Graph, *, fold: bool) -> Graph:
+    return prune(_Idioms(graph, fold=fold).run())
+
+
+class _Idioms(Rewriter):
+    def node(self, node: Node) -> Sequence[Value]:
+        results = super().node(node)
+        rewrite = {"index": _chomp, "reshape": _overlap_and_add}.get(node.op.name)
+        made = rewrite and results[0].made_by(node.op.name)
+        return [rewrite(self.b, made) or results[0]] if rewrite and made else results
+
+
+def _chomp(b: Builder, cut: Node) -> Value | None:
+    """A causal convolution is often one that pads both ends, and a slice that drops the last
+    steps. Taking the slice out of the padding leaves nothing to compute in `flush`."""
+    x, parts = cut.inputs[0], resolved(cut.attributes["key"], cut.inputs)
+    axes = [k for k, part in enumerate(parts) if part != WHOLE]
+    if len(axes) != 1 or not isinstance(part := parts[axes[0]], slice) or not x.shape:
+        return None
+    stop, length = getattr(part.stop, "as_dim", part.stop), x.shape[axes[0]]
+    if isinstance(stop, Symbol) and isinstance(length, Symbol):
+        stop = stop - length
+    if part != slice(part.stop) or not isinstance(stop, int) or stop >= 0:
+        return None
+    return _trimmed(b, x, axes[0], -stop)
+
+
+def _trimmed(b: Builder, x: Value, axis: int, count: int) -> Value | None:
+    """Return `x` without its last steps, if padding that made them can be left out."""
+    if not (node := x.node) or node.blocks:
+        return None
+    name, attributes, operands = node.op.name, node.attributes, list(node.inputs)
+    if name == "conv" and 0 < axis <= len(attributes["strides"]):
+        padding, dropped = attributes["padding"], count * attributes["strides"][axis - 1]
+        if isinstance(padding, str) or padding[axis - 1][1] < dropped:
+            return None
+        before, after = padding[axis - 1]
+        attributes = attributes | {
+            "padding": with_dim(tuple(padding), axis - 1, (before, after - dropped))
+        }
+    elif name == "transpose" or node.op.elementwise:
+        axes = [attributes["axes"][axis]] if name == "transpose" else broadcast_axes(node, axis)
+        along = [(k, own) for k, own in enumerate(axes) if own is not None]
+        inner = len(along) == 1 and _trimmed(b, operands[along[0][0]], along[0][1], count)
+        if not inner:
+            return None
+        operands[along[0][0]] = inner
+    else:
+        return None
+    with b.at(node.origin):
+        result: Value = b(name, *operands, **attributes)
+    result.name = result.name or x.name
+    return result
+
+
+def _overlap_and_add(b: Builder, skewed: Node) -> Value | None:
+    """TensorFlow delays each hop of a frame by one more step than the last. It pads the frames,
+    lays the hops' rows end to end, and cuts them again into rows that are one step shorter."""
+    chain, node = [], skewed
+    for name in ("index", "reshape", "transpose", "reshape", "pad"):
+        if not (earlier := node.inputs[0].made_by(name)):
+            return None
+        chain.append(node := earlier)
+    cut, joined, rows, hops, pad = (x.output for x in chain)
+    axis = (rows.rank or 0) - 3
+    dims, new = rows.shape or (), skewed.output.shape or ()
+    if axis < 0 or len(new) != len(dims) or not isinstance(count := dims[axis], int):
+        return None
+    before, after = (full_shape(x) or () for x in chain[-1].inputs[1:3])
+    *whole, part, last = resolved(chain[0].attributes["key"], chain[0].inputs)
+    is_it = (
+        chain[2].attributes["axes"] == (*range(axis), axis + 1, axis, axis + 2)
+        and (joined.rank, cut.rank, pad.rank, hops.rank) == (axis + 2, axis + 2, axis + 2, axis + 3)
+        and (new[axis], new[-1], (joined.shape or ())[-1]) == (count, dims[-1], dims[-1])
+        and (pad.shape or ())[-1] == product([count, dims[-1]])
+        and all(x == WHOLE for x in (*whole, last))
+        and isinstance(part, slice)
+        and part == slice(part.stop)
+        and chain[-1].attributes["mode"] == "constant"
+        and is_zero(chain[-1].inputs[3])
+        and len(after) == len(before) == axis + 2
+        and after[axis] == count
+    )
+    if not is_it:
+        return None
+    length, zeros = b("sub", b.dim(rows, -2), 1), (0,) * (axis + 2)
+    given = (b.scalars(skewed.inputs[1]) or [])[-2]
+    is_shorter = b("equal", given, length)
+    b("assert", is_shorter, message="overlapping frames must be one hop apart")
+    delayed = []
+    for k in range(count):
+        row = b.index(rows, ..., k, WHOLE, WHOLE)
+        row = b("pad", row, with_dim(zeros, axis, k), zeros, chain[-1].inputs[3], mode="constant")
+        delayed.append(b.index(row, ..., slice(length), WHOLE))
+    stacked: Value = b("stack", *delayed, axis=axis)
+    return stacked
