@@ -88,7 +88,7 @@ def beside_last_release(name):
     folder, axis = new_folder(), MODELS[name][1]
     torch.jit.script(module_of(name, True)).save(folder / "model.pt")
     inputs = {"x": shape_of(BLOCK, axis)}
-    program = f"import tensorarray; tensorarray.export('model.pt', 'audio', {inputs})"
+    program = f"import tensorarray; tensorarray.export('model.pt', 'audio', {inputs}, trust=True)"
     settings = os.environ | {"PYTHONPATH": str(release())}
     subprocess.run([sys.executable, "-c", program], cwd=folder, env=settings, check=True)
     _, expected, stream = ours(name)

@@ -22,7 +22,7 @@ from ..loops.expressions import LIBRARY_COST, Buffer, Size, Term, as_term
 from ..loops.indices import ceil, leaves, same, slope
 from ..loops.nests import assign, copy
 from ..loops.statements import Allocate, If, Statement, buffers_of, walk
-from ..loops.tensors import AXES, Tensor, packed
+from ..loops.tensors import AXES, Tensor, in_layout, packed
 from ..loops.views import head, sliced, transpose
 from .context import Context, Postponed
 from .ownership import needing
@@ -129,14 +129,19 @@ def assign_fused(n: Context, target: Tensor, x: Tensor, replaced: Collection[Val
     return assign(n, target, x)
 
 
-def copy_fused(n: Context, x: Tensor, order: Sequence[int] | None = None) -> Tensor:
-    """As `copy`, but a convolution that can store `x` does, with time as the fastest axis."""
-    if not (found := _match(n, x, ())):
-        return copy(n, x, order)
-    x = transpose(n, x, found.axes)
+def in_rows(n: Context, x: Tensor) -> Tensor:
+    """Store [batch, steps, channels] with time as the fastest axis."""
     result, allocation = _rows(n, x.dtype, x.dims)
     n.emit(allocation)
-    _write(n, found, result, x)
+    assign_fused(n, in_layout(result, TIME_LAST), x, ())
+    return result
+
+
+def copy_fused(n: Context, x: Tensor) -> Tensor:
+    """As `copy`, but a convolution that can store `x` does, with time as the fastest axis."""
+    if not (found := _match(n, x, ())):
+        return copy(n, x)
+    result = in_rows(n, transpose(n, x, found.axes))
     return transpose(n, result, np.argsort(found.axes).tolist())
 
 

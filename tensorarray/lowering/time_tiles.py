@@ -176,11 +176,14 @@ class _Tiles:
         # Targets of 16 bytes have no masked loads.
         has_masks = n.target.vector_bytes > 16
         most_singly = outputs // (2 * ceil(outputs, width) + 2) if has_masks else width - 1
-        with n.when(count > most_singly):
-            vector = lanes(width, count if has_masks else None)
-            self._by_channels(at | {_TIME: first + vector}, vector, rows)
-        if most_singly:
-            with n.otherwise(), n.range(count) as step:
+        most_singly = 1 if same(count, 1) else most_singly  # A lone step may have no index.
+        is_many = count > most_singly
+        if is_many is not False:
+            with n.when(is_many):
+                vector = lanes(width, count if has_masks else None)
+                self._by_channels(at | {_TIME: first + vector}, vector, rows)
+        if most_singly and is_many is not True:
+            with n.when(e.not_(is_many)), n.range(count) as step:
                 self._one_step(at | {_TIME: first + step}, narrowed(width, outputs))
 
     def _by_channels(self, at: dict[e.Variable, Size], vector: Term, rows: int) -> None:
@@ -206,17 +209,18 @@ class _Tiles:
         n, f = self.n, self.filter
         unrolled = f.taps if f.taps <= _UNROLLED_TAPS**2 else 1
         with n.range(f.outputs, 0, width) as top:
-            sums = [self._zero(lanes(width)) for _ in range(min(unrolled, _SUMS_IN_A_ROW))]
+            vector = lanes(width) if width > 1 else None
+            sums = [self._zero(vector) for _ in range(min(unrolled, _SUMS_IN_A_ROW))]
             with n.range(f.inputs) as channel, n.range(f.taps, 0, unrolled) as first:
                 for tap in range(unrolled):
-                    here = at | {_INPUT: channel, _CHANNEL: top + lanes(width)}
+                    here = at | {_INPUT: channel, _CHANNEL: top + (vector or 0)}
                     here[_TAP] = n.variable(first + tap)
                     weight, item = (substitute(x, here) for x in (self.weight, self.item))
                     total = sums[tap % len(sums)]
                     n.set(total, e.apply("fma", weight, item, total))
-            own = lanes(width, f.outputs - top if f.outputs % width else None)
+            own = lanes(width, f.outputs - top) if f.outputs % width else vector
             total = n.variable(sum(sums[1:], sums[0]), own)
-            self._finish(at | {_CHANNEL: top + own}, total)
+            self._finish(at | {_CHANNEL: top + (own or 0)}, total)
 
     def _zero(self, vector: Term | None) -> Term:
         return self.n.variable(e.constant(0, self.total.dtype), vector)

@@ -18,7 +18,7 @@ from ...loops.nests import assign, cheap, copy, early, is_invariant, stored
 from ...loops.tensors import Tensor, astype, in_layout, widened
 from ...loops.views import head, integers, mapped, move_axis, pick, quotient, reshape, sliced
 from ..context import Context
-from ..epilogues import TIME_LAST, copy_fused, is_adjacent, postpone
+from ..epilogues import TIME_LAST, in_rows, is_adjacent, postpone
 from ..form import Forms
 from ..items import AnyTensor, ranked
 from ..products import product
@@ -73,7 +73,7 @@ def _along_time(
         )
         return in_layout(result, TIME_LAST)
     if not (is_adjacent(x, 1) or (f.stride > 1 and x.is_view)):
-        x = copy_fused(n, x, TIME_LAST)
+        x = in_rows(n, x)
     apart = as_variable(n, gap) if f.taps > 1 else 0
     patches = n.tensor(dims, lambda row, step, tap, k: x[row, step * f.stride + tap * apart, k])
     if f.stride > 1:  # Gathered once, for all the output channels.

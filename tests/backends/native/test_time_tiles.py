@@ -80,3 +80,9 @@ def test_a_transposed_convolution(seed):
     padding, extra = int(rng.integers((taps + 1) // 2)), int(rng.integers(stride))
     module = nn.ConvTranspose1d(inputs, outputs, taps, stride, padding, extra, groups)
     assert_agrees(module, (None, inputs, None), [(1 + k % 2, inputs, k) for k in (1, 2, 17, 200)])
+
+
+@pytest.mark.parametrize(("outputs", "length"), [(1, None), (1, 3), (2, 4)])
+def test_one_channel_or_one_step(outputs, length):
+    shapes = [(1, 3, k) for k in ([length] if length else [3, 5, 70])]
+    assert_agrees(nn.Sequential(nn.Conv1d(3, outputs, 3), nn.Tanh()), (1, 3, length), shapes)
