@@ -144,3 +144,17 @@ def test_histories_written_by_hand_stay_in_place(channels, groups, taps, length)
         assert all(room for _, _, room in blocks_of(model))
         for name, past in module.named_buffers():
             assert_same(model.clone().state[name], past.numpy(), 2e-5)
+
+
+def test_a_cache_written_by_hand_grows_in_place():
+    b, dtype = Builder(), np.dtype("f4")
+    x = b.input("x", TensorType(dtype, (2, None, 3)))
+    past = b.state("past", np.ones((2, 1, 3), dtype), TensorType(dtype, (2, None, 3)))
+    b.cells["past"] = b("concat", past, x, axis=-2)
+    model = Model(generate(b.finish({"y": b.cells["past"]}), jit=True))
+    expected, rng = np.ones((2, 1, 3), dtype), np.random.default_rng(0)
+    for length in rng.integers(0, 5, 40):
+        x = rng.random((2, length, 3), dtype)
+        expected = np.concatenate([expected, x], 1)
+        assert_array_equal(model(x), expected)
+    assert blocks_of(model)[0][2] >= expected.shape[1]
