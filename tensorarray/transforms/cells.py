@@ -5,7 +5,6 @@ A cell is found by its shape alone, so one that a model writes out counts as a b
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..base.dtypes import BOOL, FLOAT32, FLOAT64
@@ -46,10 +45,12 @@ def cells_in(body: Block) -> list[Cell]:
     """A later product has the first claim on the nodes that follow from two."""
     cells, taken = list[Cell](), set[Node]()
     state = {x for x in body.parameters[1:] if x.rank and x.dtype.kind == "f"}
-    is_loop = bool(body.parameters) and body.parameters[0].is_counter
-    for position in reversed(range(len(body.nodes) if is_loop and state else 0)):
+    if not state or not body.parameters[0].is_counter:
+        return []
+    last_read = {x: position for position, node in enumerate(body.nodes) for x in node.uses()}
+    for position in reversed(range(len(body.nodes))):
         if _is_by_a_matrix(body.nodes[position]):
-            nodes = _following(body.nodes[position:], taken)
+            nodes = _following(body, position, last_read, taken)
             reads_state = any(not state.isdisjoint(node.inputs) for node in nodes)
             is_recurrent = reads_state or any(node.output in body.results for node in nodes)
             if is_recurrent and 1 < len(nodes) <= _MOST_NODES and (cell := _cell(body, nodes)):
@@ -62,19 +63,26 @@ def _is_by_a_matrix(node: Node) -> bool:
     if node.op.name != "matmul" or node.output.dtype not in (FLOAT32, FLOAT64):
         return False
     shape = static_shape(node.inputs[1].shape) or ()
-    return len(shape) == 2 and 0 not in shape and columns_of(node.inputs[0]) == shape[0]
+    is_empty = 0 in (*shape, *(node.output.shape or ()))
+    return len(shape) == 2 and not is_empty and columns_of(node.inputs[0]) == shape[0]
 
 
-def _following(nodes: Sequence[Node], taken: set[Node]) -> list[Node]:
-    """Return the first node, and those that can be computed with it a few columns at a time."""
-    found, own, later = [nodes[0]], {nodes[0].output}, set[Value]()
-    for node in nodes[1:]:
+def _following(
+    body: Block, position: int, last_read: dict[Value, int], taken: set[Node]
+) -> list[Node]:
+    """Return a product, and the nodes that can be computed with it a few columns at a time."""
+    product = body.nodes[position]
+    found, own, later = [product], {product.output}, set[Value]()
+    end = last_read.get(product.output, 0)
+    while (position := position + 1) <= end:
+        node = body.nodes[position]
         uses = set(node.uses())
         if own.isdisjoint(uses) and later.isdisjoint(uses):
             continue
         if node not in taken and later.isdisjoint(uses) and _is_by_columns(node, own):
             found.append(node)
             own.add(node.output)
+            end = max(end, last_read.get(node.output, 0))
         elif node.blocks or node.op.effect or not node.op.pure:
             break  # It must keep its place among the others.
         else:

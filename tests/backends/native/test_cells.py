@@ -70,6 +70,14 @@ def test_layers_of_any_size(seed):
             assert_same(model(xs), module(torch.from_numpy(xs)).detach().numpy())
 
 
+@pytest.mark.parametrize(("units", "batch"), [(6, 0), (1030, 1)])
+def test_an_empty_batch_and_a_sum_that_takes_stages(units, batch):
+    torch.manual_seed(0)
+    module, xs = Layer(nn.RNN(2, units)).eval(), torch.randn(3, batch, 2)
+    model = Model(generate(read(module, {"xs": (None, batch, 2)}), jit=True))
+    assert_same(model(xs), module(xs).detach().numpy())
+
+
 @pytest.mark.parametrize(
     ("op", "attributes", "gates"),
     [
