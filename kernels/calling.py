@@ -32,6 +32,7 @@ from .serving import Server, borrow_frame, lock, return_frame, try_lock, unlock
 from .strided import count_of
 from .system import nanoseconds
 from .threads import limit_threads
+from .weights import replace_weights, take_weights, use_weights
 
 # Beside the numbers of its steps, what a call's `context` is called with.
 PUT_INPUTS, GET_OUTPUTS = -1, -2
@@ -149,6 +150,7 @@ def _start(instance: Instance, context: int, is_flush: int) -> Frame:
     frame = borrow_frame(Server(instance.engine))
     if frame:
         frame.budget, frame.polled, frame.context = _POLL_CYCLES, 0, context
+        use_weights(frame, take_weights(instance.weights))
         begin(instance, frame, is_flush)
     return frame
 
@@ -159,14 +161,23 @@ def _no_frame(server: Server) -> int:
 
 
 @Kernel
-def prepare(_bound: int, arguments: Words, _count: int) -> int:
-    """Take a server's address and a context, and pack the weights."""
+def prepare(_bound: int, arguments: Words, count: int) -> int:
+    """Take a server's address and a context, and pack the weights.
+
+    Given also the addresses of an instance and of a table for `replace_weights`, it does that.
+    """
     server = Server(to_integer(arguments[0]))
     frame = borrow_frame(server)
     if frame:
         frame.budget, frame.polled, frame.context = _POLL_CYCLES, 0, arguments[1]
+        instance = Instance(to_integer(arguments[2]) if count > 2 else 0)
+        given = Words(to_integer(arguments[3]) if instance else 0)
         state = release_gil()
-        status = call_address(frame.code.prepare, frame)
+        if instance:
+            frame.threads = instance.threads
+            status = replace_weights(instance.weights, frame, given)
+        else:
+            status = call_address(frame.code.prepare, frame)
         acquire_gil(state)
     else:
         status = _no_frame(server)

@@ -22,8 +22,11 @@ class Code(Pointer):
     """A model's machine code for one target. Its inputs, outputs and states count tensors alone."""
 
     entry: int  # entry(frame)
-    prepare: int  # prepare(frame) packs the weights, once.
+    prepare: int  # prepare(frame) packs the weights, whenever they are set.
     constants: Words
+    constant_count: int
+    weight_count: int  # The first constants are the replaceable weights,
+    weight_sizes: Words  # of these bytes.
     prepared_bytes: int
     frame_bytes: int
     variables: int  # This, `ports`, `slots` and `handles` are offsets in a frame, in bytes.

@@ -30,6 +30,7 @@ from .native import (
 )
 from .strided import count_of
 from .system import memcpy
+from .weights import Holder, take_weights
 
 # Calls to a model with no state may overlap. Each starts this far on in the generator's cycle from
 # one that is still running, so that they draw different numbers.
@@ -60,6 +61,7 @@ class Instance(Pointer):
     state: Words  # A `Kept` for each variable.
     generator: Words = inline(1)  # The counter that random draws hash.
     threads: int
+    weights: Holder = inline(Holder.words)
     lock: Words = inline(1)  # The host's. It holds it for as long as it reads or changes the state.
     frame: Frame  # That of the call that has the state, if there is one,
     state_before: Words  # and the table that it began with.
@@ -227,7 +229,11 @@ def finish(instance: Instance, frame: Frame, status: int) -> None:
 
 @Kernel
 def copy_instance(new: Instance, old: Instance) -> int:
-    """Give `new` a copy of the state, the generator and the number of threads."""
+    """Give `new` a copy of the state, the generator and the number of threads.
+
+    It shares the weights.
+    """
+    new.weights.present[0] = address(take_weights(old.weights))
     new.generator[0], new.threads, status = old.generator[0], old.threads, 0
     new.first_state = old.first_state
     for number in range(old.engine.code.states):

@@ -23,6 +23,7 @@ from .native import (
 )
 from .strided import count_of
 from .system import calloc, free
+from .weights import WeightSet, release_used_weights, release_weights
 
 _MOST_IDLE = 64  # Frames kept for reuse. Calls past this many at once allocate their own.
 _KEPT_BYTES = 2**28  # Past this, a frame's memory is not kept for the next call.
@@ -111,6 +112,7 @@ def return_frame(server: Server, frame: Frame, status: int) -> None:
     others = fetch_add(server.running, -1) - 1
     if not frame:
         return
+    release_used_weights(frame)
     size = held_bytes(frame) + table_bytes(frame.spare, frame.code.states)
     if status or size > _KEPT_BYTES:
         empty_slots(frame)
@@ -134,6 +136,7 @@ def free_instance(instance: Instance, states: int) -> int:
     """The engine may be gone already, if the collector found both in one cycle."""
     if instance:
         empty_table(instance.state, states)
+        release_weights(WeightSet(instance.weights.present[0]))
         if instance.lock[0]:
             _free_lock(instance.lock[0])
         free(instance.state)
@@ -170,7 +173,7 @@ def swap_states(first: Instance, second: Instance) -> int:
 @Kernel
 def forget_calls(instance: Instance) -> int:
     """In a forked child, the threads that were in a call are gone, and their frames are lost."""
-    Server(instance.engine).running[0] = 0
+    Server(instance.engine).running[0] = instance.weights.takers[0] = 0
     undo_call(instance)
     if not try_lock(instance.lock[0], 0):
         instance.lock[0] = _new_lock() or instance.lock[0]

@@ -37,7 +37,7 @@ def _teach_numba() -> None:
 
 
 _when_imported("numba", _teach_numba)
-_recompiling.compiler = lambda model: __getattr__("load")(model)
+_recompiling.compiler = lambda model, flag: __getattr__("load")(model, replaceable=flag)
 
 __all__ = [
     "DTypeError",

@@ -42,13 +42,14 @@ def convert(
     targets: str | Sequence[str] | None = None,
     example: Example = None,
     stream: Axes = None,
+    replaceable: bool = False,
 ) -> None:
     """Write a model as a Python package that runs without its framework.
 
     It holds machine code for `targets`, by default those of this machine's architecture. The folder
     appears whole or not at all. `force=True` replaces an earlier conversion.
     """
-    request = request_for(source, inputs, outputs, signature, trust, example, stream)
+    request = request_for(source, inputs, outputs, signature, trust, example, stream, replaceable)
     write_package(source, Path(directory), request, jit=jit, force=force, targets=targets)
 
 
@@ -65,6 +66,7 @@ def export(
     targets: str | Sequence[str] | None = None,
     example: Example = None,
     stream: Axes = None,
+    replaceable: bool = False,
 ) -> None:
     """Write a model as a C library, and as a Python package that needs NumPy alone.
 
@@ -72,7 +74,7 @@ def export(
     """
     if not jit:
         raise ModelError("a library is machine code, so export cannot take jit=False; use convert")
-    request = request_for(source, inputs, outputs, signature, trust, example, stream)
+    request = request_for(source, inputs, outputs, signature, trust, example, stream, replaceable)
     write_export(source, Path(directory), request, force=force, targets=targets)
 
 

@@ -119,6 +119,10 @@ def _parser() -> argparse.ArgumentParser:
                 metavar="NAME=AXIS",
                 help="an input that arrives in pieces, and its time axis (repeatable)",
             )
+        if function in (_convert, _export, _bench):
+            sub.add_argument(
+                "--replaceable", action="store_true", help="keep the weights settable by name"
+            )
         return sub
 
     sub = command(_inspect, "show the inputs, the outputs and each tensor array's inferred type")
@@ -235,7 +239,9 @@ def _export(options: argparse.Namespace) -> None:
 
 
 def _write(write: Callable[..., Written], options: argparse.Namespace) -> None:
-    request = request_for(options.model, **_choices(options), example=options.data)
+    request = request_for(
+        options.model, **_choices(options), example=options.data, replaceable=options.replaceable
+    )
     targets = options.targets and [name for text in options.targets for name in text.split(",")]
     settings = {"force": options.force, "targets": targets, "check": options.check}
     program, verdict = write(options.model, options.target, request, **settings)
@@ -247,7 +253,7 @@ def _write(write: Callable[..., Written], options: argparse.Namespace) -> None:
 @_framework_logs_hidden()
 def _bench(options: argparse.Namespace) -> None:
     check_threads(options.threads)
-    request = make_request(**_choices(options))
+    request = make_request(**_choices(options), replaceable=options.replaceable)
     data = options.data and read_arrays(options.data)
     settings = options.threads, options.top, options.piece
     for line in timing.report(options.model, request, data, *settings):

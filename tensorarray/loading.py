@@ -14,6 +14,7 @@ from .base.errors import ModelError
 from .deploy.model import Model, open_model
 from .deploy.ports import own_name
 from .deploy.program import Program, require_trust
+from .deploy.replacing import weight_keys
 from .frontends.arrays import by_position, read_arrays
 from .frontends.request import Function, Request, make_request
 from .source_cache import Entry
@@ -35,6 +36,7 @@ def load(
     threads: int | None = None,
     example: Example = None,
     stream: Axes = None,
+    replaceable: bool = False,
 ) -> Model:
     """Convert a model in memory, or open a converted folder, and return it ready to call.
 
@@ -46,19 +48,23 @@ def load(
 
     `stream={"x": 1}` makes a stream of a whole-clip model: each call takes the next piece of `x`
     along axis 1, and gives the output steps that are now determined. `flush` gives the rest.
+    With `replaceable=True`, `model.weights` reads and replaces the weights by their source names.
     """
     check_threads(threads)
     kind, source = frontends.detect(path)
     if kind == "converted" and isinstance(source, Path) and stream is None:
-        return _open(source, make_request(inputs, outputs, signature, trust), threads)
-    request = make_request(inputs, outputs, signature, trust, example, stream)
+        request = make_request(inputs, outputs, signature, trust, replaceable=replaceable)
+        return _open(source, request, threads)
+    request = make_request(inputs, outputs, signature, trust, example, stream, replaceable)
     entry = Entry(kind, source, request, jit)
     if program := entry.read():
         return Model(program, threads=threads)
     from .translation import translate
 
     if isinstance(example, str | os.PathLike) and inputs is None:
-        request = request_for(source, None, request.outputs, signature, trust, example, stream)
+        request = request_for(
+            source, None, request.outputs, signature, trust, example, stream, replaceable
+        )
     translation = translate(source, request, jit=jit, threads=threads, readable=False)
     program = translation.program  # Unpickling its own writer would import the compiler.
     entry.write(replace(program, writer=_with_source) if program.writer else program)
@@ -74,6 +80,7 @@ def compile(
     threads: int | None = None,
     example: Example = None,
     stream: Axes = None,
+    replaceable: bool = False,
 ) -> Model:
     """Make a model of a Python function over NumPy and `TensorArray`, which may call other models.
 
@@ -100,6 +107,7 @@ def compile(
         threads=threads,
         example=example,
         stream=stream,
+        replaceable=replaceable,
     )
 
 
@@ -112,6 +120,8 @@ def _with_source(program: Program) -> Program:
 def _open(folder: Path, request: Request, threads: int | None) -> Model:
     require_trust(folder, request.trust)
     model = open_model(folder, threads)
+    if request.replaceable:
+        weight_keys(model._program)
     for asked, own in ((request.inputs, model.inputs), (request.outputs, model.outputs)):
         if asked and tuple(own_name(name, own) for name in asked) != own:
             raise ModelError(
@@ -134,6 +144,7 @@ def request_for(
     trust: bool,
     example: Example,
     stream: Axes,
+    replaceable: bool,
 ) -> Request:
     """Arrays that were saved with no names take those that the model's file gives its inputs."""
     if isinstance(example, str | os.PathLike) and inputs is None:
@@ -142,4 +153,4 @@ def request_for(
         if is_nameless and frontends.detect(source)[0] in _NAME_THEIR_INPUTS:
             graph = frontends.read(source, make_request(None, outputs, signature, trust))
             example = by_position(example, graph.inputs)
-    return make_request(inputs, outputs, signature, trust, example, stream)
+    return make_request(inputs, outputs, signature, trust, example, stream, replaceable)

@@ -15,7 +15,7 @@ from ..deploy.program import Port, Program
 from ..graph.ir import Graph, Value
 from ..graph.stored import rebuild_graph, store_graph
 from ..graph.types import dtype_name
-from ..lowering import is_claimed
+from ..lowering import is_claimed, is_native
 from ..targets import TARGETS, supported_targets
 from ..transforms import finalize, optimize, simplify
 from ..transforms.declare import declare_arrays
@@ -44,7 +44,9 @@ def generate(
             f"the model needs ops that are not supported: {', '.join(map(ascii, missing))}.\n"
             "  Choose inputs and outputs that avoid them; `inspect --graph` shows where they are."
         )
-    weights, machine, on_host = Weights(), list[MachineCode](), dict[str, set[str]]()
+    weights = Weights(replaceable=graph.weights)
+    replaceable = {name: weights.name(x) for name, x in (graph.weights or {}).items()}
+    machine, on_host = list[MachineCode](), dict[str, set[str]]()
     _make_contiguous(graph)
     stored = store_graph(graph, weights.name)
     graph = expand_composites(graph, fold=fold, claims=is_claimed)
@@ -62,7 +64,7 @@ def generate(
     elif jit:
         from .native import compile_graph
 
-        optimized = optimize(graph, is_claimed, fold=fold)
+        optimized = optimize(graph, is_claimed, is_native, fold=fold)
         machine, on_host = compile_graph(
             optimized, chosen, weights.name, apart=apart, timed=timed, library=library
         )
@@ -83,6 +85,7 @@ def generate(
         machine=tuple(machine),
         graph=stored,
         stream=graph.stream,
+        replaceable=None if graph.weights is None else replaceable,
         writer=None if readable else with_source,
     )
 
@@ -96,8 +99,9 @@ def _make_contiguous(graph: Graph) -> None:
 
 def with_source(program: Program) -> Program:
     """Add the Python of a program that was generated without it."""
-    graph = simplify(rebuild_graph(program.graph, program.weights, program.state))
-    weights = Weights(program.weights)
+    stored = program.graph, program.weights, program.state
+    graph = simplify(rebuild_graph(*stored, replaceable=program.replaceable))
+    weights = Weights(program.weights, graph.weights)
     source = write_source(finalize(graph), weights)
     return replace(program, source=source, weights=weights.arrays, writer=None)
 

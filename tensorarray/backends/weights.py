@@ -14,15 +14,27 @@ from ..graph.names import Namespace
 
 
 class Weights:
-    def __init__(self, arrays: Mapping[str, np.ndarray] | None = None) -> None:
-        """`arrays` keep their names."""
+    def __init__(
+        self,
+        arrays: Mapping[str, np.ndarray] | None = None,
+        replaceable: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        """`arrays` keep their names. What is `replaceable` never stands for an equal array."""
         self.arrays: dict[str, np.ndarray] = {}
         self._namespace = Namespace(arrays or ())
         self._by_id: dict[int, tuple[np.ndarray, str]] = {}
         self._by_sample: dict[Any, list[str]] = defaultdict(list)
+        apart = set(map(id, (replaceable or {}).values()))
         for name, contents in (arrays or {}).items():
-            self.arrays[name], self._by_id[id(contents)] = contents, (contents, name)
-            self._alike(contents).append(name)
+            self._keep(name, contents)
+            if id(contents) not in apart:
+                self._alike(contents).append(name)
+        for hint, contents in (replaceable or {}).items():
+            if id(contents) not in self._by_id:
+                self._keep(self._namespace.claim(hint), contents)
+
+    def _keep(self, name: str, contents: np.ndarray) -> None:
+        self.arrays[name], self._by_id[id(contents)] = contents, (contents, name)
 
     def name(self, contents: np.ndarray, hint: str = "derived") -> str:
         if id(contents) not in self._by_id:

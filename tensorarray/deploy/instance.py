@@ -7,8 +7,9 @@ import sys
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, Self
 
 import numpy as np
@@ -62,6 +63,14 @@ class Instance(ABC):
     @abstractmethod
     def set_state(self, state: State) -> None:
         """The arrays may be kept, so no one may change them."""
+
+    @abstractmethod
+    def read_weights(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
+        """Return copies of the replaceable weights, as they were at one moment."""
+
+    @abstractmethod
+    def replace_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """The arrays were checked, and are copied. A call that has begun keeps the old ones."""
 
     @abstractmethod
     def _set_generator(self, counter: int) -> None: ...
@@ -202,6 +211,13 @@ class NativeInstance(Instance):
         self._first_memory = [table, values, *shapes, *tensors]
         self._first_objects = tuple(x for dtype, x in pairs if dtype is None)
 
+    def read_weights(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
+        copies = self.native.copy_weights(self.address)
+        return {key: copies[key] for key in keys}
+
+    def replace_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.native.replace_weights(self.address, arrays)
+
     def _set_generator(self, counter: int) -> None:
         put = partial(_words(self.address).__setitem__, _FIELDS["generator"], counter)
         self.native.call_locked(self.address, put)
@@ -214,9 +230,14 @@ class NumpyInstance(Instance):
     """For a model with no machine code. Its state's arrays are replaced, and never changed."""
 
     def __init__(
-        self, forward: Callable[..., Sequence[Any]], most_threads: int | None, inputs: int
+        self,
+        forward: Callable[..., Sequence[Any]],
+        weights: SimpleNamespace,
+        most_threads: int | None,
+        inputs: int,
     ) -> None:
-        """`forward` takes the inputs and the state, and gives the outputs and the next state."""
+        """`forward` takes the weights, inputs and state, and gives the outputs and next state."""
+        self._weights = weights
         self._input_count, self._first = inputs, _NO_STATE  # Only a stream has the latter.
         self._forward, self._threads, self._lock = forward, most_threads, threading.Lock()
         self._state: State = ()
@@ -261,13 +282,13 @@ class NumpyInstance(Instance):
         previous = self._threads and _limit_threads.call(self._threads)
         try:
             with drawing_from(counter):
-                return self._forward(*arguments), counter.item()
+                return self._forward(self._weights, *arguments), counter.item()
         finally:
             if self._threads:
                 _limit_threads.call(previous)
 
     def clone(self) -> Self:
-        other = type(self)(self._forward, self._threads, self._input_count)
+        other = type(self)(self._forward, self._weights, self._threads, self._input_count)
         other._first = self._first
         with self._lock:
             other._state, other._counter = self._state, self._counter
@@ -281,6 +302,16 @@ class NumpyInstance(Instance):
     def set_state(self, state: State) -> None:
         with self._lock:
             self._state = state
+
+    def read_weights(self, keys: Iterable[str]) -> dict[str, np.ndarray]:
+        weights = vars(self._weights)
+        return {key: weights[key].copy() for key in keys}
+
+    def replace_weights(self, arrays: Mapping[str, np.ndarray]) -> None:
+        # Views, so that an output that is a weight gets copied.
+        views = {key: x.copy().view() for key, x in arrays.items()}
+        with self._lock:
+            self._weights = SimpleNamespace(**vars(self._weights) | views)
 
     def _set_generator(self, counter: int) -> None:
         with self._lock:

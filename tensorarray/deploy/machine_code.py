@@ -49,6 +49,7 @@ class MachineCode:
     objects: tuple[tuple[int, str], ...]  # The weights that are the host's objects, by number.
     steps: tuple[HostStep, ...]
     faults: tuple[tuple[str, str], ...]  # The kind and the template of each status.
+    weight_count: int = 0  # The first constants are the replaceable weights.
     system: str = SYSTEM
     convention: int = CONVENTION
 
@@ -60,6 +61,8 @@ class MachineCode:
         )
         tensors = sum(place.kind == "tensor" for place in self.inputs[len(self.inputs) - states :])
         return {
+            "constant_count": len(self.constants),
+            "weight_count": self.weight_count,
             "prepared_bytes": self.prepared_bytes,
             "frame_bytes": self.frame_bytes,
             "variables": self.variables_start,

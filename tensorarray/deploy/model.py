@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import linecache
 import numbers
@@ -30,6 +29,7 @@ from .native import Native
 from .old_formats import prepare_weights
 from .ports import accept, bind, nested, release
 from .program import Program, read_program
+from .replacing import accepted_weights, weight_keys
 
 _PICKLE_VERSION = 3
 NO_STREAM = "only a stream can be flushed; load the model with stream={input: axis} (--stream)"
@@ -64,8 +64,8 @@ class Model:
             self._instance = NativeInstance(self._native, min(most or MAX_THREADS, most_threads()))
             self._call_directly = None if self._native.host.is_needed else self._native.call
         else:
-            forward = _compile_source(program.with_source(), filename)
-            self._instance = NumpyInstance(forward, most, len(program.inputs))
+            forward, weights = _compile_source(program.with_source(), filename)
+            self._instance = NumpyInstance(forward, weights, most, len(program.inputs))
         self._instance.set_generator(None)
         self._instance.set_state(program.state)
         if is_stream:
@@ -143,6 +143,22 @@ class Model:
         values = tuple(np.array(accept(port, state[port.name]), order="C") for port in ports)
         self._instance.set_state(values)
 
+    @property
+    def weights(self) -> dict[str, np.ndarray]:
+        """Copies of the weights by their source names, for a model that is `replaceable`.
+
+        Assigning a dict replaces those that it names, in this instance and its later clones. A
+        wrong name, shape or dtype is a `ModelError`, and changes nothing. Tied names share a copy.
+        """
+        keys = weight_keys(self._program)
+        copies = self._instance.read_weights(keys.values())
+        return {name: copies[key] for name, key in keys.items()}
+
+    @weights.setter
+    def weights(self, weights: Mapping[str, Any]) -> None:
+        if arrays := accepted_weights(self._program, weights):
+            self._instance.replace_weights(arrays)
+
     def __copy__(self) -> Model:
         return self.clone()
 
@@ -154,11 +170,18 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         state, generator = self._instance.read()
+        program = self._with_present_weights(self._program.with_source())
         rest = {"generator": generator if self._instance.is_seeded else None}
-        return _unpickle, (_PICKLE_VERSION, self._program.with_source(), state, self._threads), rest
+        return _unpickle, (_PICKLE_VERSION, program, state, self._threads), rest
 
     def __setstate__(self, rest: dict[str, Any]) -> None:
         self._instance.set_generator(rest["generator"])
+
+    def _with_present_weights(self, program: Program) -> Program:
+        if not program.replaceable:
+            return program
+        present = self._instance.read_weights(program.replaceable.values())
+        return replace(program, weights=program.weights | present)
 
     def _bind(self, args: tuple[Any, ...], named: Mapping[str, Any]) -> list[Any]:
         return bind(self._program.inputs, args, named)
@@ -215,15 +238,16 @@ def opened_source(program: Program, filename: str | None) -> tuple[Any, SimpleNa
     return namespace["forward"], weights
 
 
-def _compile_source(program: Program, filename: str | None) -> Callable[..., Sequence[Any]]:
-    function, weights = opened_source(program, filename)
+def _compile_source(
+    program: Program, filename: str | None
+) -> tuple[Callable[..., Sequence[Any]], SimpleNamespace]:
+    forward, weights = opened_source(program, filename)
     for name, x in vars(weights).items():
         if isinstance(x, np.ndarray):  # A view, so that an output that is a weight gets copied.
             setattr(weights, name, x.view())
-    forward = functools.partial(function, weights)
     if len(program.outputs) + len(program.state) == 1:
-        return lambda *arguments: (forward(*arguments),)
-    return forward
+        return lambda *arguments: (forward(*arguments),), weights
+    return forward, weights
 
 
 def _code_for_here(program: Program) -> MachineCode | None:
@@ -240,7 +264,8 @@ def _runnable(program: Program) -> Program:
     why = program.lost or f"its machine code, for {made_for}, does not fit this system or release"
     if supported_targets() and layout_is_known():
         try:
-            return recompiling.compiler(Model(replace(program, machine=(), lost="")))._program
+            model = Model(replace(program, machine=(), lost=""))
+            return recompiling.compiler(model, program.replaceable is not None)._program
         except ModelError as error:
             why += f", and it cannot be compiled again ({error})"
     message = f"the model runs as NumPy, which is slower: {why}. Convert it again here."
@@ -263,7 +288,8 @@ def _unpickle(
 def restarted(model: Model) -> Model:
     """Return a clone whose `reset` goes back to the present state."""
     other = model.clone()
-    other._program = replace(model._program, state=other._instance.read()[0])
+    program = other._with_present_weights(model._program)
+    other._program = replace(program, state=other._instance.read()[0])
     if other._program.stream:
         other._instance.set_first_state(other._program.state)
     return other

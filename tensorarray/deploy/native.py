@@ -16,10 +16,12 @@ from ..base.errors import ModelError
 from ..kernels import calling, histories, regions, serving, threads
 from ..kernels.cpython import Entry, builtin
 from ..kernels.frames import Code, Engine
+from ..kernels.instances import Instance
 from ..kernels.native import Pointer
 from ..kernels.objects import Loaded, link
 from ..kernels.serving import Server
 from ..kernels.system import drop_pages
+from ..kernels.weights import copy_weights
 from ..targets import has_byte_dots
 from .failures import Failures
 from .host import Host, packed
@@ -28,7 +30,7 @@ from .weights_file import maps_of
 
 # What a model's code calls.
 LINKED = (threads.share_parts, regions.run_region, histories.lay_out, *handles.LINKED)
-_drop_frames = Entry(serving.drop_frames)
+_drop_frames, _copy_weights = Entry(serving.drop_frames), Entry(copy_weights)
 
 
 @functools.cache
@@ -65,6 +67,8 @@ class Native:
                 raise ModelError(f"the weight {name!r} must be {dtype}{list(shape)}; convert again")
         self._constants = [packed(weights[name], as_dtype(d)) for name, d, _ in code.constants]
         self._table = np.array([x.ctypes.data for x in self._constants], np.int64)
+        self.weight_keys = [name for name, _, _ in code.constants[: code.weight_count]]
+        self._sizes = np.array([x.nbytes for x in self._constants[: code.weight_count]], np.int64)
         self._prepared = _aligned_zeros(code.prepared_bytes)
         self.given = code.inputs[: len(code.inputs) - states - is_stream]  # By a caller.
         places = (*self.given, *code.outputs[: -states or None])
@@ -82,6 +86,7 @@ class Native:
             entry=self._loaded.address("run"),
             prepare=self._loaded.address("prepare"),
             constants=self._table.ctypes.data,
+            weight_sizes=self._sizes.ctypes.data,
             **self.layout,
         )
         set_fields(
@@ -105,6 +110,19 @@ class Native:
         self.call, self.call_locked = map(builtin, (calling.call_from_python, calling.call_locked))
         maps = maps_of(self._constants)  # Once a weight is packed, its file's pages are a copy.
         builtin(calling.prepare)(self.address, lambda _frame, _step: drop_pages(maps))
+
+    def replace_weights(self, instance: int, arrays: Mapping[str, np.ndarray]) -> None:
+        """The arrays have their weights' dtypes and shapes, in C order. They are copied."""
+        given = [arrays[key].ctypes.data if key in arrays else 0 for key in self.weight_keys]
+        table = np.array(given, np.int64)
+        builtin(calling.prepare)(self.address, lambda *_: None, instance, table.ctypes.data)
+
+    def copy_weights(self, instance: int) -> dict[str, np.ndarray]:
+        copies = {key: np.empty_like(x) for key, x in zip(self.weight_keys, self._constants)}
+        table = np.array([x.ctypes.data for x in copies.values()], np.int64)
+        holder = instance + 8 * Instance.offsets["weights"]
+        _copy_weights.call(holder, int(self._server[Engine.offsets["code"]]), table.ctypes.data)
+        return copies
 
     def idle_frame(self) -> int:
         """Return the address of the frame that calls use for as long as none overlap."""

@@ -77,6 +77,8 @@ class Program:
     state_ports: tuple[Port, ...] = ()  # Format 1 has none.
     graph: bytes = b""  # As `graph.stored` writes it. Formats 1 and 2 have none.
     stream: Stream | None = None  # Its hidden input is not among `inputs`.
+    # If it was converted so: for each weight's source name, its key in `weights`.
+    replaceable: dict[str, str] | None = None
     writer: Callable[[Program], Program] | None = None
     _written: list[Program] = field(default_factory=list, init=False, repr=False)
 
@@ -150,6 +152,7 @@ def write_program(program: Program, folder: Path) -> None:
         "outputs": [asdict(port) for port in program.outputs],
         "state": [asdict(port) for port in program.state_ports],
         "stream": program.stream and asdict(program.stream),
+        "replaceable": program.replaceable and list(program.replaceable.items()),
         "weights": write_arrays(folder / WEIGHTS_FILE, weights, state),
         "graph": _graph_digest(program.graph, program.source),
         "on_host": program.on_host,
@@ -205,6 +208,7 @@ def read_program(folder: Path) -> Program:
             manifest, arrays = upgraded(manifest), read_old_arrays(folder, manifest)
         weights = {key[7:]: data for key, data in arrays.items() if key.startswith("weight.")}
         source = (folder / "graph.py").read_text(encoding="utf-8-sig")
+        replaceable = manifest.get("replaceable")
         graph = (folder / GRAPH_FILE).read_bytes() if (folder / GRAPH_FILE).is_file() else b""
         return Program(
             source=source,
@@ -214,6 +218,7 @@ def read_program(folder: Path) -> Program:
             state=tuple(data for key, data in arrays.items() if key.startswith("state.")),
             state_ports=_ports(manifest["state"]),
             stream=Stream(**manifest["stream"]) if manifest.get("stream") else None,
+            replaceable=None if replaceable is None else dict(replaceable),
             on_host=tuple((why, tuple(ops)) for why, ops in manifest.get("on_host", ())),
             graph=graph if manifest.get("graph") == _graph_digest(graph, source) else b"",
             **_read_machine(folder, manifest, source, weights),

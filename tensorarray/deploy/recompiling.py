@@ -3,4 +3,5 @@
 from collections.abc import Callable
 from typing import Any
 
-compiler: Callable[[Any], Any]  # From a `Model` to one with machine code. The package sets it.
+# From a `Model`, and whether it is replaceable, to one with machine code. The package sets it.
+compiler: Callable[[Any, bool], Any]

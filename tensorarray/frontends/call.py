@@ -50,9 +50,9 @@ class Call:
         return axis if axis >= 0 and x.rank is None else normal_axis(axis, self.rank(x))
 
     def known(self, value: Value, what: str) -> np.ndarray:
-        if value.constant is None:
+        if (contents := self.b.fix(value)) is None:
             raise Unsupported(f"{what} computed at run time")
-        return value.constant
+        return contents
 
     def integers(self, value: Value, what: str = "axes") -> tuple[int, ...]:
         return () if value.shape == (0,) else tuple(map(int, self.known(value, what).flat))

@@ -42,8 +42,10 @@ def captures(source: Model | Path, request: Request) -> Iterator[Capture]:
         yield Capture(graph, lambda x: _original(opened(), graph, x), is_live=not program.graph)
 
 
-def graph_of(program: Program) -> Graph:
-    return _read(program, Request(), "a model that it calls")
+def graph_of(model: Model) -> Graph:
+    program = model._with_present_weights(model._program)
+    is_replaceable = program.replaceable is not None and bool(program.graph)
+    return _read(program, Request(replaceable=is_replaceable), "a model that it calls")
 
 
 def _original(source: Model, graph: Graph, _timing: Timing | None) -> Original:
@@ -58,6 +60,12 @@ def _original(source: Model, graph: Graph, _timing: Timing | None) -> Original:
 
 
 def _read(program: Program, request: Request, shown: str) -> Graph:
+    if request.replaceable and (program.replaceable is None or not program.graph):
+        why = "was converted with fixed weights" if program.replaceable is None else "was edited"
+        raise ModelError(
+            f"{shown} {why}, so the result cannot be replaceable. Give the model that it came from."
+        )
+    replaceable = program.replaceable if request.replaceable else None
     if not program.graph:
         program = _with_graph(program, shown)
     if request.signature is not None:
@@ -84,7 +92,9 @@ def _read(program: Program, request: Request, shown: str) -> Graph:
         return replace(own, shape=shape)
 
     try:
-        graph = rebuild_graph(program.graph, program.weights, program.state, input_type)
+        graph = rebuild_graph(
+            program.graph, program.weights, program.state, input_type, replaceable
+        )
     except TensorArrayError:
         raise
     except (LookupError, TypeError, ValueError) as error:

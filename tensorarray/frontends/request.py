@@ -54,6 +54,7 @@ class Request:
     opened: dict[Any, Any] = field(default_factory=dict, compare=False)  # Objects from scripts.
     example: dict[str, Any] | None = field(default=None, compare=False)  # Inputs, by name.
     stream: dict[str, int] | None = None  # The time axes, as the user spells them.
+    replaceable: bool = False
 
     def freed(self, name: str, shape: Shape) -> Shape:
         """Return an input's shape with its time axis free, if it has one."""
@@ -67,8 +68,11 @@ def make_request(
     trust: bool,
     example: Any = None,
     stream: Any = None,
+    replaceable: Any = False,
 ) -> Request:
     """Check and normalise the arguments of `load`, `convert` and `inspect`."""
+    if not isinstance(replaceable, bool | np.bool_):
+        raise ModelError(f"replaceable must be True or False, but it is {replaceable!r}")
     stream = None if stream is None else _stream(stream)
     if example is not None:
         example = _example(example, inputs)
@@ -96,6 +100,7 @@ def make_request(
         arguments=arguments,
         example=example,
         stream=stream,
+        replaceable=bool(replaceable),
     )
 
 

@@ -22,6 +22,7 @@ from .ops import OPS, indexing, sizes
 from .types import STRING, ArrayType, TensorType, Type
 
 _FOLD_ELEMENTS = 2**16  # Folding may grow a constant to this size, and no further.
+_LONGEST_SHAPE = 8  # A longer vector of integers is taken for data.
 
 
 class Builder:
@@ -30,9 +31,12 @@ class Builder:
     `cells` holds what the source changes in place (variables, mutable arrays, lists) under any
     key. Loops and branches thread the cells that they change, so the graph has only values.
     With `fold=False` constants are still known to inference, but their nodes stay in the graph.
+    Unless it is `replaceable`, a weight is a constant like any other.
     """
 
-    def __init__(self, name: str = "model", *, fold: bool = True) -> None:
+    def __init__(
+        self, name: str = "model", *, fold: bool = True, replaceable: bool = False
+    ) -> None:
         self.name = name
         self.fold = fold
         self.expands = False  # If so, a composite is added as its expansion.
@@ -44,6 +48,10 @@ class Builder:
         self._inputs: dict[str, Value] = {}
         self._state: dict[str, tuple[Value, np.ndarray]] = {}
         self._node_count = 0
+        self.weights: dict[str, np.ndarray] | None = {} if replaceable else None
+        self._may_fix = replaceable
+        self._seeds: dict[Value, np.ndarray] = {}  # The weights that variables start as.
+        self._fixed: set[int] = set()  # The ids of the weights that have become constants.
 
     @classmethod
     def beside(cls, graph: Graph, *, fold: bool = True) -> Builder:
@@ -88,7 +96,14 @@ class Builder:
         body.parameters = [*self._inputs.values(), *(value for value, _ in self._state.values())]
         body.results = [*outputs.values(), *(self.cells[name] for name in self._state)]
         state = {name: initial for name, (_, initial) in self._state.items()}
-        return Graph(self.name, body, list(self._inputs), list(outputs), state)
+        weights = self.weights and self._remaining(self.weights, body)
+        return Graph(self.name, body, list(self._inputs), list(outputs), state, weights=weights)
+
+    def _remaining(self, weights: dict[str, np.ndarray], body: Block) -> dict[str, np.ndarray]:
+        """Leave out those that have become constants, or that only start a variable."""
+        read = {*body.results, *(x for node in body.nodes for x in node.uses())}
+        gone = self._fixed | {id(x) for value, x in self._seeds.items() if value not in read}
+        return {name: x for name, x in weights.items() if id(x) not in gone}
 
     def at(self, origin: str) -> _At:
         """Attribute the nodes and errors made in a `with` block to the source's node `origin`."""
@@ -130,6 +145,44 @@ class Builder:
             self._shared[0][key] = node.output
         return self._shared[0][key]
 
+    def weight(self, name: str, contents: np.ndarray) -> Value:
+        """Add what the source calls `name`. One array under several names is one weight."""
+        if self.weights is None or not (self.weights.get(name) is contents or is_weight(contents)):
+            return self.constant(contents, name=name)
+        own, number = (name := name or "weight"), 1
+        while self.weights.setdefault(own, contents) is not contents:  # Two scopes share a name.
+            own, number = f"{name}_{number}", number + 1
+        type_ = TensorType(contents.dtype, contents.shape)
+        return self.weight_node("weight", type_, own, contents=contents)
+
+    def weight_node(self, op_name: str, type_: Type, hint: str, **attribute: Any) -> Value:
+        """Add a `weight` or a `derived` node once. Like a constant, it lies in no inner block."""
+        key = (op_name, *map(id, attribute.values()))
+        if key not in self._shared[0]:
+            node = Node(OPS[op_name], (), attribute, self.origin)
+            node.outputs = (Value(type_, hint, node, from_weights=True),)
+            self.blocks[0].nodes.append(node)
+            self._shared[0][key] = node.output
+        return self._shared[0][key]
+
+    def fix(self, value: Value) -> np.ndarray | None:
+        """Return a value's contents, if known. The weights that they need become constants."""
+        if (node := value.node) and value.from_weights and self._may_fix:
+            if node.op.name == "weight":
+                self._fixed.add(id(contents := node.attributes["contents"]))
+                node.op, node.attributes = OPS["constant"], {}
+                value.constant, value.from_weights = contents, False
+            elif node.op.source and all(self.fix(x) is not None for x in node.inputs):
+                for output, contents in zip(node.outputs, evaluate(node) or ()):
+                    output.constant, output.from_weights = contents, False
+        return value.constant
+
+    def first_contents(self, value: Value) -> np.ndarray | None:
+        """Return the contents that a variable starts with, if they are known."""
+        if node := value.made_by("weight"):
+            return self._seeds.setdefault(value, node.attributes["contents"])
+        return self.fix(value)
+
     def __call__(self, op_name: str, /, *operands: Any, **attributes: Any) -> Any:
         """Add a node and return its value, or a tuple if the op gives several."""
         if op_name in COMPOSITES:
@@ -138,7 +191,11 @@ class Builder:
         inputs = self._values(operands, op.elementwise)
         for position in op.shape_operands:
             if position < len(inputs):
+                self.fix(inputs[position])
                 inputs[position] = sizes.shape_operand(self, inputs[position])
+        if op_name == "dims":
+            for size in inputs:
+                self.fix(size)
         key = (op_name, *inputs, _spelled(attributes) if attributes else "")
         for shared in self._shared:
             if key in shared:
@@ -217,6 +274,9 @@ class Builder:
             raise ModelError(f"the model has more than the limit of {MAX_NODES:,} nodes")
         node.outputs = tuple([Value(self._traced(type_), "", node) for type_ in types])
         self.blocks[-1].nodes.append(node)
+        if _needs_only_weights(node):
+            for value in node.outputs:
+                value.from_weights = True
         return node.outputs
 
     def _composite(self, op: Op, operands: Sequence[Any], attributes: dict[str, Any]) -> Any:
@@ -299,10 +359,31 @@ def _spelled(attributes: dict[str, Any]) -> str:
 
 def _foldable(node: Node) -> bool:
     known = [value.constant for value in node.inputs if value.constant is not None]
-    if len(known) < len(node.inputs) or not node.op.pure or node.op.effect or not node.op.source:
+    if len(known) < len(node.inputs) or not node.op.source:
         return False
-    if any(value.is_array for value in node.outputs):
+    return _may_be_kept(node, sum(contents.size for contents in known))
+
+
+def is_weight(contents: np.ndarray) -> bool:
+    """Whether a model's tensor holds numbers to compute with, and not sizes, axes or a flag."""
+    if contents.dtype.kind in "OSU":
         return False
-    budget = max(_FOLD_ELEMENTS, sum(contents.size for contents in known))
+    is_short = contents.ndim < 2 and contents.size <= _LONGEST_SHAPE
+    return not is_short or contents.dtype.kind not in "iub" or contents.dtype in ("i1", "u1")
+
+
+def _needs_only_weights(node: Node) -> bool:
+    if node.blocks or not any(x.from_weights for x in node.inputs):
+        return False
+    if not all(x.from_weights or x.constant is not None for x in node.inputs):
+        return False
+    return _may_be_kept(node, sum(math.prod(static_shape(x.shape) or ()) for x in node.inputs))
+
+
+def _may_be_kept(node: Node, operand_elements: int) -> bool:
+    """Whether a node's results may be computed once and stored, if its operands never change."""
+    if not node.op.pure or node.op.effect or any(value.is_array for value in node.outputs):
+        return False
+    budget = max(_FOLD_ELEMENTS, operand_elements)
     shapes = [static_shape(value.shape) for value in node.outputs]
     return all(shape is not None and math.prod(shape) <= budget for shape in shapes)

@@ -34,6 +34,7 @@ class Value:
     symbol: Symbol | None = None  # For an integer scalar that equals a free size, unless it wraps.
     is_size: bool = False  # An integer scalar that is sure to be neither negative nor wrapped.
     is_counter: bool = False  # A loop's index.
+    from_weights: bool = False  # It would be a constant, were its weights not replaceable.
 
     @property
     def dtype(self) -> np.dtype:
@@ -167,6 +168,8 @@ class Graph:
     # Where each output lies, if the source returns more than a tensor or a flat tuple.
     output_paths: dict[str, tuple[int | str, ...]] = field(default_factory=dict)
     stream: Stream | None = None
+    # If they are replaceable: the weights by their source names. Tied names hold one array.
+    weights: dict[str, np.ndarray] | None = None
 
     @property
     def given_inputs(self) -> list[str]:

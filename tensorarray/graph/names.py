@@ -59,7 +59,7 @@ def hint_for(value: Value) -> str:
         if not _PLUMBING.fullmatch(part.replace("_variable_op", "variableop"))
     ]
     if telling:
-        return "_".join(telling[-2:]) if value.made_by("constant") else telling[-1]
+        return "_".join(telling[-2:]) if value.made_by("constant", "weight") else telling[-1]
     if value.node is None:
         return "outputs" if value.is_array else "state"
     if value.is_array and value.node.op.name != "unstack":

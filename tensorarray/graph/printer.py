@@ -102,6 +102,8 @@ class _Printer:
         return f"loop {index}{bound}{guard} ({starts})"
 
     def _arguments(self, node: Node) -> str:
+        if node.op.name == "weight":
+            return ascii(node.output.name)
         operands = [self._use(value) for value in node.inputs]
         attributes = {name: _attribute(value) for name, value in node.attributes.items()}
         names = node.op.operand_names(len(operands), node.attributes.get("absent", ()))

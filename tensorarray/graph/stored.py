@@ -106,6 +106,8 @@ def store_graph(graph: Graph, weight_name: Callable[[np.ndarray, str], str]) -> 
                 attributes = {"weight": weight_name(contents, hint_for(x.output))}
             else:
                 attributes = {"contents": contents}
+        elif x.op.name == "weight":
+            attributes = {"weight": weight_name(attributes["contents"], x.output.name)}
         pairs = [(name, _encoded(item)) for name, item in attributes.items()]
         inputs = [numbers[value] for value in x.inputs]
         return [x.op.name, x.origin, inputs, made(x.outputs), pairs, list(map(block, x.blocks))]
@@ -122,11 +124,17 @@ def rebuild_graph(
     weights: Mapping[str, np.ndarray],
     state: Sequence[np.ndarray],
     input_type: Callable[[str, Type], Type] = lambda _name, type_: type_,
+    replaceable: Mapping[str, str] | None = None,
 ) -> Graph:
-    """`input_type(name, stored)` may give an input a more exact type."""
+    """`input_type(name, stored)` may give an input a more exact type.
+
+    The weights become constants, unless `replaceable` gives the key of each source name.
+    """
     stored = json.loads(gzip.decompress(data), object_hook=_decoded)
     name, inputs, outputs, variables, types, port_options, output_paths, body, *rest = stored
     b, values = Builder(name), dict[int, Value]()
+    if replaceable is not None:
+        b.weights = {name: weights[key] for name, key in replaceable.items()}
 
     def bind(places: list[Any], made: Sequence[Value]) -> None:
         for (number, hint), value in zip(places, made, strict=True):
@@ -147,6 +155,8 @@ def rebuild_graph(
         if op == "constant":
             contents = weights[given["weight"]] if "weight" in given else given["contents"]
             return b.constant(contents, name=places[0][1])
+        if op == "weight":
+            return b.weight(places[0][1], weights[given["weight"]])
         if op == "loop":
             return b.loop(inner[0], operands[2:], trips=operands[0], proceed=operands[1])
         return b.branch(operands[0], *inner) if op == "if" else b(op, *operands, **given)

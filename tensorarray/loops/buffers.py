@@ -29,6 +29,13 @@ class Constant(Buffer):
 
 
 @dataclass(eq=False)
+class Weight(Buffer):
+    """A replaceable one. It is the same at every call until then, but its contents are unknown."""
+
+    number: int  # In the table of constants, which starts with these.
+
+
+@dataclass(eq=False)
 class Borrowed(Buffer):
     """Another's, such as an input."""
 

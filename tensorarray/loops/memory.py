@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
-from .buffers import Borrowed, Scratch
+from .buffers import Borrowed, Prepared, Scratch
 from .expressions import Buffer
 from .statements import Allocate, Nest, Region, Statement, Swap, While, blocks_of, buffers_of, walk
 
@@ -77,9 +77,10 @@ def plan_memory(body: list[Statement], preparation: list[Statement], *, apart: b
     """With `apart`, each buffer has a slot of its own, so that a test can fence it."""
     plan = Plan()
     for statement in preparation:
-        if isinstance(statement, Allocate):
+        if isinstance(statement, Allocate) and isinstance(statement.buffer, Prepared):
             plan.offsets[statement.buffer] = plan.prepared_bytes
             plan.prepared_bytes += _in_lines(fixed_bytes(statement) or 0)
+    body = [*preparation, *body]  # What is derived from replaceable weights needs scratch too.
     sizes = {s.buffer: fixed_bytes(s) for s in walk(body) if isinstance(s, Allocate)}
     taken: list[tuple[int, int, int]] = []  # Each place's start, stop and end of life, in order.
     busy: list[tuple[int, int]] = []  # Each slot's end of life, and its number.

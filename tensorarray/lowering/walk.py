@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..base.shape import static_shape
 from ..base.symbols import Symbol
 from ..deploy.machine_code import HostStep, Place
 from ..graph.ir import Block, Graph, Node, Value
@@ -37,12 +38,14 @@ from .items import Item, Opaque, Rankless, is_opaque, ranked
 from .ops import FORMS
 from .state import take_state
 from .threads import chain_by_blocks, loop_by_rows, operands_of, results_of, side_by_side
+from .weights import derivation_of, prepare_derived, weight_tensors
 
 
 @dataclass
 class Lowered:
     body: list[Statement]
     preparation: list[Statement]  # Runs once, as the model is opened.
+    weights: list[np.ndarray]  # The replaceable ones, each once.
     inputs: list[Place]
     outputs: list[Place]
     steps: list[HostStep]
@@ -58,7 +61,9 @@ def lower(graph: Graph, target: Target, on_nest: Callable[[Nest], object]) -> Lo
     """`on_nest` is given each nest as soon as its body is final."""
     n, body = Context(target), graph.body
     n.on_nest = on_nest
-    walker, outputs, reached = _Walker(n, body), [], set[Buffer]()
+    weights = list({id(x): x for x in (graph.weights or {}).values()}.values())
+    walker, outputs, reached = _Walker(n, body, weight_tensors(weights)), [], set[Buffer]()
+    walker.derive(body)
     inputs = [place_for(n, value.type) for value in body.parameters]
     n.open.append(Progress(body))
     with suppress(NeverPasses):
@@ -87,6 +92,7 @@ def lower(graph: Graph, target: Target, on_nest: Callable[[Nest], object]) -> Lo
     return Lowered(
         body=n.scopes[0].statements,
         preparation=n.preparation,
+        weights=weights,
         inputs=inputs,
         outputs=outputs,
         steps=n.steps,
@@ -112,6 +118,12 @@ def is_claimed(node: Node) -> bool:
     return bool(form and form.claims and form.claims(node))
 
 
+def is_native(node: Node) -> bool:
+    """Whether a node whose operands have static shapes needs no NumPy."""
+    shapes = [static_shape(x.shape) or () for x in node.inputs]
+    return not _refusal(node, [Tensor(shape, as_term(0)) for shape in shapes])
+
+
 def _refusal(node: Node, operands: Sequence[Item]) -> str | None:
     """Return why a node must run as NumPy, in words that follow "because of"."""
     for value in (*node.inputs, *node.outputs):
@@ -123,10 +135,25 @@ def _refusal(node: Node, operands: Sequence[Item]) -> str | None:
 
 
 class _Walker:
-    def __init__(self, n: Context, body: Block) -> None:
-        self.n, self._fusion = n, Fusion(body)
+    def __init__(self, n: Context, body: Block, weights: Mapping[int, Tensor]) -> None:
+        self.n, self._fusion, self._weights = n, Fusion(body), weights
+        self._derived: dict[Value, Tensor] = {}
         self.objects: dict[int, np.ndarray] = {}
         self.on_host: dict[str, set[str]] = defaultdict(set)
+
+    def derive(self, body: Block) -> None:
+        """Lower what depends only on replaceable weights, to run whenever they are set."""
+        derivation = derivation_of(body)
+        walker = _Walker(self.n, derivation, self._weights)
+
+        def lower_nodes() -> None:
+            for value in derivation.parameters:
+                self.n.bind(value, self._constant(np.asarray(value.constant)))
+            for self.n.open[-1].position, node in enumerate(derivation.nodes):
+                walker.node(node)
+
+        if derivation.nodes:
+            self._derived = prepare_derived(self.n, body, derivation, lower_nodes)
 
     def take_input(self, value: Value, item: Item) -> None:
         if isinstance(item, Tensor):
@@ -194,6 +221,10 @@ class _Walker:
         n.node, n.origin = node, node.origin
         if node.op.name == "constant":
             n.bind(node.output, self._constant(np.asarray(node.output.constant)))
+        elif node.op.name == "weight":
+            n.bind(node.output, self._weights[id(node.attributes["contents"])])
+        elif node.op.name == "derived":
+            n.bind(node.output, self._derived[node.attributes["value"]])
         elif node.op.name == "loop" and (results := loop_by_rows(n, self, node)) is not None:
             self._define_all(results)
         else:

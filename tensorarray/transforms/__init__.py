@@ -1,11 +1,14 @@
 """Transforms from graph to graph, and the order that they run in."""
 
-from ..graph.ir import Graph
+from collections.abc import Callable
+
+from ..graph.ir import Graph, Node
 from .batching import batch_products
 from .cells import gather_cells
 from .chains import gather_chains
 from .counters import count_loops
 from .declare import declare_arrays
+from .deriving import derive_weights
 from .expansion import Claims, expand_composites
 from .flattening import flatten_arrays
 from .histories import raise_histories
@@ -24,9 +27,16 @@ def finalize(graph: Graph, *, fold: bool = True) -> Graph:
     return prune(declare_arrays(expand_composites(graph, fold=fold), fold=fold))
 
 
-def optimize(graph: Graph, claims: Claims, *, fold: bool = True) -> Graph:
+def optimize(
+    graph: Graph,
+    claims: Claims,
+    is_native: Callable[[Node], bool] = lambda _: False,
+    *,
+    fold: bool = True,
+) -> Graph:
     """Make a simplified graph ready to be lowered to loops."""
     graph = with_likely_ranks(prune(expand_composites(graph, fold=fold, claims=claims)), fold=fold)
     graph = prune(batch_products(prune(flatten_arrays(graph, fold=fold)), fold=fold))
     graph = raise_histories(prune(declare_arrays(graph, fold=fold)), fold=fold)
+    graph = derive_weights(graph, is_native, fold=fold)
     return gather_cells(gather_chains(pair_loops(graph)))

@@ -35,7 +35,8 @@ def chains_in(block: Block) -> list[Chain]:
 def _chain(nodes: list[Node], position: int, readers: dict[Value, set[Node | None]]) -> Chain:
     last = nodes[position]
     scores = last.inputs[0]
-    if min(x.rank or 0 for x in last.inputs) < 2 or last.inputs[1].constant is not None:
+    is_weight = last.inputs[1].constant is not None or last.inputs[1].from_weights
+    if min(x.rank or 0 for x in last.inputs) < 2 or is_weight:
         return {}
     rows, dims = (scores.shape or ())[-2], static_shape(scores.shape)
     if rows in (None, 1) or (dims and math.prod(dims) <= FEW_SCORES) or scores.dtype.kind != "f":

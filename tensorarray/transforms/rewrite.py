@@ -17,6 +17,7 @@ class Rewriter:
     def __init__(self, graph: Graph, *, fold: bool = True) -> None:
         self.graph = graph
         self.b = Builder(graph.name, fold=fold)
+        self.b.weights = graph.weights  # The copy has the same ones, so `fix` takes none away.
         self.new: dict[Value, Value] = {}
 
     def run(self) -> Graph:
@@ -54,6 +55,9 @@ class Rewriter:
         inputs = self.mapped(node.inputs)
         if node.op.name == "constant":
             return [self.b.constant(node.output.constant, name=node.output.name)]
+        if node.op.name in ("weight", "derived"):
+            x = node.output
+            return [self.b.weight_node(node.op.name, x.type, x.name, **node.attributes)]
         if node.op.name == "loop":
             body = partial(self.block, node.blocks[0])
             return self.b.loop(body, inputs[2:], trips=inputs[0], proceed=inputs[1])

@@ -76,6 +76,17 @@ def _entry(port: Port) -> dict[str, Any]:
     return {"name": port.name, "dtype": port.dtype, "shape": port.shape, **default}
 
 
+def _weight_entries(program: Program) -> list[dict[str, Any]] | None:
+    """Tied names have one `key`."""
+    if program.replaceable is None:
+        return None
+    arrays = ((name, key, program.weights[key]) for name, key in program.replaceable.items())
+    return [
+        {"name": name, "dtype": x.dtype.name, "shape": x.shape, "key": key}
+        for name, key, x in arrays
+    ]
+
+
 @contextmanager
 def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
     """Work on another thread. An executor would refuse once the main thread has ended."""
@@ -128,6 +139,7 @@ def write_library(
         "outputs": list(map(_entry, program.outputs)),
         "state": list(map(_entry, program.state_ports)),
         "stream": program.stream and asdict(program.stream),
+        "weights": _weight_entries(program),
     }
     for filename, text in {
         f"{name}.h": header(name, program, FORMAT_VERSION),

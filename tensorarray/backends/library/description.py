@@ -20,8 +20,8 @@ from ...kernels.native import Pointer
 from ...kernels.prebuilt import symbol_for
 from ...targets import TARGETS
 from ..native.compiler import model_symbol
-from . import capacity, entering, lifetime, process, running, state
-from .records import Library, Message, Process, Variant
+from . import capacity, entering, lifetime, process, running, state, weights
+from .records import Library, Message, NamedWeight, Process, Variant
 
 _KINDS = {"shape": 1, "axis": 1, "range": 2, "memory": 3, "model": 4, "misuse": 5}
 _NO_INSTANCE = (
@@ -44,6 +44,12 @@ _PUBLIC = {
     entering.error: "ptr library ptr",
 }
 _FOR_STREAMS = {running.flush_tensors: "i32 ptr ptr"}
+_FOR_WEIGHTS = {
+    weights.weight_name: "ptr library i32",
+    weights.get_weight: "i32 ptr ptr ptr",
+    weights.set_weight: "i32 ptr ptr ptr",
+    weights.set_weights: "i32 ptr i32 ptr ptr",
+}
 _HEAP = """
 @heap = internal thread_local global i64 0
 define i64 @tensorarray.heap_in_use() {
@@ -70,6 +76,7 @@ class Description:
         self.weights: list[tuple[int, np.ndarray]] = []  # Each with its offset.
         self.weight_bytes = 0
         public = _PUBLIC | (_FOR_STREAMS if program.stream else {})
+        public |= {} if program.replaceable is None else _FOR_WEIGHTS
         self.public = [f"{name}_{kernel.__name__}" for kernel in public]
         self.linked: list[str] = []  # What the model's own objects call.
         self.hooks = (f"{name}.constructor", f"{name}.destructor")  # What the loader calls.
@@ -158,13 +165,13 @@ class Description:
         return self._struct(Message, code=code, status=_KINDS[kind], template=self._text(template))
 
     def _variant(self, code: MachineCode) -> str:
+        constants = [self._program.weights[key] for key, _, _ in code.constants]
         layout = self._struct(
             Code,
             entry=self._function(model_symbol(self._name, code.target, "run")),
             prepare=self._function(model_symbol(self._name, code.target, "prepare")),
-            constants=self._table(
-                [self._weight(self._program.weights[c[0]]) for c in code.constants]
-            ),
+            constants=self._table(list(map(self._weight, constants))),
+            weight_sizes=self._table([x.nbytes for x in constants[: code.weight_count]]),
             **code.layout(len(self._program.state), bool(self._program.stream)),
         )
         return self._struct(
@@ -174,6 +181,15 @@ class Description:
             partners=self._table(code.partners),
             messages=self._table([self._message(0, *fault) for fault in code.faults]),
         )
+
+    def _named_weights(self) -> list[str]:
+        program, records = self._program, []
+        numbers = {key: k for k, (key, _, _) in enumerate(program.machine[0].constants)}
+        for name, key in (program.replaceable or {}).items():
+            shape = self._table([program.weights[key].ndim, *program.weights[key].shape])
+            text = self._text(name)
+            records.append(self._struct(NamedWeight, name=text, number=numbers[key], shape=shape))
+        return records
 
     def _library(self) -> str:
         program, first_state, shapes = self._program, [], []
@@ -193,6 +209,8 @@ class Description:
             first_state=self._table(first_state),
             state_shapes=self._table(shapes),
             itemsizes=self._table([port.numpy_dtype.itemsize for port in program.state_ports]),
+            weights=self._table(self._named_weights()),
+            weight_count=len(program.replaceable or ()),
             messages=self._table([*messages, 0]),
             no_instance=self._text(_NO_INSTANCE),
             cpu="@cpu",

@@ -150,6 +150,36 @@ static inline int {name}_flush({name}_model *model, {name}_outputs *outputs)
 """
 
 
+def _weights(name: str, program: Program) -> str:
+    if program.replaceable is None:
+        return ""
+    arrays = {own: program.weights[key] for own, key in program.replaceable.items()}
+    listing = _comment(
+        f"The name of a weight, or NULL unless 0 <= number < {name.upper()}_WEIGHTS.",
+        *(
+            f'  {number}: "{_quoted(own)}", {x.dtype.name}{format_shape(x.shape)}'
+            for number, (own, x) in enumerate(arrays.items())
+        ),
+    )
+    return f"""
+#define {name.upper()}_WEIGHTS {len(arrays)}
+
+{listing}
+const char *{name}_weight_name(int number);
+
+/* Gives a weight's shape and present data, which is good until this instance's weights are set. */
+int {name}_get_weight({name}_model *model, const char *name, {name}_tensor *weight);
+
+/* Replaces a weight by a copy of a tensor of its dtype and shape, in this instance and its later
+ * clones. It allocates, and packs all the weights again. A failed call changes nothing. */
+int {name}_set_weight({name}_model *model, const char *name, const {name}_tensor *weight);
+
+/* Replaces several weights for the cost of one: all of them, or none if the call fails. */
+int {name}_set_weights(
+    {name}_model *model, int count, const char *const *names, const {name}_tensor *weights);
+"""
+
+
 def header(name: str, program: Program, version: int) -> str:
     used = [f"{name}_{own}" for own in ("tensor", "outputs", "run_tensors")]  # In `run`.
     inputs, outputs, upper = named(program.inputs, used), named(program.outputs), name.upper()
@@ -258,7 +288,7 @@ int {name}_set_generator({name}_model *model, uint64_t generator);
 {state}
 int {name}_get_state({name}_model *model, int number, {name}_tensor *state);
 int {name}_set_state({name}_model *model, int number, const {name}_tensor *state);
-
+{_weights(name, program)}
 /* As {name}_run, with the inputs and the outputs in arrays, in the same order. */
 int {name}_run_tensors({name}_model *model, const {name}_tensor *inputs, {name}_tensor *outputs);
 

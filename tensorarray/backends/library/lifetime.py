@@ -9,6 +9,7 @@ from ...kernels.instances import copy_instance, keep_first_state
 from ...kernels.kept import empty_table, new_table
 from ...kernels.native import Words, address, call_address, fetch_add, inlined
 from ...kernels.system import calloc, free, nanoseconds
+from ...kernels.weights import WeightSet, release_weights
 from .entering import enter, report
 from .heap import drain
 from .process import hash_word
@@ -90,6 +91,7 @@ def destroy(model: Model) -> int:
         _free_table(model.outputs, code.outputs)
         _free_table(model.next_outputs, code.outputs)
         free_frame(model.frame)
+        release_weights(WeightSet(model.instance.weights.present[0]))
         if model.library.heap:
             drain(model.heap)
         if fetch_add(shared.users, -1) == 1:

@@ -50,6 +50,21 @@ def _accepted(port: dict[str, Any], value: Any) -> np.ndarray:
     return array
 
 
+def _held_as(port: dict[str, Any]) -> str:
+    """NumPy alone has no bfloat16, so such a weight is given by its bits."""
+    return "uint16" if port["dtype"] == "bfloat16" else port["dtype"]
+
+
+def _accepted_weight(port: dict[str, Any], value: Any) -> np.ndarray:
+    """Only Python's own numbers, which have no dtype, are cast."""
+    if hasattr(value, "dtype"):
+        value = np.asarray(value.detach() if hasattr(value, "detach") else value)
+        if value.dtype.name not in (port["dtype"], _held_as(port)) or not value.dtype.isnative:
+            raise TypeError(f"{port['name']!r} must be {port['dtype']}, but it is {value.dtype}")
+        value = value.view(_held_as(port))
+    return _accepted(port | {"dtype": _held_as(port)}, value)
+
+
 def _unnamed(outputs: dict[str, np.ndarray]) -> Any:
     results = tuple(outputs.values())
     return results[0] if len(results) == 1 else results
@@ -75,6 +90,7 @@ class Model:
         self._handle, self._folder = ctypes.c_void_p(), folder
         self._locks: dict[int, threading.Lock] = {}
         self._is_seeded: bool = original is not None and original._is_seeded
+        self._has_new_weights: bool = original is not None and original._has_new_weights
         if original is None:
             with open(os.path.join(folder, "model.json"), encoding="utf-8") as file:
                 self._about = json.load(file)
@@ -181,20 +197,53 @@ class Model:
             for number, array in enumerate(arrays):
                 self._call("set_state", number, ctypes.byref(_described(array)))
 
+    def _weight_ports(self) -> dict[str, dict[str, Any]]:
+        """Each has its name as the library spells it, in `text`."""
+        if self._about["weights"] is None:
+            raise ValueError("the weights are compiled in; export the model with --replaceable")
+        (name_of := self._function("weight_name")).restype = ctypes.c_char_p
+        return {x["name"]: x | {"text": name_of(k)} for k, x in enumerate(self._about["weights"])}
+
+    @property
+    def weights(self) -> dict[str, np.ndarray]:
+        """Copies of the weights. Assigning a dict replaces those that it names, or else none."""
+        ports, copies, tensor = self._weight_ports(), {}, _Tensor()
+        with self._lock:
+            for port in ports.values():
+                self._call("get_weight", port["text"], ctypes.byref(tensor))
+                copies[port["key"]] = tensor.copied(_held_as(port))
+        return {name: copies[port["key"]] for name, port in ports.items()}
+
+    @weights.setter
+    def weights(self, weights: Mapping[str, Any]) -> None:
+        ports = self._weight_ports()
+        if not isinstance(weights, Mapping):
+            raise TypeError(f"the weights must be a dict, but got {type(weights).__name__}")
+        if unknown := [name for name in weights if name not in ports]:
+            raise ValueError(f"the model has no weight {unknown[0]!r}. It has {list(ports)}")
+        arrays = [_accepted_weight(ports[name], x) for name, x in weights.items()]
+        names = (ctypes.c_char_p * len(arrays))(*(ports[name]["text"] for name in weights))
+        tensors = (_Tensor * len(arrays))(*map(_described, arrays))
+        with self._lock:
+            self._call("set_weights", len(arrays), names, tensors)
+            self._has_new_weights = True
+
     def __reduce__(self) -> tuple[Any, ...]:
-        if not self._is_seeded:
-            return Model, (), self.state
-        generator = ctypes.c_uint64()
+        generator, weights = ctypes.c_uint64(), self.weights if self._has_new_weights else None
         with self._lock:
             self._call("get_generator", ctypes.byref(generator))
-        return _seeded_model, (generator.value,), self.state
+        return _seeded_model, (generator.value if self._is_seeded else None, weights), self.state
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self.state = state
 
 
-def _seeded_model(generator: int) -> Model:
+def _seeded_model(generator: int | None, weights: Mapping[str, Any] | None = None) -> Model:
+    """Pickles name this function."""
     result = Model()
-    result._call("set_generator", ctypes.c_uint64(generator))
-    result._is_seeded = True
+    if generator is not None:
+        result._call("set_generator", ctypes.c_uint64(generator))
+        result._is_seeded = True
+    if weights is not None:
+        result.weights = weights
     return result

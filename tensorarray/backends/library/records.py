@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...kernels.faults import define
+from ...kernels.faults import Shape, define
 from ...kernels.frames import Code, Engine, Frame
 from ...kernels.instances import Instance, Tensor
 from ...kernels.kept import Kept
@@ -35,11 +35,19 @@ class Process(Pointer):
     salt: int  # Differs between processes, for the generators that were not seeded.
 
 
+class NamedWeight(Pointer):
+    name: int
+    number: int  # Among the constants. Tied names have the same.
+    shape: Shape
+
+
 class Library(Pointer):
     variants: Words  # The best first, and then a null.
     first_state: Words  # A `FirstValue` for each variable,
     state_shapes: Words  # the `Shape` that it must fit,
     itemsizes: Words  # and the bytes of its items.
+    weights: Words  # A `NamedWeight` for each name.
+    weight_count: int
     messages: Words  # The kernels', and then a null.
     no_instance: int
     cpu: int  # cpu() gives twice its level, plus 1 if it multiplies bytes.

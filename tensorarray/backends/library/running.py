@@ -8,6 +8,7 @@ from ...kernels.instances import begin, finish, keep_output, run, take_tensors, 
 from ...kernels.kept import Kept
 from ...kernels.native import Words, address, call_address, inlined
 from ...kernels.threads import MAX_THREADS, allow_workers, limit_threads
+from ...kernels.weights import WeightSet, use_weights
 from .capacity import match_capacities, release_table
 from .entering import enter, report
 from .lifetime import allocate
@@ -19,6 +20,7 @@ BAD_THREADS = define("range", "the number of threads must be 1 or more, but it i
 @inlined
 def _advance(model: Model, inputs: Words, is_flush: int) -> int:
     frame = model.frame
+    use_weights(frame, WeightSet(model.instance.weights.present[0]))  # The lock keeps them.
     begin(model.instance, frame, is_flush)
     status = (0 if is_flush else take_tensors(frame, inputs)) or run(model.instance, frame)
     for number in range(frame.code.outputs):

@@ -66,4 +66,5 @@ def _described(
         objects=tuple((number, weight_name(x)) for number, x in lowered.objects.items()),
         steps=tuple(lowered.steps),
         faults=tuple(lowered.faults),
+        weight_count=len(lowered.weights),
     )

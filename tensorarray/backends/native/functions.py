@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from ...base.dtypes import INT64
 from ...kernels.frames import Frame, Slot
 from ...loops import statements as s
-from ...loops.buffers import UNDO_LOG, Borrowed, Constant, FramePart, Parameter, Prepared
+from ...loops.buffers import UNDO_LOG, Borrowed, Constant, FramePart, Parameter, Prepared, Weight
 from ...loops.expressions import Buffer, Leaf, Size, Term, Variable, as_term, plain
 from ...loops.indices import split_off, substitute
 from ...loops.memory import Plan
@@ -102,7 +102,7 @@ class Module(Protocol):
 
     def offset_of(self, variable: Term) -> int: ...
     def clock_of(self, origin: str) -> int | None: ...
-    def constant_number(self, buffer: Constant) -> int: ...
+    def constant_number(self, buffer: Constant | Weight) -> int: ...
 
 
 class _Function(Instructions):
@@ -333,7 +333,7 @@ class Steering(_Function):
             return self.in_frame(offsets[buffer.name], frame)
         if isinstance(buffer, Borrowed):
             return self.emit(f"inttoptr {self.typed(buffer.address)} to ptr")
-        if isinstance(buffer, Constant):
+        if isinstance(buffer, Constant | Weight):
             table = self.emit(f"load ptr, ptr {self.field('constants')}")
             number = self.module.constant_number(buffer)
             return self.emit(

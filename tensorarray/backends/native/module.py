@@ -7,7 +7,7 @@ import numpy as np
 from ...array.storage.layout import Handle
 from ...deploy.machine_code import Target
 from ...kernels.frames import Frame, Packed, Slot
-from ...loops.buffers import Constant
+from ...loops.buffers import Constant, Weight
 from ...loops.expressions import Buffer, Term, Variable
 from ...loops.memory import plan_memory
 from ...loops.statements import SHARED_WORK, walk
@@ -236,7 +236,7 @@ class ModuleText:
         self._is_timed = self.is_urgent = False
         is_heavy = self.plan.prepared_bytes > _HEAVY_BYTES * sum(1 for _ in walk(lowered.body))
         self.outer: set[Buffer] = set()
-        self.constants: list[np.ndarray] = []
+        self.constants = list(lowered.weights)
         self._numbers: dict[Buffer, int] = {}
         self._variables: dict[Term, int] = {}
         preparation = arranged(lowered.preparation)
@@ -257,7 +257,9 @@ class ModuleText:
             self.clocks[origin] = self.offset_of(Variable(np.dtype(np.int64)))
         return self.clocks.get(origin)
 
-    def constant_number(self, buffer: Constant) -> int:
+    def constant_number(self, buffer: Constant | Weight) -> int:
+        if isinstance(buffer, Weight):
+            return buffer.number
         if buffer not in self._numbers:
             self._numbers[buffer] = len(self.constants)
             self.constants.append(buffer.contents)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...kernels.frames import PACKED
-from ...loops.buffers import Constant
+from ...loops.buffers import Constant, Prepared
 from ...loops.expressions import as_term
 from ...loops.memory import fixed_bytes
 from ...loops.statements import Allocate, Call, Nest, Statement, buffers_of, walk
@@ -12,7 +12,7 @@ from ...loops.statements import Allocate, Call, Nest, Statement, buffers_of, wal
 def _packed_bytes(group: list[Statement]) -> int:
     """Return the size of the buffer that a group fills from weights alone, or else 0."""
     first = group[0]
-    if not isinstance(first, Allocate):
+    if not isinstance(first, Allocate) or not isinstance(first.buffer, Prepared):
         return 0
     touched = {buffer for statement in walk(group) for buffer in buffers_of(statement)}
     is_alone = all(buffer is first.buffer or isinstance(buffer, Constant) for buffer in touched)

@@ -78,6 +78,9 @@ class FunctionWriter:
             if value.rank:
                 return f"w.{self._weights.name(value.constant, hint_for(value))}"
             return typed_literal(value.constant)
+        if value.made_by("weight"):
+            name = self._weights.name(value.node.attributes["contents"], value.name)
+            return f"w.{name}" if value.rank else f"w.{name}[()]"
         return f"({self.expression(value.node)})"
 
     def expression(self, node: Node) -> str:
@@ -110,7 +113,7 @@ class FunctionWriter:
         widths: dict[Value, int] = {}
         for node in block.nodes:
             measures_input = node.op.name == "dim" and node.inputs[0] in self._body.parameters
-            if node.op.name in ("constant", "dims") or measures_input:
+            if node.op.name in ("constant", "weight", "dims") or measures_input:
                 self.inlined.add(node.output)
             elif self.can_inline(node) and self.uses[node.output] == 1:
                 if node.output not in readers and not (

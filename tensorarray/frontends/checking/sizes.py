@@ -155,7 +155,9 @@ class FreeDims:
         """Return the sizes that the graph's constants have or hold."""
         found: set[int] = set()
         for node in self._graph.body.walk():
-            if node.op.name == "constant" and (x := node.output.constant) is not None:
+            if node.op.name == "weight":
+                found.update(node.attributes["contents"].shape)
+            elif node.op.name == "constant" and (x := node.output.constant) is not None:
                 found.update(
                     x.shape, x.ravel().tolist() if x.dtype.kind == "i" and x.size < 9 else ()
                 )

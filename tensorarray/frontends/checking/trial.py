@@ -125,6 +125,8 @@ class Trial:
     def _node(self, node: Node, operands: list[Any]) -> Sequence[Any]:
         if node.op.name == "constant":
             return [node.output.constant]
+        if node.op.name == "weight":
+            return [node.attributes["contents"]]
         if node.op.name == "if":
             return self._block(node.blocks[0 if operands[0] else 1], [])
         if node.op.name != "loop":

@@ -86,7 +86,7 @@ def _keep(b: Builder, name: str, carried: Value, first: Value, last: Value) -> C
     shape = without_symbols(carried.shape)
     if shape is None:
         raise UnknownRank(last)
-    contents = _contents(first)
+    contents = _contents(b, first)
     if carried.is_array:
         if len({item.shape for item in contents}) > 1:
             raise Unsupported("a list that the module keeps holds tensors of different shapes")
@@ -109,12 +109,12 @@ def _keep(b: Builder, name: str, carried: Value, first: Value, last: Value) -> C
     return keep
 
 
-def _contents(value: Value) -> Any:
+def _contents(b: Builder, value: Value) -> Any:
     """Return what a module's first state is, as an ndarray or a list of them."""
-    if value.constant is not None:
-        return value.constant
+    if (contents := b.first_contents(value)) is not None:
+        return contents
     if node := value.made_by("fill"):
-        return np.full(_contents(node.inputs[0]), _contents(node.inputs[1]), value.dtype)
+        return np.full(_contents(b, node.inputs[0]), _contents(b, node.inputs[1]), value.dtype)
     if node := value.made_by("append"):
-        return [*_contents(node.inputs[0]), _contents(node.inputs[1])]
+        return [*_contents(b, node.inputs[0]), _contents(b, node.inputs[1])]
     return []

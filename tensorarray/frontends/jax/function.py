@@ -10,6 +10,7 @@ import jax
 
 from ...base.errors import ModelError
 from ..request import Leaf, Request
+from .arrays import with_arrays_as_variables
 from .variables import Variables, as_pure
 
 Path = tuple[int | str, ...]
@@ -27,7 +28,8 @@ class Function:
             raise ModelError(
                 f"a JAX function has no signatures, but {request.signature!r} was asked for"
             )
-        self._pure, self.variables = as_pure(function)
+        purify = with_arrays_as_variables if request.replaceable else as_pure
+        self._pure, self.variables = purify(function)
         self._arguments = request.arguments
         self.name = str(getattr(function, "__name__", "model"))
         leaves = {leaf.name: leaf for leaf in jax.tree.leaves(request.arguments)}

@@ -21,7 +21,8 @@ from .translator import Translator
 
 def read(source: Any, request: Request) -> Graph:
     function = Function(source, request)
-    cases, b = traces(function), Builder(function.name, fold=request.fold)
+    cases = traces(function)
+    b = Builder(function.name, fold=request.fold, replaceable=request.replaceable)
     traced = cases[0]
     inputs = {
         leaf.name: b.input(leaf.name, TensorType(np.dtype(aval.dtype), leaf.shape))
@@ -52,7 +53,7 @@ def read(source: Any, request: Request) -> Graph:
 def _translate(
     b: Builder, cases: list[Trace], function: Function, inputs: dict[str, Value]
 ) -> list[Value]:
-    """A variable that a call changes is state, and any other is a constant."""
+    """A variable that a call changes is state, and any other is a weight."""
     axes = reversed(free_axes(function).items())
     size = Sizes(b, {name: b.dim(inputs[axis.input], axis.position) for axis, name in axes})
     variables = function.variables
@@ -69,7 +70,7 @@ def _translate(
                     f"a call changes the variable {name!r} from {before.str_short()} to "
                     f"{after.aval.str_short()}; create it with the type that it keeps"
                 )
-        is_state = is_changed and value.constant is not None
+        is_state = is_changed and b.fix(value) is not None
         held.append(b.state(name, np.asarray(value.constant)) if is_state else value)
     kept = [name for name in names if name in b.cells]
 

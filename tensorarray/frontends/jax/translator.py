@@ -46,8 +46,9 @@ class Translator:
             values.update(zip(equation.outvars, results, strict=True))
         return list(map(value, jaxpr.outvars))
 
-    def constant(self, contents: Any, aval: Any, name: str = "weight") -> Value:
-        if id(contents) not in self._constants:
+    def constant(self, contents: Any, aval: Any, name: str = "") -> Value:
+        """One that has a `name` is a variable."""
+        if name or id(contents) not in self._constants:
             try:
                 dtype = stored(aval)[0]
                 if not isinstance(aval, jax.core.ShapedArray):
@@ -56,9 +57,10 @@ class Translator:
                 copy = np.array(words).astype(dtype, copy=False)
             except Unsupported as error:
                 return stand_ins(self._b, "constant", error.reason, [], [self._type(aval)])[0]
+            value = self._b.weight(name, copy) if name else self._b.constant(copy, name="weight")
             if not copy.ndim:  # One Python number may stand for several dtypes.
-                return self._b.constant(copy)
-            self._constants[id(contents)] = contents, self._b.constant(copy, name=name)
+                return value
+            self._constants[id(contents)] = contents, value
         return self._constants[id(contents)][1]
 
     def _equation(self, equation: Any, operands: list[Value], place: str) -> list[Value]:

@@ -15,10 +15,15 @@ Variables = dict[str, Any]
 Pure = Callable[..., tuple[Any, Variables]]
 
 
+def nnx_kinds() -> tuple[type, ...]:
+    nnx: Any = sys.modules.get("flax.nnx")  # Whoever has such a module has imported this.
+    return () if nnx is None else (nnx.Module, nnx.Rngs, nnx.Variable)
+
+
 def as_pure(function: Callable[..., Any]) -> tuple[Pure, Variables]:
     """Return `f(variables, *arguments) -> (result, variables)`, and the variables to start with."""
-    nnx: Any = sys.modules.get("flax.nnx")  # Whoever has such a module has imported this.
-    kinds = () if nnx is None else (nnx.Module, nnx.Rngs, nnx.Variable)
+    nnx: Any = sys.modules.get("flax.nnx")
+    kinds = nnx_kinds()
     owners: list[Any] = []
 
     def note(item: Any) -> Any:

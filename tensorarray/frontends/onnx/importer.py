@@ -50,7 +50,11 @@ class Importer:
                 if name not in self.graph.names:
                     raise unknown_name(kind, name, own, self.graph.names)
         check_calls(replace(self.graph, outputs=outputs), self.library)
-        b = Builder(text(self.model.graph.name) or "model", fold=request.fold)
+        b = Builder(
+            text(self.model.graph.name) or "model",
+            fold=request.fold,
+            replaceable=request.replaceable,
+        )
         scope = Scope(self.graph, self.opsets)
         options = {}
         for name, shape in pins.items():

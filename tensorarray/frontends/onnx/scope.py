@@ -31,7 +31,7 @@ class Scope:
             if name in scope.values:
                 return scope.values[name]
             if name in scope.graph.initializers:
-                return b.constant(scope.graph.initializers[name].contents, name=name)
+                return b.weight(name, scope.graph.initializers[name].contents)
             scope = scope.parent
         if name:
             raise ModelError(f"nothing gives the tensor {name!r}; the model is damaged")

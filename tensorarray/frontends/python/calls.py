@@ -13,13 +13,16 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from ..imperative.values import NotConstant
+from ..snapshot import names_in
 from . import sequences
 from .comprehensions import listed
 from .control import choose
 from .functions import is_rewritten, rewritten
+from .heap import Heap
 from .sequences import SEQUENCES, is_open
 from .stand_ins import (
     Partial,
+    StandIn,
     adopted,
     holds_stand_ins,
     is_bound,
@@ -123,11 +126,28 @@ def _run(function: Any, args: Any, kwargs: Any) -> Any:
         return new(*args, **kwargs)
     if function.__name__ == "__init__" and args and dataclasses.is_dataclass(args[0]):
         return _fill_dataclass(function, *args, **kwargs)
+    args = list(map(adopted, args))
+    scope = function.__globals__
+    used = [scope[name] for name in names_in(function.__code__) if name in scope]
+    if reaches_weights([function, *used, *args, *kwargs.values()]):
+        raise NotConstant(
+            f"`{function.__qualname__}` has no source, so what it computes from the weights would "
+            "miss a replacement; define it in a file"
+        )
     t.sourceless.append(f"`{function.__qualname__}`")
     try:
-        return function(*map(adopted, args), **kwargs)
+        return function(*args, **kwargs)
     finally:
         t.sourceless.pop()
+
+
+def reaches_weights(items: list[Any]) -> bool:
+    """Whether code that runs as it is on `items` could read a replaceable weight's contents."""
+    t = current()
+    if t.b.weights is None:
+        return False
+    reached = Heap(items, lambda x: isinstance(x, StandIn) or bool(t.owner(x)))
+    return any(map(t.owner, reached))
 
 
 def _run_natively(function: Any, args: Any, kwargs: Any) -> Any:

@@ -64,9 +64,8 @@ def captures(source: Function, request: Request) -> Iterator[Capture]:
     inputs = {leaf.name: type_of(leaf) for leaf in binding.leaves}
     undo = Undo(function, _save)
     try:
-        graph = read(
-            Subject(name, function, inputs, run, Array, lambda: [Models()]), fold=request.fold
-        )
+        subject = Subject(name, function, inputs, run, Array, lambda: [Models()])
+        graph = read(subject, fold=request.fold, replaceable=request.replaceable)
     finally:
         undo.restore()
     graph.port_options = binding.port_options()

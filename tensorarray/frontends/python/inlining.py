@@ -24,21 +24,23 @@ from .trace import current
 
 
 class _Copier(Rewriter):
-    def __init__(self, graph: Graph, place: str) -> None:
+    def __init__(self, graph: Graph, place: str, prefix: str) -> None:
         super().__init__(graph)
-        self.b, self._place = current().b, place
+        self.b, self._place, self._prefix = current().b, place, prefix
 
     def node(self, node: Node) -> Sequence[Value]:
         """Arrays are told apart by their origins, so those of each copy must be its own."""
         with self.b.at(f"{self._place}/{node.origin}"):
+            if node.op.name == "weight":
+                return [self.b.weight(self._prefix + node.output.name, node.attributes["contents"])]
             return super().node(node)
 
 
 class Inlined(StandIn):
     kinds = (Model,)
 
-    def __init__(self, model: Model, graph: Graph, state: Sequence[Tensor]) -> None:
-        self._model, self._graph, self._state = model, graph, state
+    def __init__(self, model: Model, graph: Graph, state: Sequence[Tensor], prefix: str) -> None:
+        self._model, self._graph, self._state, self._prefix = model, graph, state, prefix
         self.inputs, self.outputs, self.delay = model.inputs, model.outputs, model.delay
 
     def truth(self) -> bool:
@@ -71,7 +73,9 @@ class Inlined(StandIn):
 
     def clone(self) -> Inlined:
         read = current().flow.read
-        return Inlined(self._model, self._graph, [Tensor(read(x), x.name) for x in self._state])
+        return Inlined(
+            self._model, self._graph, [Tensor(read(x), x.name) for x in self._state], self._prefix
+        )
 
     @property
     def state(self) -> dict[str, Any]:
@@ -95,7 +99,7 @@ class Inlined(StandIn):
     def _copy(self, given: list[Value], place: str, *, is_flush: bool = False) -> list[Any]:
         t = current()
         flag = [t.b.constant(np.array(is_flush))] if self._graph.stream else []
-        results = _Copier(self._graph, place).block(
+        results = _Copier(self._graph, place, self._prefix).block(
             self._graph.body, *given, *flag, *map(t.flow.read, self._state)
         )
         for variable, value in zip(self._state, results[len(self.outputs) :]):
@@ -131,14 +135,19 @@ class Models:
 
     def adopt(self, model: Model) -> Inlined:
         t, program = current(), model._program
-        if id(program) not in self._graphs:
-            self._graphs[id(program)] = graph_of(program)
-        stem = t.lasting.get(id(model))
+        # Clones share a program, but each may have weights of its own.
+        key = id(program if program.replaceable is None else model)
+        if key not in self._graphs:
+            self._graphs[key] = graph_of(model)
+        graph, stem = self._graphs[key], t.lasting.get(id(model))
+        prefix = f"{stem}." if stem else ""
+        if t.b.weights is not None:
+            t.b.weights.update({prefix + name: x for name, x in (graph.weights or {}).items()})
         state = []
         for name, contents in model.state.items():
-            name = f"{stem}.{name}" if stem else name
+            name = prefix + name
             state.append(Tensor(t.b.constant(contents, name=name), name, lasting=stem is not None))
-        return Inlined(model, self._graphs[id(program)], state)
+        return Inlined(model, graph, state, prefix)
 
     def translation(self, function: Any) -> Callable[..., Any] | None:
         return None

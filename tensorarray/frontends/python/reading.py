@@ -50,13 +50,13 @@ def reachable(source: Any, own: Sequence[Library] = ()) -> Heap:
     return Heap([source], lambda item: any(x.owns(item) for x in everyone))
 
 
-def read(subject: Subject, *, fold: bool) -> Graph:
+def read(subject: Subject, *, fold: bool, replaceable: bool = False) -> Graph:
     heap = reachable(subject.source, subject.libraries())
     carried, unrolls_all, failure = Carried(heap, [], "state"), False, None
     questions: list[Value] = []
     first_writes: dict[str, Any] = {}
     while True:
-        b = Builder(subject.name, fold=fold)
+        b = Builder(subject.name, fold=fold, replaceable=replaceable)
         trace = Trace(b, hooks, [*subject.libraries(), *libraries()], subject.wrap, heap.names)
         trace.unrolls_all, trace.first_writes = unrolls_all, first_writes
         try:

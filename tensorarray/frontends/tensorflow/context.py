@@ -37,7 +37,7 @@ class Context(ABC):
             return b.cells[name]
         if name in self.resources.variables:
             self.read[name] = variable
-            return b.constant(self.resources.variables[name], name=name)
+            return b.weight(name, self.resources.variables[name])
         reason = "it has no value; freeze the graph, or give its SavedModel"
         kind = "VariableV2" if variable.is_reference else "VarHandleOp"
         return stand_ins(b, kind, reason, [], [variable.type])[0]

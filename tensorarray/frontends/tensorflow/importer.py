@@ -77,7 +77,7 @@ def _trace(program: Program, request: Request, freeze: bool = True, expand: bool
     effects = program.signature.effects if program.signature and not request.outputs else []
     state: dict[str, Variable] = {}
     while True:  # Which variables are state shows only once they are seen to be assigned.
-        b = Builder(program.name, fold=request.fold)
+        b = Builder(program.name, fold=request.fold, replaceable=request.replaceable)
         b.expands = expand
         translator = Translator(b, program.library, program.resources)
         try:

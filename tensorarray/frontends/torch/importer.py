@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-import torch
 
 from ...base.errors import ModelError
 from ...graph.builder import Builder
@@ -31,6 +29,7 @@ from .layouts import mark_layouts
 from .nodes import read_graph
 from .objects import Objects
 from .ranks import Ranks, Search
+from .weights import Weights, of_script
 
 _LONGEST_GUESSED_LIST = 256
 
@@ -44,14 +43,16 @@ class Importer:
             self.body = with_hooks(self.body, self.method.owner)
         for node in self.body.walk():
             node.attributes["is_python"] = is_python
-        mark_layouts(self.body, _weights(self.method.owner))
+        tensors = dict(of_script(self.method.owner))
+        mark_layouts(self.body, iter(tensors.values()))
         skipped = int(self.method.owner is not None)
         types = [variable.type for variable in self.body.parameters[skipped:]]
         self.signature = Signature(self.method.function.schema.arguments[skipped:], types, request)
         self.own_outputs: dict[str, Value] = {}
         self._arrays: dict[int, Any] = {}
         self._dtypes: dict[str, np.dtype] = {}
-        self._usual_dtype = usual_dtype(_weights(self.method.owner))
+        self._usual_dtype = usual_dtype(tensors.values())
+        self._weights = Weights(tensors.items() if request.replaceable else ())
 
     def translate(self) -> Graph:
         while True:
@@ -109,7 +110,9 @@ class Importer:
 
     def _build(self, guesses: list[Ranks], *, apart: bool = False) -> Graph:
         """Translate a copy for each guess. If they are `apart`, each has the module to itself."""
-        b = Builder(self.method.function.name, fold=self.request.fold)
+        b = Builder(
+            self.method.function.name, fold=self.request.fold, replaceable=self.request.replaceable
+        )
         shared = dict(reduce(lambda x, y: x & y, (set(ranks.items()) for ranks in guesses)))
         inputs = {}
         for leaf in self.signature.as_given:
@@ -120,8 +123,9 @@ class Importer:
         inputs = {leaf.name: inputs[leaf.name] for leaf in self.signature.leaves}
         flow = Flow(b)
         is_open = partial(self._is_open, guesses[0])
-        run = Interpreter(flow, Objects(flow, self._arrays), list(inputs), is_open)
-        modules = [Objects(flow, self._arrays) if apart else run.objects for _ in guesses]
+        objects = partial(Objects, flow, self._arrays, self._weights)
+        run = Interpreter(flow, objects(), list(inputs), is_open)
+        modules = [objects() if apart else run.objects for _ in guesses]
         used = Place(-1, "copy", lasting=True)
 
         def call(copy: int, values: list[Value]) -> Variables:
@@ -155,12 +159,3 @@ class Importer:
         require_inputs_kept(run.flow, dict(zip(self.signature.parameters, items)), result)
         with run.b.at(f"result {copy}" if copy else "result"):
             return outputs.flatten(run.flow, result, self.body.results[0].type)
-
-
-def _weights(module: Any) -> Iterator[Any]:
-    pending = [] if module is None else [module]
-    while pending:
-        module = pending.pop()
-        pending += [child for _, child in torch._C.ModuleDict(module).items()]
-        for kind in (torch._C.ParameterDict, torch._C.BufferDict):
-            yield from (weight for _, weight in kind(module).items())

@@ -7,17 +7,21 @@ from typing import Any
 
 import torch
 
+from ...graph.ir import Value
 from ..imperative.memory import Memory
 from ..imperative.values import Dict, List, Object, Place, Tensor
 from ..unsupported import Unsupported
 from .dtypes import to_numpy
+from .weights import Weights
 
 
 class Objects:
-    def __init__(self, memory: Memory, arrays: dict[int, Any]) -> None:
+    def __init__(self, memory: Memory, arrays: dict[int, Any], weights: Weights) -> None:
         """`arrays` keeps converted weights from one translation of a model to the next."""
-        self._memory, self._arrays = memory, arrays
+        self._memory, self._arrays, self._weights = memory, arrays, weights
+        weights.declare(memory.b)
         self._tensors: dict[int, Tensor] = {}
+        self._sources: list[Any] = []  # Alive, so that each key stays its own.
         self._storages: dict[int, Tensor] = {}
         self._modules: dict[Any, Object] = {}
 
@@ -57,14 +61,15 @@ class Objects:
     def _tensor(self, source: Any, name: str) -> Tensor:
         key = source._cdata
         if key not in self._tensors:
-            if key not in self._arrays:
-                self._arrays[key] = (
-                    to_numpy(source),
-                    source,
-                )  # Alive, so that its key stays its own.
-            value = self._memory.b.constant(self._arrays[key][0], name=name)
+            self._sources.append(source)
+            value = self._weights.value(self._memory.b, source) or self._constant(source, name)
             tensor = self._tensors[key] = Tensor(value, name, lasting=True)
             if source.numel():
                 storage = source.untyped_storage().data_ptr()
                 self._memory.link(tensor, self._storages.setdefault(storage, tensor))
         return self._tensors[key]
+
+    def _constant(self, source: Any, name: str) -> Value:
+        if source._cdata not in self._arrays:  # It is kept alive, so that its key stays its own.
+            self._arrays[source._cdata] = to_numpy(source), source
+        return self._memory.b.constant(self._arrays[source._cdata][0], name=name)

@@ -37,6 +37,10 @@ def _no_outputs(*_operands: Value, **_attributes: object) -> tuple[()]:
 
 OPS = [
     Op("constant", ""),
+    # Its `contents` may be replaced, so nothing may be inferred from them.
+    Op("weight", ""),
+    # Stands for the `value` of another graph, which is computed whenever the weights are set.
+    Op("derived", ""),
     Op("loop", "trips proceed *initial"),
     Op("if", "condition"),
     # Stands for an op with no translation, so that the rest of the model can still be inspected.

@@ -83,6 +83,8 @@ def _fits(y: Value, dtype: np.dtype) -> bool:
 @op("Pow")
 def _power(c: Call, x: Value, y: Value) -> Value:
     y = _aligned(c, x, y)
+    if (node := y.made_by("weight")) and y.rank == 0 and node.attributes["contents"] == 2:
+        c.b.fix(y)  # Exporters spell a square so, and a general power is many times as slow.
     if y.rank == 0 and y.constant is not None and y.constant == 2:
         return c("square", x)
     if _is_integer(x) and _is_integer(y):

@@ -106,6 +106,7 @@ def _resize(c: Call, x: Value, *operands: Any) -> Value:
             news = [c.cast(c("add", c("mul", *pair), 0.5)) for pair in zip(olds, factors)]
     else:
         assert scales is not None
+        c.b.fix(scales)  # They decide the result's shape, so they are no weight.
         factors = c.items(scales, len(axes))
         news = [c.cast(c("mul", *pair)) for pair in zip(olds, factors)]
     y = x if c["mode"] == "nearest" else c.full_precision(x)

@@ -77,9 +77,8 @@ class NumPy:
             t.lasting.get(id(item)),
             np.array(item, item.dtype.newbyteorder("="), order="C"),
         )
-        tensor = Tensor(
-            t.b.constant(contents, name=name or ""), name or "", lasting=name is not None
-        )
+        value = t.b.constant(contents) if name is None else t.b.weight(name, contents)
+        tensor = Tensor(value, name or "", lasting=name is not None)
         for other, place in self._arrays if item.flags.writeable else ():
             if np.may_share_memory(item, other):
                 t.flow.link(tensor, place)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ....base.dtypes import BOOL, INT32
 from ....base.errors import ModelError
 from ....graph.ir import Value
@@ -19,7 +21,10 @@ _TEXT = TensorType(STRING, ())
 
 @op("Const HostConst")
 def _constant(c: Call) -> Value:
-    contents = c["value"]
+    contents, b = c["value"], c.b
+    is_frozen = b.weights is not None and not c.context.resources.variables
+    if is_frozen and contents.ndim and contents.dtype.kind == "f":  # It was a variable once.
+        return b.weight(b.origin, (b.weights or {}).get(b.origin, np.array(contents)))
     if contents.size > 1 and not any(contents.strides):
         return c("fill", contents.shape, c.b.constant(contents.flat[0]))
     return c.b.constant(contents)

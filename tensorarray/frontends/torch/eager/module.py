@@ -19,7 +19,7 @@ from ....graph.types import TensorType
 from ...binding import Binding
 from ...imperative.values import NotConstant, Tensor
 from ...original import Capture, Mismatch, Named
-from ...python.calls import invoke
+from ...python.calls import invoke, reaches_weights
 from ...python.function import NUMBERS, output_of
 from ...python.reading import Subject, read
 from ...python.sequences import is_open
@@ -38,6 +38,7 @@ from ...request import Request
 from ...unsupported import Unsupported
 from .. import oracle, outputs
 from ..dtypes import to_numpy, to_torch, usual_dtype
+from ..weights import Weights, of_module
 from .schemas import overloads
 from .tensor import TorchTensor, apply, from_data, size_of
 
@@ -104,9 +105,9 @@ _SPECIAL: dict[int, Any] = {
 
 
 class Torch:
-    def __init__(self, *, is_exported: bool) -> None:
+    def __init__(self, weights: Weights, *, is_exported: bool) -> None:
         """Code that hears that it `is_exported` leaves out shortcuts that look at all the data."""
-        self._is_exported = is_exported
+        self._weights, self._is_exported = weights, is_exported
         self._storages: dict[int, Tensor] = {}
 
     def owns(self, item: Any) -> bool:
@@ -117,7 +118,8 @@ class Torch:
         if type(item) not in (torch.Tensor, torch.nn.Parameter):
             raise Unsupported(f"a weight is a {type(item).__name__}, which may compute in any way")
         name = t.lasting.get(id(item))
-        place = Tensor(t.b.constant(to_numpy(item), name=name or ""), name or "", name is not None)
+        value = self._weights.value(t.b, item) or t.b.constant(to_numpy(item), name=name or "")
+        place = Tensor(value, name or "", name is not None)
         if item.numel():
             t.flow.link(place, self._storages.setdefault(item.untyped_storage().data_ptr(), place))
         adopted = TorchTensor(place)
@@ -165,7 +167,8 @@ def _natively(function: Any, *args: Any, **kwargs: Any) -> Any:
             return None
         if hasattr(function, "__wrapped__"):
             return invoke(function.__wrapped__, *args, **kwargs)
-    if holds_stand_ins([*args, *kwargs.values()]):
+    given = [*args, *kwargs.values()]
+    if holds_stand_ins(given) or reaches_weights(given):
         raise Unsupported("", f"{function.__module__}.{function.__name__}")
     return function(*args, **kwargs)
 
@@ -230,12 +233,14 @@ def capture(module: Any, request: Request, *, only_plain: bool = False) -> Captu
         x.name: TensorType(x.dtype or NUMBERS.get(binding.annotation(x), usual), x.shape or ())
         for x in binding.leaves
     }
+    weights = Weights(of_module(module) if request.replaceable else ())
     names: list[str] = []
     lists: set[Path] = set()  # The results that are one array each.
     kinds: set[str] = set()
 
     def run(given: dict[str, Tensor]) -> dict[str, Any]:
         t = current()
+        weights.declare(t.b)
         items = {
             k: TorchTensor(x).item() if k in numbers else TorchTensor(x) for k, x in given.items()
         }
@@ -260,10 +265,10 @@ def capture(module: Any, request: Request, *, only_plain: bool = False) -> Captu
         inputs,
         run,
         TorchTensor,
-        lambda: [Torch(is_exported=bool(request.stream))],
+        lambda: [Torch(weights, is_exported=bool(request.stream))],
     )
     with oracle.left_as_it_was(module), torch.no_grad(), oracle.attention_in_full():
-        graph = read(subject, fold=request.fold)
+        graph = read(subject, fold=request.fold, replaceable=request.replaceable)
     graph.name, graph.port_options = method, binding.port_options()
 
     def call(given: Named) -> Named:

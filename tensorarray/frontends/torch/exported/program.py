@@ -30,6 +30,7 @@ from ..files import quietly
 from ..interpreter import Interpreter
 from ..nodes import SourceBlock, Variable
 from ..objects import Objects
+from ..weights import Weights
 from .capture import Captured, Traced
 from .fx import Writer, aten, kind_of, type_of
 from .guards import require_guards
@@ -72,11 +73,12 @@ def _user_inputs(phases: _Phases) -> list[Input]:
 
 def read(source: Any, request: Request) -> Graph:
     phases, initial = _opened(source, request), getattr(source, "initial", {})
+    weights = Weights(_named_tensors(source) if request.replaceable else ())
     try:
-        graph = _translated(phases, initial, request)
+        graph = _translated(phases, initial, weights, request)
         if graph.unsupported():
             simpler = {number: list(map(_simpler, own)) for number, own in phases.items()}
-            other = _translated(simpler, initial, request)
+            other = _translated(simpler, initial, weights, request)
             graph = graph if other.unsupported() else other
     except Raises as error:
         raise ModelError(f"the model fails on such inputs: {error}") from None
@@ -85,6 +87,13 @@ def read(source: Any, request: Request) -> Graph:
         raise ModelError(f"{what} is not supported: {error.reason}") from None
     graph.port_options = {x.name: x.options for x in _user_inputs(phases)}
     return graph
+
+
+def _named_tensors(source: Any) -> list[tuple[str, Any]]:
+    if not isinstance(source, Captured):
+        return list(source.state_dict.items())
+    pairs = (pair for program in source.programs for pair in program.state_dict.items())
+    return [(name.removeprefix("module."), tensor) for name, tensor in pairs]  # See `Flat`.
 
 
 def _simpler(own: _Variant) -> _Variant:
@@ -142,11 +151,15 @@ def _is_tensor(operand: Any) -> bool:
     return isinstance(operand, Variable) and operand.type.kind() == "TensorType"
 
 
-def _translated(phases: _Phases, initial: dict[Kept, Any], request: Request) -> Graph:
-    b = Builder("forward", fold=request.fold)
+def _translated(
+    phases: _Phases, initial: dict[Kept, Any], weights: Weights, request: Request
+) -> Graph:
+    b = Builder("forward", fold=request.fold, replaceable=request.replaceable)
     inputs = [b.input(x.name, TensorType(x.dtype, x.shape)) for x in _user_inputs(phases)]
     flow, numbers = Flow(b), list(phases)
-    run = Interpreter(flow, Objects(flow, {}), [x.name for x in inputs], lambda _need: False)
+    run = Interpreter(
+        flow, Objects(flow, {}, weights), [x.name for x in inputs], lambda _need: False
+    )
     bodies = {x.program: _body(x.program, x.inputs) for own in phases.values() for x in own}
     phase, state = Place(0, "phase", lasting=True), dict[Kept, Place]()
     for kept in (x for own in phases.values() for x in own[0].traced.reads):
@@ -166,8 +179,8 @@ def _translated(phases: _Phases, initial: dict[Kept, Any], request: Request) -> 
         pairs = list(zip([*values, *map(flow.read, held)], own.inputs))
         with b.at("inputs"):
             require_guards(flow, traced.program, pairs, traced.unread)
-        weights = [run.objects.item(tensor, name) for name, tensor in stored.items()]
-        results = run.block(body, [*weights, *given, *held], {})
+        tensors = [run.objects.item(tensor, name) for name, tensor in stored.items()]
+        results = run.block(body, [*tensors, *given, *held], {})
         count = len(results) - len(traced.writes)
         require_inputs_kept(flow, {x.name: y for x, y in zip(inputs, given)}, results[:count])
         named = zip(results[:count], body.results, output_keys(own.program))
