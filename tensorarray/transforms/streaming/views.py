@@ -61,7 +61,8 @@ def sliced(w: Walk, x: Timed, axis: int, start: int, stop: Count, step: int = 1)
     if not stop.gain and extent.total.gain and len(x.axes) == 1 and not x.is_free:
         most = minimum(extent.total, int(stop.most))
         if stop != most:  # Its first steps are kept, so that no history of the whole is needed.
-            return sliced(w, w.call.computed(sliced(w, x, axis, 0, most)), axis, start, stop, step)
+            head = replace(w.call.computed(sliced(w, x, axis, 0, most)), base=x.base or x)
+            return sliced(w, head, axis, start, stop, step)
 
     def count(end: Count) -> Count:
         return (maximum(end - start, 0) + (step - 1)) // step
