@@ -15,6 +15,7 @@ PACKED = -3  # The step with which `prepare` tells the host that it has packed a
 EXACTLY = 2  # For `keeps`: keep the contents, and take no room to spare.
 _LINE = 64
 MESSAGE_NUMBERS = 260  # Four shapes of the highest rank, and a few more.
+_ROOMY_BYTES = 2**26
 _MOST_BYTES = 2**47  # A process's address space.
 
 
@@ -119,6 +120,8 @@ def grow(frame: Frame, slot: Slot, count: int, keeps: int) -> int:
         return fault(NO_MEMORY, count if count > 0 else 2**62, 1, 0, 0, 0)
     # What a loop lengthens at each step would otherwise be allocated at each step.
     room = count if keeps == EXACTLY else max(count, slot.capacity * (8 if keeps else 5) // 4)
+    if frame.code.is_stream and not keeps and count < _ROOMY_BYTES:
+        room = 2 * count  # After a stride, equal pieces give one step more at some calls.
     if not keeps:
         _empty(frame, slot)
     block = malloc(room + _LINE)

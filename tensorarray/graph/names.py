@@ -38,6 +38,8 @@ _RESULT_NAMES = {
     "sub": "difference",
     "div": "ratio",
     "random": "noise",
+    "recall": "window",
+    "remember": "history",
     "stack_array": "stacked",
     "take": "taken",
     "unstack": "items",

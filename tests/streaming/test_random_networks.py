@@ -75,7 +75,11 @@ def layer(random, *, keeps_rate=False, depth=0):
     def pick(*choices):
         return choices[random.integers(len(choices))]
 
-    stride, kernel, dilation = 1 if keeps_rate else pick(1, 1, 2, 3), pick(1, 2, 3, 5), pick(1, 2, 3)
+    stride, kernel, dilation = (
+        1 if keeps_rate else pick(1, 1, 2, 3),
+        pick(1, 2, 3, 5),
+        pick(1, 2, 3),
+    )
     shape = (CHANNELS, CHANNELS, kernel, stride)
     mode, half = pick("zeros", "reflect", "replicate"), pick(0, kernel // 2)
     makers = [

@@ -36,22 +36,25 @@ class Call:
     # A rehearsal is a flush that changes nothing. It starts from what the real call left.
     rehearsed: Iterator[tuple[str, Value]] | None = None
 
+    reader: str = ""  # The layer whose nodes are being added, which names their histories.
+
     @property
     def now(self) -> Value:
-        return self.b("add", self.before, self.added)
+        return named(self.b("add", self.before, self.added), "steps_now")
 
     def rehearsal(self, left: dict[str, Value]) -> Call:
         b = self.b
         return Call(b, self.now, b.constant(0), b.constant(True), rehearsed=iter(left.items()))
 
     def at_start(self, count: Count) -> Value:
-        return evaluated(self.b, count, self.before)
+        return named(evaluated(self.b, count, self.before), "start")
 
     def at_end(self, count: Count, in_flush: Count | None = None) -> Value:
-        usual = evaluated(self.b, count, self.now)
+        usual = named(evaluated(self.b, count, self.now), "stop")
         if in_flush is None or in_flush == count:
             return usual
-        return self.b("where", self.is_flush, evaluated(self.b, in_flush, self.now), usual)
+        last = evaluated(self.b, in_flush, self.now)
+        return named(self.b("where", self.is_flush, last, usual), "stop")
 
     def length(self, span: Span) -> Value:
         """Return the number of steps in a span, as a formula of the piece's length if it is one."""
@@ -59,7 +62,7 @@ class Call:
         if span.ready == span.total and span.first.is_linear and spare is not None and spare >= 0:
             return b("add", b("mul", self.added, span.first.gain), spare)
         stop = self.at_end(span.ready, span.total)
-        return b("maximum", b("sub", stop, self.at_start(span.first)), 0)
+        return named(b("maximum", b("sub", stop, self.at_start(span.first)), 0), "length")
 
     def positions(self, span: Span) -> Value:
         return self.b("add", self.b("range", 0, self.length(span), 1), self.at_start(span.first))
@@ -110,9 +113,14 @@ class Call:
         dims = with_dim(without_symbols(piece.shape) or (), axis, steps)
         type_ = TensorType(piece.dtype, with_dim(dims, axis, None) if grows else dims)
         first = np.zeros([dim or 0 for dim in dims], piece.dtype)
-        name, past = self.variable(f"{hint_for(piece)}_past", type_, first)
+        hint = self.reader or hint_for(piece)
+        name, past = self.variable(f"{hint}_past", type_, first)
         self.histories[name] = axis
-        return Variable(name, self.b("recall", past, piece, axis=axis))
+        return Variable(name, named(self.b("recall", past, piece, axis=axis), f"{hint}_window"))
+
+    def remember(self, window: Variable, axis: int, steps: int) -> None:
+        kept = self.b("remember", window.value, axis=axis, maxlen=steps)
+        self.next_state[window.name] = named(kept, f"next_{window.name}")
 
     def read(self, x: Timed, spans: Spans | Span) -> Value:
         """Return some steps of a value, which are computed once in each block that wants them."""
@@ -163,6 +171,12 @@ class Call:
         return x if x.is_blank_before else self.computed(x)
 
 
+def named(x: Value, name: str) -> Value:
+    if x.constant is None:
+        x.name = x.name or name
+    return x
+
+
 def along(b: Builder, x: Value, axis: int, part: slice | int | Value) -> Value:
     return b.index(x, *[WHOLE] * axis, part)
 
@@ -191,9 +205,10 @@ class _Steps:
     def _window(self, steps: int, grows: bool) -> Value:
         call, key = self.call, (steps, grows)
         if key not in self.windows or self.windows[key][0] not in call.b.blocks:
-            name, window = call.recalled(self.piece, self.axis, steps, grows=grows)
-            call.next_state[name] = (
-                window if grows else call.b("remember", window, axis=self.axis, maxlen=steps)
-            )
-            self.windows[key] = call.b.blocks[-1], window
+            window = call.recalled(self.piece, self.axis, steps, grows=grows)
+            if grows:
+                call.next_state[window.name] = window.value
+            else:
+                call.remember(window, self.axis, steps)
+            self.windows[key] = call.b.blocks[-1], window.value
         return self.windows[key][1]

@@ -30,9 +30,7 @@ def _numerators(b: Builder, count: Count, n: Value) -> Value:
     shift = int(((table - rest) // jump * period - rate * places)[start:].max())
     fitted, first = (rate * places + shift) // period * jump + rest, int(table[0])
     if (fitted != table)[start:].any() or (table[:start] != first).any():
-        turns = b("floor_div", b("maximum", _plus(b, n, -start), 0), period)
-        item = b("take", b.constant(table), b("sub", n, b("mul", turns, period)), axis=0)
-        return b("add", item, b("mul", turns, count.gain))
+        return _cycled(b, count, n)
     if period > 1:
         result = b("floor_div", _plus(b, b("mul", n, rate), shift), period)
         result = _plus(b, b("mul", result, jump), rest)
@@ -45,3 +43,18 @@ def _numerators(b: Builder, count: Count, n: Value) -> Value:
     if count.gain > 0 and (np.maximum(fitted, first) == table).all():
         return b("maximum", result, first)
     return b("where", b("less", n, start), first, result)
+
+
+def _cycled(b: Builder, count: Count, n: Value) -> Value:
+    """Write a remainder as one, and look anything else up."""
+    table, start, period = count.table, count.start, count.period
+    for sign, origin in ((1, int(table.argmin())), (-1, int(table.argmax()))):
+        fitted = (np.arange(len(table)) - origin) % period * sign + table[origin]
+        if not count.gain and (fitted == table).all():
+            phase = b("mod", _plus(b, n, -origin % period), period)
+            at_origin = int(table[origin])
+            return _plus(b, phase, at_origin) if sign > 0 else b("sub", at_origin, phase)
+    turns = b("floor_div", b("maximum", _plus(b, n, -start), 0), period)
+    place = b("sub", n, b("mul", turns, period))
+    item = b("take", b.constant(table, name="steps_table"), place, axis=0)
+    return b("add", item, b("mul", turns, count.gain)) if count.gain else item

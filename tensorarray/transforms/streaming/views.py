@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...graph.ir import Value
 from ...graph.ops.rules import with_dim
-from .call import along
+from .call import along, named
 from .counts import STEPS, Count, Term, as_count, differ, from_nothing, maximum, minimum
 from .values import ALWAYS, NEVER, Extent, Settled, Span, Spans, Streamed, Timed
 from .walk import Walk, paced_by
@@ -40,7 +40,7 @@ def padded(w: Walk, x: Timed, before: int, after: Term, fill: Value) -> Timed:
             steps = b("where", b.index(is_before, slice(None), *trailing), fill, steps)
         if inside != wanted:
             missing = b("maximum", b("sub", call.length(wanted), b.dim(steps, axis)), 0)
-            missing = b("where", call.is_flush, missing, 0)
+            missing = named(b("where", call.is_flush, missing, 0), "missing")
             steps = b("pad", steps, zeros, with_dim(zeros, axis, missing), fill, mode="constant")
         return steps
 

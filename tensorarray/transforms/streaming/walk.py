@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NoReturn, TypeAlias, TypeVar
@@ -81,6 +82,7 @@ class Walk:
         self.found.update(zip(block.parameters, parameters, strict=True))
         for node in block.nodes:
             self.nodes.append(node)
+            self.call.reader = _layer_of(node)
             with self.b.at(node.origin):
                 results = self._results(node)
             results = results if isinstance(results, tuple | list) else [results]
@@ -244,6 +246,14 @@ class Walk:
         piece = self.call.read(x, extent.span)
         piece.name = piece.name or self.node.outputs[0].name
         return self.call.computed(x)
+
+
+def _layer_of(node: Node) -> str:
+    """Return the name of the layer that owns a node's kernel, as in `blocks.0.conv.weight`."""
+    kernel = node.inputs[1] if "conv" in node.op.name else None
+    *layer, _ = re.split(r"[./]", kernel.name if kernel else "")
+    name = "_".join(x for x in layer if x not in ("parametrizations", "weight"))
+    return name if name.isidentifier() else ""
 
 
 def short_lengths(doubts: Count) -> list[int]:

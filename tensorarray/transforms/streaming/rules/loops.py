@@ -14,7 +14,7 @@ from ....graph.ops.rules import with_dim
 from ....graph.types import ArrayType
 from ...rewrite import Rewriter
 from .. import numbers
-from ..call import along
+from ..call import Variable, along
 from ..counts import STEPS, Count, as_count, differ, maximum, minimum
 from ..values import Extent, Settled, Span, Streamed, Timed
 from ..views import concatenated, gathered
@@ -113,7 +113,7 @@ _FROM_THE_END = "a stream's loop cannot count steps from the end"
 
 def _filled_so_far(array: Value) -> tuple[Node | None, list[Value]]:
     """Return the node that made an array and what was then written, if that was in order from 0."""
-    writes = []
+    writes: list[Node] = []
     while node := array.made_by("write"):
         writes.insert(0, node)
         array = node.inputs[0]
@@ -306,7 +306,9 @@ class _OverTime:
             initial = b("stack_array", initial, w.shape_of(dims), axis=0)
         if initial.shape is None:
             w.refuse(f"the rank of {old.name!r} is not known; give the shapes of the inputs")
-        name, start = w.call.carried(old.name or "state", initial, self.span)
+        name, start = w.call.carried(
+            old.name if old.name.isidentifier() else "state", initial, self.span
+        )
 
         def finish(value: Value) -> Settled:
             kept = b("stack_array", value, w.shape_of(dims), axis=0) if old.is_array else value
@@ -380,15 +382,14 @@ class _OverTime:
         back = max(int((written.low - access.low).most) for access in own)
         ready = minimum(x.axes[axis].span.ready, self.span.ready + written.low.at(0))
         extent = Extent(ready, x.axes[axis].total)
-        name, window = "", call.read(x, extent.span)
-        if back:
-            name, window = call.recalled(window, axis, back, grows=False)
+        piece = call.read(x, extent.span)
+        window = call.recalled(piece, axis, back, grows=False) if back else Variable("", piece)
         for access in own:
             access.start = call.at_start(extent.span.first - back)
 
         def finish(steps: Value) -> Timed:
             if back:
-                call.next_state[name] = b("remember", steps, axis=axis, maxlen=back)
+                call.remember(window._replace(value=steps), axis, back)
             return call.kept(along(b, steps, axis, slice(back, None)), axis, extent, self.inputs)
 
-        return window, finish
+        return window.value, finish
