@@ -120,7 +120,7 @@ def grow(frame: Frame, slot: Slot, count: int, keeps: int) -> int:
         return fault(NO_MEMORY, count if count > 0 else 2**62, 1, 0, 0, 0)
     # What a loop lengthens at each step would otherwise be allocated at each step.
     room = count if keeps == EXACTLY else max(count, slot.capacity * (8 if keeps else 5) // 4)
-    if frame.code.is_stream and not keeps and count < _ROOMY_BYTES:
+    if frame.parent.code.is_stream and not keeps and count < _ROOMY_BYTES:
         room = 2 * count  # After a stride, equal pieces give one step more at some calls.
     if not keeps:
         _empty(frame, slot)
