@@ -78,6 +78,7 @@ class Share:
     nodes: Mapping[Node, tuple[int, Axes]]  # Those that compute only these rows.
     axes: Mapping[Value, int]  # The values that hold only these rows, and along which axis.
     carried: Axes = field(default_factory=list)
+    in_place: Sequence[Node] = ()  # Those that write into the loop's result.
 
 
 @dataclass(frozen=True)

@@ -28,13 +28,7 @@ _MOST_SUMS = 12  # A layer that needs no more vectors than this is done all at o
 _MOST_SPLITS = 4  # Of one sum. Each doubling adds an addition to the wait.
 _UNROLLED = 32  # Multiply-adds in one turn of the loop over the depth.
 _NEARLY_CACHED = 4  # Times the first cache. Up to here, small groups keep much of a matrix in it.
-_RUNS_IN_A_PASS = 1  # Gated at once, where the sums come from memory.
 _GATE_CYCLES = 12  # For one vector of one gate.
-
-
-def _vector_bytes(n: Builder, _units: int) -> int:
-    """Return the width for a layer of this size, before it is narrowed to cover a tiny one."""
-    return n.target.vector_bytes
 
 
 class _Run(NamedTuple):
@@ -115,7 +109,8 @@ def gated_product(
     """
     (*dims, units), depth, itemsize = outputs[0].dims, matrix.dims[0], x.dtype.itemsize
     assert isinstance(units, int) and isinstance(depth, int)
-    width = narrowed(_vector_bytes(n, units) // itemsize, units * len(gates))
+    # Since a tail shares vectors, the full width wins even where it does not divide the units.
+    width = narrowed(n.target.vector_bytes // itemsize, units * len(gates))
     layout, rows = _Layout(units, list(gates), width), n.size(count_of(dims))
     sources = early(n, n.tensor([layout.vectors * width], layout.source))
     ordered = n.tensor((depth, *sources.dims), lambda k, column: matrix[k, sources[column]])
@@ -228,11 +223,10 @@ def _many_rows(n: Builder, step: _Step) -> None:
         def part(column: Size, width: int) -> Term:
             return totals[row, column + lanes(width)]
 
-        each = _RUNS_IN_A_PASS
-        if looped := layout.whole // each * each:
-            with n.range(looped, 0, each) as first:
-                _gate(n, step, index, [layout.run(first + k) for k in range(each)], part)
-        _gate(n, step, index, layout.runs_from(looped), part)
+        if layout.whole:
+            with n.range(layout.whole) as number:
+                _gate(n, step, index, [layout.run(number)], part)
+        _gate(n, step, index, layout.tail, part)
 
 
 def _gate(

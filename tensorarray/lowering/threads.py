@@ -128,18 +128,52 @@ def loop_by_rows(n: Context, walker: Walker, node: Node) -> dict[Value, Tensor] 
     is_long = _work(n, node) * batch >= REGION_WORK
     axes = {x: k for x, k in zip(node.blocks[0].parameters[1:], rows.carried) if k is not None}
     axes |= {inner.output: axis for inner, (axis, _) in rows.nodes.items()}
+    writes = {k: x for k, axis in enumerate(rows.carried) if axis and (x := _only_write(node, k))}
+    writes = {k: x for k, x in writes.items() if node.outputs[k] in results}
+    rest = [k for k in range(len(node.outputs)) if k not in writes]
+    loop, carried = _carrying(node, rest), [rows.carried[k] for k in rest]
     with n.region(batch, e.where(is_long, batch // least, 1)) as (first, stop):
-        share = Share(
-            first, n.size(e.maximum(stop - first, 0)), batch, rows.nodes, axes, rows.carried
-        )
+        count = n.size(e.maximum(stop - first, 0))
+        share = Share(first, count, batch, rows.nodes, axes, carried, [*writes.values()])
         given = [_own_part(n, share, *pair) for pair in zip(node.inputs[2:], rows.carried)]
+        for k, write in writes.items():
+            own = _rows(n, share, results[node.outputs[k]], rows.carried[k])
+            with n.when(n.tensor_of(node.inputs[0]).term < results[node.outputs[k]].dims[0]):
+                _deliver(n, own, given[k])
+            n.bind(write.inputs[0], own)
         with _sharing(n, share):
-            items = lower_loop(n, walker, node, given)
-        for value, item, axis in zip(node.outputs, items, rows.carried):
+            items = lower_loop(n, walker, loop, [given[k] for k in rest])
+        for value, item, axis in zip(loop.outputs, items, carried):
             if value in results:
                 with n.when(axis is not None or e.equal(first, 0)):
                     _deliver(n, _rows(n, share, results[value], axis), item)
     return results
+
+
+def _only_write(loop: Node, position: int) -> Node | None:
+    """Return the node by which each step fills its own row of a tensor that the loop never reads.
+
+    Threads write such rows straight into the result.
+    """
+    (body,) = loop.blocks
+    own, result = body.parameters[position + 1], body.results[position + 1]
+    write = result.made_by("write_row")
+    if not write or write.attributes["grow"] or write.inputs[:2] != (own, body.parameters[0]):
+        return None
+    uses = [*(x for node in body.nodes for x in node.inputs), *body.results]
+    return write if uses.count(own) == uses.count(result) == 1 else None
+
+
+def _carrying(loop: Node, positions: Sequence[int]) -> Node:
+    """Return a loop that carries only some of its values."""
+    (body,) = loop.blocks
+
+    def chosen(values: Sequence[Value], skipped: int) -> list[Value]:
+        return [*values[:skipped], *(values[skipped + k] for k in positions)]
+
+    block = Block(chosen(body.parameters, 1), body.nodes, chosen(body.results, 1))
+    inputs, outputs = tuple(chosen(loop.inputs, 2)), tuple(chosen(loop.outputs, 0))
+    return Node(loop.op, inputs, loop.attributes, loop.origin, outputs, (block,))
 
 
 def chain_by_blocks(n: Context, walker: Walker, chain: Chain) -> dict[Value, Tensor] | None:

@@ -33,6 +33,10 @@ CASES = [
     ("pad", [X, [0, 2, 0], [0, 0, 1], np.float64(7)], {"mode": "constant"}),
     ("conv", [X, RANDOM.normal(size=(3, 5, 2))], SLIDING),
     ("pool", [X], {"kind": "max", "window": (2,), **SLIDING}),
+    ("einsum", [X, X[:1, :, :2]], {"equation": "...ab,...ac->...bc"}),
+    ("fft", [X, [4]], {"kind": "rfft"}),
+    ("take_along", [X, RANDOM.integers(6, size=(4, 3, 1))], {"axis": 1, "wrap": False}),
+    ("gather_nd", [X, RANDOM.integers(6, size=(4, 3, 1))], {"batch_dims": 1, "wrap": False}),
     ("patches", [X], {"window": (2,), **SLIDING}),
 ]
 

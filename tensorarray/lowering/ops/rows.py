@@ -28,7 +28,7 @@ def _write_row(n: Context, x: Tensor, index: Tensor, row: Tensor, *, grow: bool)
         with n.when(at > size):
             skipped = sliced(n, x, 0, size, n.size(at - size))
             assign(n, skipped, n.full(skipped.dims, 0, x.dtype))
-    else:
+    elif not (n.share and n.node in n.share.in_place):
         x, row = writable(n, x, row, order=range(x.rank))
     assign(n, pick(n, x, 0, at), row)
     return x
