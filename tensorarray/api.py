@@ -19,7 +19,7 @@ from .frontends.report import Repair, Report
 from .frontends.request import Request, make_request
 from .frontends.streams import streamed
 from .loading import Axes, Example, Inputs, request_for
-from .targets import TARGETS, own_targets, supported_targets
+from .targets.choosing import library_targets, target_names
 from .transforms import simplify
 from .translation import translate
 
@@ -67,15 +67,18 @@ def export(
     example: Example = None,
     stream: Axes = None,
     replaceable: bool = False,
+    system: str | None = None,
 ) -> None:
     """Write a model as a C library, and as a Python package that needs NumPy alone.
 
     The library takes the folder's name. The arguments are `convert`'s, but `jit` must stay True.
+    `system` is "linux", "windows", "macos", "android" or "none": by default this machine's, or the
+    only one that the target has.
     """
     if not jit:
         raise ModelError("a library is machine code, so export cannot take jit=False; use convert")
     request = request_for(source, inputs, outputs, signature, trust, example, stream, replaceable)
-    write_export(source, Path(directory), request, force=force, targets=targets)
+    write_export(source, Path(directory), request, force=force, targets=targets, system=system)
 
 
 def inspect(
@@ -137,15 +140,6 @@ def fix(
         return Repair(*repair.fix_folder(folder, Path(directory), request, size, check, force))
 
 
-def _target_names(targets: str | Sequence[str] | None) -> list[str]:
-    if targets is None:
-        return own_targets()
-    names = [targets] if isinstance(targets, str) else list(dict.fromkeys(targets))
-    if not names or not all(name in TARGETS for name in names):
-        raise ModelError(f"the targets must be some of {list(TARGETS)}, but they are {names}")
-    return names
-
-
 def write_package(
     source: Any,
     directory: Path,
@@ -157,7 +151,7 @@ def write_package(
     check: bool = False,
 ) -> Written:
     """Convert into `directory`, which appears only once any check has passed."""
-    names, (_, source) = _target_names(targets), frontends.detect(source)
+    names, (_, source) = target_names(targets), frontends.detect(source)
     check_target(directory, source, force, holds_only_a_program)
     translation = translate(source, request, jit=jit, targets=names)
     with staged_folder(directory) as staging:
@@ -173,18 +167,17 @@ def write_export(
     *,
     force: bool,
     targets: str | Sequence[str] | None = None,
+    system: str | None = None,
     check: bool = False,
 ) -> Written:
     """As `write_package`. What is checked is the library itself."""
     from .backends import library
 
-    names, name = _target_names(targets), directory.resolve().name
-    library.check_request(name, names)
-    if check and not any(target.name in names for target in supported_targets()):
-        raise ModelError(f"this CPU cannot run a library for {names}; check it there, by example.c")
+    chosen, name = library_targets(targets, system), directory.resolve().name
+    library.check_request(name, chosen, check)
     _, source = frontends.detect(source)
     check_target(directory, source, force, library.holds_only_a_library)
-    translation = translate(source, request, jit=True, targets=names, readable=False, library=name)
+    translation = translate(source, request, jit=True, targets=chosen, readable=False, library=name)
     program = translation.program
     library.check_program(program)
     if isinstance(source, Model) and source._native and not (request.outputs or request.stream):

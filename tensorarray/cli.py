@@ -33,12 +33,14 @@ from .frontends.checking import joined
 from .frontends.request import make_request
 from .loading import check_threads, load, request_for
 from .targets import TARGETS
+from .targets.systems import SYSTEM_OPTIONS
 
 _EXAMPLES = """examples:
   tensorarray inspect saved_model --input x=1,?,10
   tensorarray convert frozen.pb -o my_model --input Mfcc --output labels --check
   tensorarray export model.onnx -o denoiser --target x86-64-v3 --check
   tensorarray export vocoder.onnx -o vocoder --stream mel=2
+  tensorarray export model.onnx -o denoiser --system macos --target aarch64
   tensorarray bench model.keras --input x=1,200,32
   tensorarray run my_model --trust --data in.npz -o out.npz
   tensorarray fix saved_model -o fixed --max-size 64 --check
@@ -154,6 +156,12 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--force", action="store_true", help="replace what this wrote before")
         if function is _convert:
             sub.add_argument("--no-jit", action="store_true", help="write no machine code")
+        else:
+            sub.add_argument(
+                "--system",
+                help=f"one of {', '.join(SYSTEM_OPTIONS)} (by default this machine's, or the only "
+                "one that the target has)",
+            )
 
     sub = command(
         _bench, "time the model beside its source framework, and list its costliest nodes"
@@ -235,7 +243,7 @@ def _convert(options: argparse.Namespace) -> None:
 
 @_framework_logs_hidden()
 def _export(options: argparse.Namespace) -> None:
-    _write(write_export, options)
+    _write(partial(write_export, system=options.system), options)
 
 
 def _write(write: Callable[..., Written], options: argparse.Namespace) -> None:

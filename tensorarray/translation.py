@@ -31,7 +31,7 @@ from .frontends.request import Request
 from .frontends.streams import streamed
 from .graph.ir import Graph
 from .kernels.internals import converting
-from .targets import supported_targets
+from .targets import SYSTEM, Target, supported_targets
 from .transforms.copies import copy_for_each_rank
 
 _ADVICE = "Give inputs that it takes, with example= (--data), or their shapes (--input)."
@@ -55,7 +55,7 @@ class Translation:
 
     def _runnable(self) -> Program:
         """The program as it runs here: as NumPy, if a folder's machine code is for other CPUs."""
-        codes = {code.target: code for code in self.program.machine}
+        codes = {code.target: code for code in self.program.machine if code.system == SYSTEM}
         own = [codes[target.name] for target in supported_targets() if target.name in codes][:1]
         if not self.library:
             return replace(self.program, machine=tuple(own))
@@ -109,7 +109,7 @@ def translate(
     request: Request,
     *,
     jit: bool,
-    targets: Sequence[str] | None = None,
+    targets: Sequence[str | Target] | None = None,
     threads: int | None = None,
     readable: bool = True,
     library: str | None = None,

@@ -16,7 +16,7 @@ from ..graph.ir import Graph, Value
 from ..graph.stored import rebuild_graph, store_graph
 from ..graph.types import dtype_name
 from ..lowering import is_claimed, is_native
-from ..targets import TARGETS, supported_targets
+from ..targets import TARGETS, Target, supported_targets
 from ..transforms import finalize, optimize, simplify
 from ..transforms.declare import declare_arrays
 from ..transforms.expansion import expand_composites
@@ -33,7 +33,7 @@ def generate(
     apart: bool = False,
     timed: bool = False,
     library: str | None = None,
-    targets: Sequence[str] | None = None,
+    targets: Sequence[str | Target] | None = None,
 ) -> Program:
     """Return the program that computes a simplified graph, by default for this CPU.
 
@@ -50,7 +50,8 @@ def generate(
     _make_contiguous(graph)
     stored = store_graph(graph, weights.name)
     graph = expand_composites(graph, fold=fold, claims=is_claimed)
-    chosen = supported_targets()[:1] if targets is None else [TARGETS[name] for name in targets]
+    wanted = supported_targets()[:1] if targets is None else targets
+    chosen = [TARGETS[x] if isinstance(x, str) else x for x in wanted]
     readable = readable or not (jit and chosen)
     ports = (*graph.body.parameters, *graph.body.results)
     is_settled = all(not x.is_array and static_shape(x.shape) is not None for x in ports)
@@ -68,6 +69,10 @@ def generate(
         machine, on_host = compile_graph(
             optimized, chosen, weights.name, apart=apart, timed=timed, library=library
         )
+        machine = [
+            code if target.is_own else replace(code, system=target.system.name)
+            for code, target in zip(machine, chosen)
+        ]
     return Program(
         source=source,
         weights=weights.arrays,

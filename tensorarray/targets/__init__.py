@@ -7,24 +7,18 @@ import functools
 import os
 import platform
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from llvmlite import binding
 
 from .levels import ONE_LEVEL, X86_LEVELS
+from .systems import ANDROID, BARE_METAL, LINUX, MACOS, SYSTEMS, WEB, WINDOWS, System
 
 # Those of this process.
 SYSTEM, _MACHINE = sys.platform, platform.machine().lower()
 ARCHITECTURE = {"amd64": "x86_64", "arm64": "aarch64"}.get(_MACHINE, _MACHINE)
 IS_X86 = ARCHITECTURE == "x86_64"
-
-
-@dataclass(frozen=True)
-class System:
-    name: str  # As in `sys.platform`.
-    triple: str  # LLVM's, after the architecture.
-    linker: str  # Which of Zig's links for it.
-    libraries: tuple[str, ...]  # Those that an exported library needs.
+OWN_SYSTEM = SYSTEMS.get(SYSTEM, LINUX)  # Linux's targets serve a system that has none.
 
 
 @dataclass(frozen=True)
@@ -38,6 +32,9 @@ class Target:
     vector_bytes: int
     registers: int  # For vectors.
     cpu: str = "generic"  # LLVM's name.
+    features: str = ""  # What the code uses beyond `cpu`, as LLVM takes it: "+neon".
+    float_abi: str = ""  # What ends the triple on 32-bit ARM.
+    systems: tuple[System, ...] = ()  # All that it runs on, if `system` is not the only one.
     needs: str = ""  # Features, by LLVM's names, beyond those of the level before it.
     has_masks: bool = False
     has_byte_pairs: bool = False  # x86's `pmaddwd` and `pmaddubsw`.
@@ -47,48 +44,51 @@ class Target:
     counter: str = "llvm.readsteadycounter"  # The clock of a profile.
     level_check: str = ONE_LEVEL
 
+    def on(self, system: System) -> Target:
+        """Return the same CPU under another of its systems."""
+        return self if system == self.system else replace(self, system=system)
+
     @property
     def family(self) -> list[Target]:
         """Those that one library can hold with it, from the oldest CPU to the newest."""
-        return [other for other in TARGETS.values() if other._abi == self._abi]
-
-    @property
-    def _abi(self) -> tuple[str, str, int]:
-        return self.system.name, self.architecture, self.pointer_bytes
+        same = (other for other in TARGETS.values() if other.architecture == self.architecture)
+        return [other.on(self.system) for other in same]
 
     @property
     def level(self) -> int:
-        return 1 + self.family.index(self)
+        return 1 + [other.name for other in self.family].index(self.name)
 
     @property
     def is_own(self) -> bool:
-        """Whether its family is this process's. Linux's serve a system that has no targets."""
-        is_known = any(target.system.name == SYSTEM for target in TARGETS.values())
-        system = SYSTEM if is_known else LINUX.name
-        return self._abi == (system, ARCHITECTURE, ctypes.sizeof(ctypes.c_void_p))
+        """Whether its family is this process's."""
+        own = OWN_SYSTEM, ARCHITECTURE, ctypes.sizeof(ctypes.c_void_p)
+        return (self.system, self.architecture, self.pointer_bytes) == own
 
     @property
     def triple(self) -> str:
-        if self.is_own:
+        if self.is_own and SYSTEM not in SYSTEMS:
             return binding.get_process_triple()
-        return f"{self.architecture}-{self.system.triple}"
+        return f"{self.architecture}-{self.system.triple}{self.float_abi}"
 
 
-LINUX = System(
-    "linux", "unknown-linux-gnu", "ld.lld", ("libc.so.6", "libm.so.6", "libpthread.so.0")
-)
+def _own_or_first(*systems: System) -> System:
+    return OWN_SYSTEM if OWN_SYSTEM in systems else systems[0]
+
+
+_X86_SYSTEMS, _AARCH64_SYSTEMS = (LINUX, WINDOWS, MACOS), (LINUX, MACOS, ANDROID)
 
 
 def _x86(name: str, vector_bytes: int, needs: str) -> Target:
     is_avx512 = vector_bytes == 64
     return Target(
         name,
-        LINUX,
+        _own_or_first(*_X86_SYSTEMS),
         "x86_64",
         pointer_bytes=8,
         vector_bytes=vector_bytes,
         registers=32 if is_avx512 else 16,
         cpu=name,
+        systems=_X86_SYSTEMS,
         needs=needs,
         has_masks=is_avx512,
         has_byte_pairs=True,
@@ -98,16 +98,58 @@ def _x86(name: str, vector_bytes: int, needs: str) -> Target:
     )
 
 
-# In each family, from the oldest CPU to the newest.
+# In each family, from the oldest CPU to the newest. Each has this machine's system if it can.
 TARGETS = {
     target.name: target
     for target in (
         _x86("x86-64-v2", 16, "cx16 popcnt sahf sse4.2 ssse3"),
         _x86("x86-64-v3", 32, "avx2 bmi bmi2 f16c fma lzcnt movbe"),
         _x86("x86-64-v4", 64, "avx512f avx512bw avx512cd avx512dq avx512vl"),
-        Target("aarch64", LINUX, "aarch64", pointer_bytes=8, vector_bytes=16, registers=32),
+        Target(
+            "aarch64",
+            _own_or_first(*_AARCH64_SYSTEMS),
+            "aarch64",
+            pointer_bytes=8,
+            vector_bytes=16,
+            registers=32,
+            systems=_AARCH64_SYSTEMS,
+        ),
+        Target(
+            "armv7",
+            LINUX,
+            "armv7",
+            pointer_bytes=4,
+            vector_bytes=16,
+            registers=16,
+            features="+neon",
+            float_abi="eabihf",
+        ),
+        Target(
+            "cortex-m4",
+            BARE_METAL,
+            "thumbv7em",
+            pointer_bytes=4,
+            vector_bytes=16,
+            registers=8,
+            cpu="cortex-m4",
+            float_abi="eabihf",
+        ),
+        Target(
+            "wasm32",
+            WEB,
+            "wasm32",
+            pointer_bytes=4,
+            vector_bytes=16,
+            registers=16,
+            features="+simd128",
+        ),
     )
 }
+
+
+def target_named(name: str, system: str) -> Target:
+    """Return the target of stored machine code, which gives the `name` of its system."""
+    return TARGETS[name].on(SYSTEMS.get(system, LINUX))
 
 
 def own_targets() -> list[str]:

@@ -8,7 +8,6 @@ __init__.py             the same interface for Python, on NumPy alone
 
 from __future__ import annotations
 
-import inspect
 import json
 import re
 import shutil
@@ -22,16 +21,15 @@ from typing import Any
 
 from ...base.errors import ModelError
 from ...deploy.program import MANIFEST, Port, Program
-from ...targets import TARGETS
-from . import package
+from ...targets import Target, supported_targets, target_named
+from . import package as package
 from .description import Description, has_arrays
-from .example import Sample, example
-from .header import header
-from .linking import link, uses_system_tools, write_objects
-from .objects import runtime_object, write_weights
+from .example import Sample
+from .linking import write_objects
+from .objects import runtime_object
+from .packaging import FORMAT, FORMAT_VERSION, Export
+from .systems import PACKAGING
 
-FORMAT = "tensorarray-library"
-FORMAT_VERSION = 1
 # The C library has a function such as `timer_create` or `sem_destroy` for each of these.
 _TAKEN = """aio argp cnd epoll gai malloc memfd mtx posix_spawn_file_actions posix_spawnattr
     posix_trace pthread pthread_attr pthread_barrier pthread_barrierattr pthread_cond
@@ -39,7 +37,7 @@ _TAKEN = """aio argp cnd epoll gai malloc memfd mtx posix_spawn_file_actions pos
     pthread_spin sem svc thrd timer timerfd tss"""
 
 
-def check_request(name: str, targets: Sequence[str]) -> None:
+def check_request(name: str, targets: Sequence[Target], check: bool) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ModelError(
             f"the folder's name becomes the library's, so it must be letters, digits and "
@@ -50,9 +48,16 @@ def check_request(name: str, targets: Sequence[str]) -> None:
             f"a library's functions start with its name, but the C library has its own that start "
             f"with {name}_. Give the folder another name, such as {name}_net."
         )
-    if len({TARGETS[target].family[0] for target in targets}) != 1:
-        raise ModelError(f"a library is for one architecture, but the targets are {list(targets)}")
-    uses_system_tools(TARGETS[targets[0]])
+    first, names = targets[0], ", ".join(target.name for target in targets)
+    if first.system not in PACKAGING:
+        raise ModelError(f"export cannot link for {names} with the system {first.system.option}")
+    if check and not any(target in targets for target in supported_targets()):
+        raise ModelError(
+            f"--check runs the library, but this machine cannot run one for {names} with the "
+            f"system {first.system.option}. Leave out --check, and run the folder's example there: "
+            "it holds inputs, and the outputs that they gave here."
+        )
+    PACKAGING[first.system].check_tools(first)
 
 
 def check_program(program: Program) -> None:
@@ -116,24 +121,27 @@ def write_library(
 ) -> None:
     """`program` was generated for this name. The samples are found while another thread links."""
     description = Description(name, program)
-    target = TARGETS[program.machine[0].target].family[0]  # The kernels run before one is chosen.
+    target = target_named(program.machine[0].target, program.machine[0].system).family[0]
+    packaging = PACKAGING[target.system]
     with tempfile.TemporaryDirectory(dir=folder) as place:
-        scratch = Path(place)
+        export = Export(name, program, target, description, scratch := Path(place))
         objects = [file for code in program.machine for file in write_objects(code, scratch)]
         kernels = runtime_object(description, target, has_arrays(program))
-        write_weights(scratch / "weights.o", name, description, target)
+        objects += ["kernels.o", *packaging.write_weights(export)]
 
         def build() -> None:
             (scratch / "kernels.o").write_bytes(kernels())
-            for path in link(name, [*objects, "kernels.o", "weights.o"], target, scratch):
+            for path in packaging.link(export, objects):
                 shutil.move(path, folder)
 
         with _meanwhile(build):
-            example_text = example(name, program, samples())
+            found = samples()
+        texts = packaging.texts(export, found)
     manifest = {
         "format": FORMAT,
         "version": FORMAT_VERSION,
         "name": name,
+        "system": target.system.option,
         "targets": [code.target for code in program.machine],
         "inputs": list(map(_entry, program.inputs)),
         "outputs": list(map(_entry, program.outputs)),
@@ -141,13 +149,8 @@ def write_library(
         "stream": program.stream and asdict(program.stream),
         "weights": _weight_entries(program),
     }
-    for filename, text in {
-        f"{name}.h": header(name, program, FORMAT_VERSION),
-        "example.c": example_text,
-        "__init__.py": f"{inspect.getsource(package)}\n\nmodel = Model()\n",
-        MANIFEST: json.dumps(manifest, indent=1) + "\n",
-    }.items():
-        (folder / filename).write_text(text, encoding="utf-8")
+    for filename, text in (texts | {MANIFEST: json.dumps(manifest, indent=1) + "\n"}).items():
+        (folder / filename).write_text(text, encoding="utf-8", newline="\n")
 
 
 def holds_only_a_library(folder: Path) -> bool:
@@ -157,6 +160,5 @@ def holds_only_a_library(folder: Path) -> bool:
         name, is_ours = manifest["name"], manifest["format"] == FORMAT
     except (OSError, ValueError, LookupError, TypeError):
         return False
-    ours = {MANIFEST, "example.c", "__init__.py", "__pycache__", f"{name}.h"}
-    ours |= {f"lib{name}.so", f"lib{name}.a"}
+    ours = {MANIFEST}.union(*(packaging.file_names(name) for packaging in PACKAGING.values()))
     return is_ours and all(path.name in ours for path in folder.iterdir())

@@ -13,10 +13,10 @@ from llvmlite import binding
 from ...deploy.machine_code import MachineCode
 from ...deploy.native import LINKED
 from ...kernels.binding import MAX_ARGUMENTS
-from ...kernels.objects import target_machine
-from ...targets import TARGETS, Target
+from ...targets import TARGETS
 from ..native.compiler import model_symbol
-from .linking import link, write_objects
+from .linking import compiled, write_objects
+from .systems.linux import link_shared
 
 _ENTRIES = ("run", "prepare")
 _WORDS = ", ".join(f"i64 %w{k}" for k in range(MAX_ARGUMENTS))
@@ -26,13 +26,6 @@ def _forwarding(name: str, address: int) -> str:
     """A function that takes fewer words ignores the rest."""
     call = f"%word = notail call i64 inttoptr (i64 {address} to ptr)({_WORDS})"
     return f'define i64 @"{name}"({_WORDS}) {{\n{call}\nret i64 %word\n}}'
-
-
-def _compiled(lines: list[str], target: Target, *, is_shared: bool) -> bytes:
-    machine = target_machine(target, is_shared=is_shared)
-    module = binding.parse_assembly("\n".join(lines))
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    return machine.emit_object(module)
 
 
 def borrowed(name: str, code: MachineCode) -> MachineCode:
@@ -47,9 +40,9 @@ def borrowed(name: str, code: MachineCode) -> MachineCode:
     table = f"tensorarray.entries.{os.urandom(8).hex()}"  # Its name is global in the process.
     lines += [f"@{table} = constant [2 x ptr] [{', '.join(f'ptr {x}' for x in symbols)}]"]
     with tempfile.TemporaryDirectory() as place:
-        Path(place, "kernels.o").write_bytes(_compiled(lines, target, is_shared=True))
+        Path(place, "kernels.o").write_bytes(compiled("\n".join(lines), target))
         objects = [*write_objects(code, Path(place)), "kernels.o"]
-        binding.load_library_permanently(str(link(table, objects, target, Path(place))[0]))
+        binding.load_library_permanently(str(link_shared(table, objects, target, Path(place))))
     addresses = (ctypes.c_int64 * 2).from_address(binding.address_of_symbol(table))[:]
     calls = list(map(_forwarding, _ENTRIES, addresses))
-    return replace(code, code=_compiled(calls, target, is_shared=False))
+    return replace(code, code=compiled("\n".join(calls), target, is_shared=False))

@@ -18,7 +18,7 @@ from ...kernels.frames import Code
 from ...kernels.instances import FirstValue
 from ...kernels.native import Pointer
 from ...kernels.prebuilt import symbol_for
-from ...targets import TARGETS
+from ...targets import TARGETS, target_named
 from ..native.compiler import model_symbol
 from . import capacity, entering, lifetime, process, running, state, weights
 from .records import Library, Message, NamedWeight, Process, Variant
@@ -69,7 +69,7 @@ class Description:
 
     def __init__(self, name: str, program: Program) -> None:
         self._name, self._program = name, program
-        self._target = TARGETS[program.machine[0].target]
+        self._target = target_named(program.machine[0].target, program.machine[0].system)
         self._lines = [f"@{name}.weights = external hidden constant i8"]
         self._declared: set[str] = set()
         self._offsets: dict[int, int] = {}

@@ -1,11 +1,10 @@
-"""Makes a shared and a static library of object files, with the system's tools or with Zig's."""
+"""What every system's linking uses: small object files, and Zig's tools."""
 
 from __future__ import annotations
 
 import importlib.util
-import shutil
+import os
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,30 +13,14 @@ from llvmlite import binding
 from ...base.errors import ModelError
 from ...deploy.machine_code import MachineCode
 from ...kernels.objects import objects_in, target_machine
-from ...kernels.system import SHARED_LIBRARY_START
-from ...targets import SYSTEM, Target
-
-_ZIG = [sys.executable, "-m", "ziglang"]
+from ...targets import Target
 
 
-def uses_system_tools(target: Target) -> bool:
-    """Return whether they can link for this target. Raise if nothing here can."""
-    if target.system.name != SYSTEM:
-        raise ModelError(f"export writes libraries for Linux, on Linux, but this is {SYSTEM}")
-    if not target.is_own and "asm " in target.level_check:  # llvmlite assembles only for its host.
-        raise ModelError(f"export for {target.name} needs an {target.architecture} machine")
-    if target.is_own and shutil.which("cc") and shutil.which("ar"):
-        return True
-    if importlib.util.find_spec("ziglang") is None:
-        other = ", or a C compiler as `cc` (on Debian, `apt install gcc`)" * target.is_own
-        raise ModelError(f"export needs a linker. Install 'tensorarray[export]' with pip{other}.")
-    return False
-
-
-def _run(command: Sequence[str], folder: Path) -> None:
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise ModelError(f"linking failed: `{' '.join(command)}` says: {done.stderr.strip()}")
+def compiled(text: str, target: Target, *, is_shared: bool = True) -> bytes:
+    """Return the object file of a module of LLVM's IR."""
+    machine, module = target_machine(target, is_shared=is_shared), binding.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    return machine.emit_object(module)
 
 
 def write_objects(code: MachineCode, folder: Path) -> list[str]:
@@ -47,25 +30,27 @@ def write_objects(code: MachineCode, folder: Path) -> list[str]:
     return list(members)
 
 
-def link(name: str, objects: Sequence[str], target: Target, scratch: Path) -> list[Path]:
-    """Return both libraries. They and the object files are in `scratch`."""
-    shared, static = f"lib{name}.so", f"lib{name}.a"
-    options = ["-soname", shared, "-z", "now", "-z", "noexecstack", "-s"]
-    if uses_system_tools(target):
-        own = [f"-Wl,{','.join(options)}", *objects, "-lm", "-pthread"]
-        _run(["cc", "-shared", "-o", shared, *own], scratch)
-        _run(["ar", "rcsD", static, *objects], scratch)
-    else:
-        # The C library may not be here, so empty ones stand for it, to be named as needed.
-        linker = [*_ZIG, target.system.linker, "-shared"]
-        machine, empty = target_machine(target, is_shared=True), binding.parse_assembly("")
-        (scratch / "empty.o").write_bytes(machine.emit_object(empty))
-        for needed in target.system.libraries:
-            _run([*linker, "-soname", needed, "-o", needed, "empty.o"], scratch)
-        start = binding.parse_assembly(SHARED_LIBRARY_START)
-        start.triple, start.data_layout = machine.triple, str(machine.target_data)
-        (scratch / "start.o").write_bytes(machine.emit_object(start))
-        inputs = ["start.o", *objects, *target.system.libraries]
-        _run([*linker, *options, "-o", shared, *inputs], scratch)
-        _run([*_ZIG, "ar", "rcs", static, *objects], scratch)
-    return [scratch / shared, scratch / static]
+def has_zig() -> bool:
+    return importlib.util.find_spec("ziglang") is not None
+
+
+def find_zig(alternative: str = "") -> str:
+    """Return the program in the package ziglang, or raise an error that says how to get it."""
+    spec = importlib.util.find_spec("ziglang")
+    if spec is None or spec.origin is None:
+        raise ModelError(f"export needs a linker. Run `pip install ziglang`{alternative}.")
+    return str(Path(spec.origin).with_name("zig"))
+
+
+def run_tool(command: Sequence[str], folder: Path) -> None:
+    caches = dict.fromkeys(("ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"), str(folder.resolve()))
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | caches, capture_output=True, errors="replace"
+    )
+    if done.returncode:
+        raise ModelError(f"linking failed: `{' '.join(command)}` says: {done.stderr.strip()}")
+
+
+def zig(arguments: Sequence[str], folder: Path) -> None:
+    """Run one of Zig's tools, such as `ld.lld`, `lld-link`, `wasm-ld` or `ar`, in a folder."""
+    run_tool([find_zig(), *arguments], folder)

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
-import struct
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any
 
 from llvmlite import binding
 
-from ...deploy.weights_file import bytes_of
 from ...kernels import prebuilt
 from ...kernels.binding import FAMILIES
 from ...kernels.building import bitcode_of
@@ -22,7 +18,6 @@ from ...targets import ARCHITECTURE, Target
 from . import heap
 from .description import Description
 
-_ELF_SPAN = struct.Struct("<QQ")  # The offset and the size, in a 64-bit section header.
 _WITH_HEAP = {
     "PyMem_RawMalloc": heap.take,
     "PyMem_RawCalloc": heap.take_zeroed,
@@ -143,26 +138,3 @@ def _calling(name: str, callee: str) -> str:
     """Neither takes more than two words, and one that takes fewer ignores the rest."""
     call = f"%word = notail call i64 @{callee}(i64 %a, i64 %b)"
     return f"define i64 @{name}(i64 %a, i64 %b) noinline optnone {{\n{call}\nret i64 %word\n}}"
-
-
-def write_weights(path: Path, name: str, description: Description, target: Target) -> None:
-    """LLVM would hold several copies of the weights, so it writes a stand-in for them.
-
-    The weights follow at the file's end, and the header of the stand-in's section points there.
-    """
-    mark, machine = hashlib.sha512(b"weights").digest(), target_machine(target, is_shared=True)
-    text = "\\" + mark.hex("\\")
-    module = binding.parse_assembly(
-        f'@{name}.weights = hidden constant [64 x i8] c"{text}", align 64'
-    )
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    head = machine.emit_object(module)
-    start, size = -(-len(head) // 64) * 64, max(description.weight_bytes, len(mark))
-    before, found, after = head.rpartition(_ELF_SPAN.pack(head.index(mark), len(mark)))
-    assert found
-    with path.open("wb") as file:
-        file.write(before + _ELF_SPAN.pack(start, size) + after)
-        for offset, array in description.weights:
-            file.seek(start + offset)
-            file.write(bytes_of(array).data)
-        file.truncate(start + size)

@@ -167,7 +167,7 @@ def test_what_cannot_be_exported_is_named_and_nothing_is_left(tmp_path, monkeypa
             tensorarray.export(source, tmp_path / name, **options)
     monkeypatch.setattr(shutil, "which", lambda _: None)
     monkeypatch.setattr(linking.importlib.util, "find_spec", lambda _: None)
-    with pytest.raises(tensorarray.ModelError, match=r"tensorarray\[export].*cc"):
+    with pytest.raises(tensorarray.ModelError, match=r"pip install ziglang.*cc"):
         tensorarray.export(strings, tmp_path / "a")
     assert not any(tmp_path.iterdir())
 

@@ -1,0 +1,71 @@
+"""The object file that holds a library's weights, as the symbol `NAME.weights`.
+
+LLVM would hold several copies of the weights, so it writes an object with a stand-in for them. Its
+headers are then made to describe the real ones, which go straight to the file.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import struct
+from pathlib import Path
+
+from ...deploy.weights_file import bytes_of
+from ...targets import Target
+from .description import Description
+from .linking import compiled
+
+_STAND_IN = hashlib.sha512(b"weights").digest()
+_ALIGNMENT = 64
+_ELF, _MACH_O = b"\x7fELF", b"\xcf\xfa\xed\xfe"
+_LC_SYMTAB, _LC_SEGMENT_64 = 0x2, 0x19
+
+
+def _appended(small: bytes, size: int) -> tuple[bytes, bytes]:
+    """In ELF and COFF a section's contents may be anywhere, so the weights end the file."""
+    start = len(small) + -len(small) % _ALIGNMENT
+    old, new = (small.index(_STAND_IN), len(_STAND_IN)), (start, size)
+    if small.startswith(_ELF):
+        span = struct.Struct("<QQ" if small[4] == 2 else "<II")  # By the file's class.
+        before, found, after = small.rpartition(span.pack(*old))
+    else:  # COFF's section headers come first, and have the size ahead of the offset.
+        span, new = struct.Struct("<II"), new[::-1]
+        before, found, after = small.partition(span.pack(*old[::-1]))
+    assert found
+    return (before + span.pack(*new) + after).ljust(start, b"\0"), b""
+
+
+def _inserted(small: bytes, size: int) -> tuple[bytes, bytes]:
+    """In Mach-O the sections lie together, so the weights take the stand-in's place, the last."""
+    start = small.index(_STAND_IN)
+    head, at = bytearray(small[:start]), 32
+
+    def grow(kind: str, *offsets: int) -> None:
+        for offset in offsets:
+            (old,) = struct.unpack_from(kind, head, at + offset)
+            struct.pack_into(kind, head, at + offset, old + size - len(_STAND_IN))
+
+    for _ in range(struct.unpack_from("<I", head, 16)[0]):
+        command, length = struct.unpack_from("<II", head, at)
+        if command == _LC_SEGMENT_64:
+            grow("<Q", 32, 48, length - 40)  # `vmsize`, `filesize`, and the last section's `size`.
+        elif command == _LC_SYMTAB:
+            grow("<I", 8, 16)  # `symoff` and `stroff`.
+        at += length
+    return bytes(head), small[start + len(_STAND_IN) :]
+
+
+def write_weights(path: Path, name: str, description: Description, target: Target) -> None:
+    """Write it as ELF, COFF or Mach-O, whichever the target has."""
+    text = "\\" + _STAND_IN.hex("\\")
+    symbol = f'@{name}.weights = hidden constant [64 x i8] c"{text}", align {_ALIGNMENT}'
+    small, size = compiled(symbol, target), max(description.weight_bytes, len(_STAND_IN))
+    head, tail = (_inserted if small.startswith(_MACH_O) else _appended)(small, size)
+    with path.open("wb") as file:
+        file.write(head)
+        for offset, array in description.weights:
+            file.seek(len(head) + offset)
+            file.write(bytes_of(array).data)
+        file.truncate(len(head) + size)
+        file.seek(len(head) + size)
+        file.write(tail)

@@ -1,0 +1,32 @@
+"""The programs that tests of other systems need.
+
+A test skips if one is absent. With TENSORARRAY_ALL_TOOLS set, as in CI, it fails instead.
+"""
+
+import importlib.util
+import os
+import shutil
+import sys
+
+import pytest
+
+ZIG = [sys.executable, "-m", "ziglang"]
+
+
+def absent(reason):
+    """End a test or a fixture that lacks a tool."""
+    if os.environ.get("TENSORARRAY_ALL_TOOLS"):
+        pytest.fail(f"{reason}, and TENSORARRAY_ALL_TOOLS is set", pytrace=False)
+    pytest.skip(reason)
+
+
+def _is_here(tool):
+    if tool == "ziglang":
+        return importlib.util.find_spec(tool) is not None
+    return shutil.which(tool) is not None or (os.path.isabs(tool) and os.path.exists(tool))
+
+
+def require(*tools):
+    """Call it in a test or a fixture. A tool is a program, an absolute path, or "ziglang"."""
+    if missing := [tool for tool in tools if not _is_here(tool)]:
+        absent(f"needs {', '.join(missing)}")
