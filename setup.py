@@ -21,9 +21,9 @@ class WithMachineCode(Distribution):
 
 
 # Another project owns the top-level name `kernels`, so ours installs inside the package.
-packages = find_packages(include=["tensorarray", "tensorarray.*"], exclude=["tensorarray.kernels"])
+packages = find_packages(include=["tensorarray", "tensorarray.*"], exclude=["tensorarray.kernels*"])
 setup(
-    packages=[*packages, "tensorarray.kernels"],
+    packages=[*packages, "tensorarray.kernels", "tensorarray.kernels.systems"],
     package_dir={"tensorarray": "tensorarray", "tensorarray.kernels": "kernels"},
     package_data={"tensorarray": ["py.typed"], "tensorarray.kernels": ["built/*.o", "built/*.bc"]},
     cmdclass={"build_py": BuildWithKernels},

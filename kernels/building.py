@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
+
 from llvmlite import binding
 
 from ..targets import supported_targets
 from . import prebuilt
 from .binding import FAMILIES, compile_function
 from .objects import target_machine
-from .system import c_address
 
 # Numba's wrapper takes the GIL to report a failure, through two helpers of its own.
 _GIL = """
@@ -50,7 +51,7 @@ def joined(texts: list[str]) -> binding.ModuleRef:
     passes.run(whole, binding.create_pass_builder(target_machine(supported_targets()[-1]), tuning))
     needed = [function.name for function in whole.functions if function.is_declaration]
     # Loading would abort on a symbol that only numba has. It comes with code that may raise.
-    if missing := [x for x in needed if "llvm." not in x and not c_address(x)]:
+    if missing := [x for x in needed if "llvm." not in x and not hasattr(ctypes.pythonapi, x)]:
         users = [f.name for f in whole.functions if not f.is_declaration and missing[0] in str(f)]
         raise RuntimeError(f"the kernels {users} need {missing}, which only numba has")
     return whole

@@ -28,6 +28,13 @@ def target_machine(target: Target, level: int = 2, *, is_shared: bool = False) -
     return kind.create_target_machine(target.cpu, opt=level, reloc="static", codemodel="large")
 
 
+def compile_text(text: str, target: Target) -> bytes:
+    """Return an object file for `Loaded`."""
+    machine, module = target_machine(target), binding.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    return machine.emit_object(module)
+
+
 def archive(objects: list[bytes]) -> bytes:
     """Return object files as one, in the format of `ar`. A member's header has its size at 48."""
     return _ARCHIVE + b"".join(

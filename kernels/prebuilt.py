@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from ..targets import SYSTEM, Target, supported_targets
-from .objects import Loaded
+from . import systems
+from .objects import Loaded, compile_text
 
 _KERNELS = Path(__file__).parent
 FOLDER = _KERNELS / "built"
@@ -42,3 +43,18 @@ def symbol_for(name: str, variant: int) -> str:
 def load(module: str) -> Loaded | None:
     paths = (path_for(module, target) for target in supported_targets())
     return next((Loaded(path.read_bytes()) for path in paths if path.is_file()), None)
+
+
+def system_path() -> Path:
+    digest = source_digest(Path(systems.__file__).parent)[:16]
+    return FOLDER / f"system-{SYSTEM}-{digest}-{supported_targets()[-1].name}.o"
+
+
+def compile_system() -> bytes:
+    target = supported_targets()[-1]
+    return compile_text(systems.module_for(target).functions(target), target)
+
+
+def load_system() -> Loaded:
+    path = system_path()
+    return Loaded(path.read_bytes() if path.is_file() else compile_system())

@@ -1,6 +1,6 @@
-"""All that differs by operating system: memory, the clock, threads, locks, `fork` and files.
+"""The system as kernels and Python see it: memory, the clock, threads, locks, `fork` and files.
 
-What is `inlined` or made by `_c_function` is for kernels, and the rest is for Python.
+Kernels call the functions of `systems`, and importing this loads those of this process's system.
 """
 
 from __future__ import annotations
@@ -11,50 +11,60 @@ import mmap
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from ..targets import SYSTEM
-from . import internals
-from .native import Words, external, inlined, local
+from llvmlite import ir
 
-_IS_LINUX, _IS_POSIX = SYSTEM == "linux", os.name == "posix"
-_LIBC = ctypes.cdll.msvcrt if SYSTEM == "win32" else ctypes.CDLL(None)
+from . import internals, prebuilt, systems
+from .native import BYTE, WORD, external, inlined, pointer, primitive
 
-
-def c_address(name: str) -> int:
-    """Return where the C library has `name`, or 0 if this system lacks it."""
-    return ctypes.cast(getattr(_LIBC, name, 0), ctypes.c_void_p).value or 0
+_loaded = prebuilt.load_system()
 
 
-def _c_function(name: str) -> Callable[..., int]:
-    return external(name, c_address(name))
+def _function(name: str) -> Callable[..., int]:
+    return external(f"system.{name}", _loaded.address(systems.PREFIX + name))
+
+
+def _on_bytes(name: str) -> Callable[..., None]:
+    """LLVM calls C's function of this name with the types that the target has."""
+
+    def emit(builder: Any, target: Any, source: Any, count: Any) -> None:
+        is_set = name == "memset"
+        given = builder.trunc(source, BYTE) if is_set else pointer(builder, source, BYTE)
+        operands = [pointer(builder, target, BYTE), given, count, ir.IntType(1)(0)]
+        kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        symbol = f"llvm.{name}.p0{'' if is_set else '.p0'}.{WORD}"
+        builder.call(
+            internals.cgutils.get_or_insert_function(builder.module, kind, symbol), operands
+        )
+
+    return primitive("None")(emit)
 
 
 # Memory. Python's allocator needs no GIL, and `tracemalloc` sees it.
 malloc, calloc, free = (external(f"PyMem_Raw{name}") for name in ("Malloc", "Calloc", "Free"))
-c_malloc, c_free = _c_function("malloc"), _c_function("free")
-memset, memcpy, memmove = map(_c_function, ("memset", "memcpy", "memmove"))
+c_malloc, c_free = _function("malloc"), _function("free")
+memset, memcpy, memmove = map(_on_bytes, ("memset", "memcpy", "memmove"))
 PAGE, _LARGEST_PAGE = 4096, 64 * 1024  # The larger is that of some aarch64 systems.
 _HUGE_BYTES = 4 * 1024 * 1024  # NumPy's threshold: a whole huge page fits at any alignment.
 _RELEASED_BYTES = 2 * 1024 * 1024  # A smaller buffer is not worth its page faults to get back.
-_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0) if _IS_LINUX else 0
-_DONT_NEED = getattr(mmap, "MADV_DONTNEED", 0) if _IS_LINUX else 0
-_madvise = _c_function("madvise")
+_prefer_huge_pages, _release_pages = _function("prefer_huge_pages"), _function("release_pages")
 
 
 @inlined
 def prefer_huge_pages(start: int, count: int) -> None:
     """Ask for fewer page faults in a large new buffer, as NumPy does."""
-    if _HUGE_PAGES and count >= _HUGE_BYTES:
+    if count >= _HUGE_BYTES:
         skipped = -start & (PAGE - 1)
-        _madvise(start + skipped, count - skipped, _HUGE_PAGES)
+        _prefer_huge_pages(start + skipped, count - skipped)
 
 
 @inlined
 def release_pages(start: int, count: int) -> None:
     """Let the system take back a large buffer's memory. It stays usable, and loses its contents."""
-    if _DONT_NEED and count >= _RELEASED_BYTES:
+    if count >= _RELEASED_BYTES:
         skipped = -start & (_LARGEST_PAGE - 1)
-        _madvise(start + skipped, (count - skipped) & -_LARGEST_PAGE, _DONT_NEED)
+        _release_pages(start + skipped, (count - skipped) & -_LARGEST_PAGE)
 
 
 def drop_pages(maps: Iterable[mmap.mmap]) -> None:
@@ -63,62 +73,19 @@ def drop_pages(maps: Iterable[mmap.mmap]) -> None:
         mapped.madvise(mmap.MADV_DONTNEED)
 
 
-_MONOTONIC, _clock = 1, _c_function("clock_gettime")
-
-
-@inlined
-def nanoseconds() -> int:
-    time = local(2)
-    _clock(_MONOTONIC, time)
-    return time[0] * 1_000_000_000 + time[1]
-
-
-# Threads and locks. A mutex or a condition fits in LOCK_WORDS.
-LOCK_WORDS = _CPU_SET_WORDS = 16
-_HAS_AFFINITY = _IS_LINUX and bool(c_address("sched_getaffinity"))
-_affinity, yield_core = _c_function("sched_getaffinity"), _c_function("sched_yield")
-_create, _join = _c_function("pthread_create"), _c_function("pthread_join")
-_init_mutex, _init_condition = _c_function("pthread_mutex_init"), _c_function("pthread_cond_init")
-lock, unlock = _c_function("pthread_mutex_lock"), _c_function("pthread_mutex_unlock")
-wait, wake_all = _c_function("pthread_cond_wait"), _c_function("pthread_cond_broadcast")
-process_id = _c_function("getpid")
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if _HAS_AFFINITY else os.cpu_count() or 1
-
-
-@inlined
-def usable_cores(most: int) -> int:
-    """Return on how many cores, up to `most`, this thread could start others."""
-    mask = local(_CPU_SET_WORDS)
-    if not _HAS_AFFINITY or _affinity(0, 8 * _CPU_SET_WORDS, mask) & 0xFFFFFFFF:
-        return most if _IS_POSIX else 1
-    cores = 0
-    for bit in range(64 * _CPU_SET_WORDS):
-        cores += (mask[bit // 64] >> (bit % 64)) & 1
-    return min(cores, most)
-
-
-@inlined
-def start_thread(handle: Words, function: int, argument: int) -> bool:
-    return _create(handle, 0, function, argument) & 0xFFFFFFFF == 0
-
-
-@inlined
-def join_thread(handle: int) -> None:
-    _join(handle, 0)
-
-
-@inlined
-def init_condition(condition: Words, mutex: Words) -> None:
-    _init_mutex(mutex, 0)
-    _init_condition(condition, 0)
+nanoseconds, process_id = _function("nanoseconds"), _function("process_id")
+cores, yield_core = _function("cores"), _function("yield_core")
+start_thread, join_thread = _function("start_thread"), _function("join_thread")
+init_condition, lock, unlock = map(_function, ("init_condition", "lock", "unlock"))
+wait, wake_all = _function("wait"), _function("wake_all")
+get_local, set_local = _function("get_local"), _function("set_local")
+THREAD_LIMIT, HEAP_IN_USE = range(systems.LOCALS)  # What each thread's own words hold.
+core_count = ctypes.CFUNCTYPE(ctypes.c_int64)(_loaded.address(systems.PREFIX + "cores"))
 
 
 def on_fork(**hooks: Callable[[], object]) -> None:
     """As `os.register_at_fork`, on any system."""
-    if _IS_POSIX:
+    if hasattr(os, "register_at_fork"):
         os.register_at_fork(**hooks)
 
 
@@ -147,44 +114,6 @@ def locked_folder(folder: Path) -> Iterator[bool]:
 
 def exchange_paths(first: Path, second: Path) -> bool:
     """Swap two files or folders in one step, and return whether the system could."""
-    rename, current_folder, exchange = getattr(_LIBC, "renameat2", None), -100, 2
+    rename, current_folder, exchange = getattr(ctypes.CDLL(None), "renameat2", None), -100, 2
     paths = (current_folder, bytes(first), current_folder, bytes(second))
     return rename is not None and rename(*paths, exchange) == 0
-
-
-# An exported library calls these functions of C for those of Python.
-WITHOUT_PYTHON = {
-    "PyMem_RawMalloc": "malloc",
-    "PyMem_RawCalloc": "calloc",
-    "PyMem_RawFree": "free",
-    "PyThread_get_thread_ident": "pthread_self",
-}
-# What a C compiler adds to a shared library for glibc: handlers for `fork` that end with `dlclose`.
-SHARED_LIBRARY_START = """
-@handle = internal global ptr @handle
-@finalizer = hidden global ptr @finalize, section ".fini_array", align 8
-declare i32 @__register_atfork(ptr, ptr, ptr, ptr)
-declare void @__cxa_finalize(ptr)
-define hidden i32 @pthread_atfork(ptr %before, ptr %parent, ptr %child) {
-  %status = call i32 @__register_atfork(ptr %before, ptr %parent, ptr %child, ptr @handle)
-  ret i32 %status
-}
-define internal void @finalize() {
-  call void @__cxa_finalize(ptr @handle)
-  ret void
-}
-"""
-
-
-def library_hooks(constructor: str, destructor: str, pointer_bytes: int) -> str:
-    """Return the IR that has the system call a library's `on_load`, `on_fork` and `on_unload`."""
-    return f"""
-@{constructor} = hidden global ptr @start, section ".init_array", align {pointer_bytes}
-@{destructor} = hidden global ptr @on_unload, section ".fini_array", align {pointer_bytes}
-declare i32 @pthread_atfork(ptr, ptr, ptr)
-define internal void @start() {{
-  call void @on_load()
-  call i32 @pthread_atfork(ptr null, ptr null, ptr @on_fork)
-  ret void
-}}
-"""

@@ -18,7 +18,6 @@ from .native import (
     address,
     call_address,
     compare_and_swap,
-    external,
     fetch_add,
     inline,
     inlined,
@@ -29,21 +28,24 @@ from .native import (
     symbol,
 )
 from .system import (
-    LOCK_WORDS,
+    THREAD_LIMIT,
     core_count,
+    cores,
+    get_local,
     init_condition,
     join_thread,
     lock,
     memset,
     nanoseconds,
     on_fork,
+    set_local,
     start_thread,
     unlock,
-    usable_cores,
     wait,
     wake_all,
     yield_core,
 )
+from .systems import LOCK_WORDS
 
 MAX_THREADS = 8  # Memory is saturated well before this.
 _SPINS = 8192  # About 0.2 ms of waiting for the next job, before a worker sleeps.
@@ -70,6 +72,7 @@ class Pool(Pointer):
     started: Words = inline(1)
     resting: int  # The time until which no job is shared.
     stopping: Words = inline(1)
+    work: Words = inline(2)  # The function that a worker runs, and its argument.
     workers: Words = inline(MAX_THREADS)
     mutex: Words = inline(LOCK_WORDS)
     wakeup: Words = inline(LOCK_WORDS)
@@ -94,19 +97,6 @@ def _reset() -> None:
 
 _reset()
 on_fork(after_in_child=_reset)
-
-_get_local, _set_local = external("PyThread_tss_get"), external("PyThread_tss_set")
-
-
-def _new_key() -> int:
-    """Return a key to a word that each thread has for itself."""
-    key = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_tss_alloc", ctypes.pythonapi))()
-    if not key or ctypes.pythonapi.PyThread_tss_create(ctypes.c_void_p(key)):
-        raise MemoryError("cannot allocate thread-local storage")
-    return key
-
-
-_limit_key = symbol("limit_key", _new_key())
 
 
 @primitive("None")
@@ -161,10 +151,11 @@ _work_address = _work.address
 @Kernel
 def _start_workers(pool: Pool) -> None:
     threads = 1
-    for _ in range(usable_cores(pool.limit) - 1):
+    pool.work[0], pool.work[1] = _work_address(), address(pool)
+    for _ in range(min(cores(), pool.limit) - 1):
         if threads == 1:
             init_condition(pool.wakeup, pool.mutex)
-        if start_thread(pool.workers + threads, _work_address(), address(pool)):
+        if start_thread(pool.workers + threads, pool.work):
             threads += 1
     pool.threads = threads
 
@@ -203,14 +194,14 @@ def forget_workers() -> None:
 @Kernel
 def limit_threads(count: int) -> int:
     """Bound the threads of the jobs that this thread starts. Return the last bound, 0 for none."""
-    previous = _get_local(_limit_key())
-    _set_local(_limit_key(), count)
+    previous = get_local(THREAD_LIMIT)
+    set_local(THREAD_LIMIT, count)
     return previous
 
 
 @inlined
 def run_parts(task: int, job: Any, parts: int) -> None:
-    share_parts(task, job, parts, (_get_local(_limit_key()) or MAX_THREADS) if parts > 1 else 1)
+    share_parts(task, job, parts, (get_local(THREAD_LIMIT) or MAX_THREADS) if parts > 1 else 1)
 
 
 @Kernel

@@ -35,8 +35,12 @@ def _write(module: str, texts: list[str]) -> None:
     whole = joined(texts)
     for target, path in _paths(module).items():
         data = target_machine(target).emit_object(whole.clone()) if target else whole.as_bitcode()
-        path.with_suffix(".new").write_bytes(data)
-        path.with_suffix(".new").replace(path)
+        _store(path, data)
+
+
+def _store(path: Path, data: bytes) -> None:
+    path.with_suffix(".new").write_bytes(data)
+    path.with_suffix(".new").replace(path)
 
 
 def main() -> None:
@@ -45,6 +49,7 @@ def main() -> None:
     prebuilt.FOLDER.mkdir(exist_ok=True)
     for stale in set(prebuilt.FOLDER.iterdir()).difference(*wanted.values()):
         stale.unlink()
+    _store(prebuilt.system_path(), prebuilt.compile_system())
     missing = [module for module, paths in wanted.items() if not all(p.exists() for p in paths)]
     # Numba optimises for a middling CPU, and each target's instructions are chosen afterwards.
     middle = _TARGETS[len(_TARGETS) // 2].cpu if _TARGETS else ""

@@ -40,7 +40,7 @@ FRAMEWORKS = {
     "jax": ("frontends.jax",),
     "scipy": (),
 }
-FILES = sorted({*PACKAGE.rglob("*.py"), *(PACKAGE / "kernels").glob("*.py")})
+FILES = sorted({*PACKAGE.rglob("*.py"), *(PACKAGE / "kernels").rglob("*.py")})
 MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in FILES}
 
 
@@ -99,12 +99,12 @@ def test_nothing_between_an_op_and_its_loop_form_is_untyped():
 SYSTEM_NAMES = re.compile(
     r"""["@]pthread_|madvise|MADV_|clock_gettime|sched_|sysconf\b|at_?fork|getpid|fcntl|renameat"""
     r"""|CDLL|cdll|(init|fini)_array|libc\.so|sys\.platform|os\.name\b|platform\.(machine|system)"""
-    r"""|external\("(?!Py|heap_in_use)"""
+    r"""|external\("(?!Py)"""
 )
 
 
 def test_one_module_makes_every_system_call():
     """`targets` names the systems, and an export's Python package cannot import the library."""
     naming = {name for name, path in MODULES.items() if SYSTEM_NAMES.search(path.read_text())}
-    naming -= {name for name in naming if name.startswith("backends.library.systems.")}  # Linking.
+    naming = {name for name in naming if ".systems." not in name}
     assert naming == {"kernels.system", "targets.__init__", "backends.library.package"}

@@ -11,7 +11,7 @@ from ...array.storage import handles
 from ...deploy.machine_code import MachineCode
 from ...deploy.program import Program
 from ...deploy.weights_file import is_all_zeros
-from ...kernels import histories, regions, system, threads
+from ...kernels import histories, regions, systems, threads
 from ...kernels.binding import Kernel
 from ...kernels.faults import TEMPLATES
 from ...kernels.frames import Code
@@ -50,14 +50,6 @@ _FOR_WEIGHTS = {
     weights.set_weight: "i32 ptr ptr ptr",
     weights.set_weights: "i32 ptr i32 ptr ptr",
 }
-_HEAP = """
-@heap = internal thread_local global i64 0
-define i64 @tensorarray.heap_in_use() {
-  %at = call ptr @llvm.threadlocal.address.p0(ptr @heap)
-  %word = ptrtoint ptr %at to i64
-  ret i64 %word
-}
-"""
 
 
 def has_arrays(program: Program) -> bool:
@@ -80,7 +72,8 @@ class Description:
         self.public = [f"{name}_{kernel.__name__}" for kernel in public]
         self.linked: list[str] = []  # What the model's own objects call.
         self.hooks = (f"{name}.constructor", f"{name}.destructor")  # What the loader calls.
-        self._lines.append(system.library_hooks(*self.hooks, self._target.pointer_bytes))
+        system = systems.module_for(self._target)
+        self._lines += [system.functions(self._target), system.hooks(*self.hooks, self._target)]
         self._lines.append(f"@process = internal global [{Process.words} x i64] zeroinitializer")
         library = self._library()
         self._forward("on_load", process.on_load, "void library", library)
@@ -100,7 +93,7 @@ class Description:
             self._forward(self.linked[-1], kernel, result + " i64" * count, library)
 
     def __str__(self) -> str:
-        return "\n".join([self._target.level_check, _HEAP, *self._lines])
+        return "\n".join([self._target.level_check, *self._lines])
 
     def _function(self, symbol: str) -> str:
         if symbol not in self._declared:
@@ -216,5 +209,5 @@ class Description:
             cpu="@cpu",
             process="@process",
             release=self._function(release) if has_arrays(program) else 0,
-            heap="@tensorarray.heap_in_use" if has_arrays(program) else 0,
+            heap=int(has_arrays(program)),
         )

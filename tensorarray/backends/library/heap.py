@@ -6,18 +6,17 @@ An instance keeps the blocks that its calls free, by size, so that a later call 
 from __future__ import annotations
 
 from ...kernels.binding import Kernel
-from ...kernels.native import Words, address, call_address, external, fetch_add
-from ...kernels.system import c_free, c_malloc, memset, release_pages
+from ...kernels.native import Words, address, call_address, fetch_add
+from ...kernels.system import HEAP_IN_USE, c_free, c_malloc, get_local, memset, release_pages
 
 CLASSES = 48  # A block of class k has 2**k bytes.
 _HEAD = 16  # Its class, and while it is free the next free one.
 _INFO = 32  # A meminfo's count and destructor, ahead of its data.
-_in_use = external("heap_in_use", 1)  # The library defines it.
 
 
 @Kernel
 def take(count: int) -> int:
-    size, heap = 6, Words(Words(_in_use())[0])  # The smallest block is a cache line.
+    size, heap = 6, Words(get_local(HEAP_IN_USE))  # The smallest block is a cache line.
     while size < CLASSES and 1 << size < count + _HEAD:
         size += 1
     for larger in range(size, CLASSES if heap else 0):
@@ -42,7 +41,7 @@ def take_zeroed(count: int, itemsize: int) -> int:
 
 @Kernel
 def give(start: int) -> int:
-    block, heap = Words(start - _HEAD), Words(Words(_in_use())[0])
+    block, heap = Words(start - _HEAD), Words(get_local(HEAP_IN_USE))
     if start and heap:
         block[1], heap[block[0]] = heap[block[0]], address(block)
     elif start:

@@ -7,12 +7,11 @@ from typing import Any
 
 from llvmlite import binding
 
-from ...kernels import prebuilt
+from ...kernels import prebuilt, systems
 from ...kernels.binding import FAMILIES
 from ...kernels.building import bitcode_of
 from ...kernels.faults import RECORDS_WORDS
 from ...kernels.objects import target_machine
-from ...kernels.system import WITHOUT_PYTHON
 from ...kernels.threads import Pool
 from ...targets import ARCHITECTURE, Target
 from . import heap
@@ -26,6 +25,7 @@ _WITH_HEAP = {
     "NRT_MemInfo_data": heap.meminfo_data,
     "NRT_MemInfo_release": heap.release_meminfo,
 }
+_WITHOUT_HEAP = {"PyMem_RawMalloc": "malloc", "PyMem_RawCalloc": "calloc", "PyMem_RawFree": "free"}
 # The kernels are built for this machine. What stands for its instructions on another:
 _X86_ONLY = {"llvm.x86.sse2.pause": "", "llvm.x86.sse.sfence": "fence seq_cst"}
 _POOL = [int(k in (Pool.offsets["limit"], Pool.offsets["threads"])) for k in range(Pool.words)]
@@ -34,16 +34,7 @@ _MEMORY = f"""
 @tensorarray.zeros = global [48 x i64] zeroinitializer
 @tensorarray.interleaves = constant i64 0
 @tensorarray.pool = global [{Pool.words} x i64] [{", ".join(f"i64 {x}" for x in _POOL)}], align 128
-@tensorarray.limit_key = constant i64 0
-@thread_limit = internal thread_local global i64 0
-define i64 @tensorarray.PyThread_tss_get(i64 %key) {{
-  %at = call ptr @llvm.threadlocal.address.p0(ptr @thread_limit)
-  %limit = load i64, ptr %at
-  ret i64 %limit
-}}
-define i64 @tensorarray.PyThread_tss_set(i64 %key, i64 %limit) {{
-  %at = call ptr @llvm.threadlocal.address.p0(ptr @thread_limit)
-  store i64 %limit, ptr %at
+define i64 @tensorarray.PyThread_get_thread_ident() {{
   ret i64 0
 }}
 """
@@ -121,17 +112,15 @@ def _replace_python(module: Any, target: Target, has_arrays: bool) -> None:
         elif name in _X86_ONLY and target.architecture != ARCHITECTURE:
             item.name = name.replace("llvm.", "instead.")
             lines.append(f"define void @{item.name}() {{\n{_X86_ONLY[name]}\nret void\n}}")
-        elif name in WITHOUT_PYTHON:
-            callee = WITHOUT_PYTHON[name]
-            lines += [f"declare i64 @tensorarray.{callee}(i64, i64)"]
-            lines += [_calling(item.name, f"tensorarray.{callee}")]
+        elif name in _WITHOUT_HEAP:
+            callee = _WITHOUT_HEAP[name]
+            words = ", ".join(f"i64 %{x}" for x in systems.FUNCTIONS[callee].split())
+            call = f"i64 @{systems.PREFIX}{callee}({words})"
+            lines += [f"declare {call}", f"define i64 @{item.name}({words}) {{"]
+            lines += [f"%word = call {call}\nret i64 %word\n}}"]
         elif name.startswith(("Py", "_Py", "NRT_", "resolve")):
             lines.append(f"define void @{item.name}() {{\ncall void @llvm.trap()\nunreachable\n}}")
     _define(module, lines)
-    for item in _symbols(module):
-        name = item.name.removeprefix("tensorarray.")
-        if item.is_declaration and name != item.name and "." not in name:
-            item.name = name
 
 
 def _calling(name: str, callee: str) -> str:

@@ -52,7 +52,7 @@ class Library(Pointer):
     no_instance: int
     cpu: int  # cpu() gives twice its level, plus 1 if it multiplies bytes.
     release: int  # Null, or release(handles, count).
-    heap: int  # Null, or heap(), which gives where this thread notes the heap in use.
+    heap: int  # Whether the model has tensor arrays, and so a heap for them.
     process: Process
 
 

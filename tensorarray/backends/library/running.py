@@ -6,7 +6,8 @@ from ...kernels.binding import Kernel
 from ...kernels.faults import define, fault
 from ...kernels.instances import begin, finish, keep_output, run, take_tensors, tensor_at
 from ...kernels.kept import Kept
-from ...kernels.native import Words, address, call_address, inlined
+from ...kernels.native import Words, inlined
+from ...kernels.system import HEAP_IN_USE, set_local
 from ...kernels.threads import MAX_THREADS, allow_workers, limit_threads
 from ...kernels.weights import WeightSet, use_weights
 from .capacity import match_capacities, release_table
@@ -36,14 +37,13 @@ def _call(model: Model, inputs: Words, outputs: Words, is_flush: int) -> int:
     code = model.instance.engine.code
     if (code.inputs and not inputs and not is_flush) or (code.outputs and not outputs):
         return report(model, fault(NULL, 0, 0, 0, 0, 0))
-    status, in_use = allocate(model), Words(0)
+    status = allocate(model)
     if model.library.heap:  # Only the kernels of tensor arrays read these thread-local words.
-        in_use = Words(call_address(model.library.heap))
-        in_use[0] = address(model.heap)
+        set_local(HEAP_IN_USE, model.heap)
         limit_threads(model.instance.threads)
     status = status or _advance(model, inputs, is_flush)
-    if in_use:
-        in_use[0] = 0
+    if model.library.heap:
+        set_local(HEAP_IN_USE, 0)
     if status:
         return report(model, status)
     model.outputs, model.next_outputs = model.next_outputs, model.outputs

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....kernels.system import SHARED_LIBRARY_START
+from ....kernels.systems.linux import SHARED_LIBRARY_START
 from ....targets import Target
 from .. import package
 from ..example import Sample, example
