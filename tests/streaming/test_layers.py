@@ -22,6 +22,7 @@ class Net(nn.Module):
 
 torch.manual_seed(0)
 WINDOW, TABLE, TRIANGLE = torch.hann_window(16), torch.randn(2, 64), torch.ones(64, 64).tril()
+ENCODER_LAYER = nn.TransformerEncoderLayer(2, 1, 4, batch_first=True, layer_norm_eps=1.0)
 
 
 def chomped(x, conv):
@@ -126,6 +127,55 @@ def two_dims(x, *layers):
     return nn.Sequential(*layers)(x[:, None].expand(-1, 2, -1, -1)).flatten(1, 2)
 
 
+def multi_head(x, layer):
+    steps, n = x.permute(2, 0, 1), x.shape[2]
+    later = torch.ones(n, n, dtype=torch.bool).triu(1)
+    return layer(steps, steps, steps, attn_mask=later)[0].permute(1, 2, 0)
+
+
+def encoder(x, layer):
+    return layer(x.mT, nn.Transformer.generate_square_subsequent_mask(x.shape[2])).mT
+
+
+def dual_path(x, across, along):
+    batch, bands, length = x.shape
+    y = across(x.mT.reshape(batch * length, bands, 1))[0].reshape(batch, length, bands, 2)
+    y = along(y.transpose(1, 2).reshape(batch * bands, length, 2))[0]
+    return y.reshape(batch, bands, length)
+
+
+def folded(x):
+    frames = x.unfold(2, 6, 2).tanh()
+    size = (frames.shape[2] - 1) * 2 + 6
+    return F.fold(frames.mT.flatten(1, 2), (1, size), (1, 6), stride=(1, 2))[:, :, 0]
+
+
+def added_in_a_loop(x):
+    y = x.new_zeros(len(x), 2, 2 * x.shape[2] + 2)
+    for t in range(x.shape[2]):
+        y[..., 2 * t : 2 * t + 4] += x[..., t, None] * WINDOW[1:5]
+    return y
+
+
+def from_the_last_item(x):
+    ys = [torch.zeros_like(x[..., 0])]
+    for t in range(x.shape[2]):
+        ys.append(ys[-1] / 2 + x[..., t])
+    return torch.stack(ys[1:], -1)
+
+
+def interleaved(x):
+    y = x.new_zeros(len(x), 2, 2 * x.shape[2])
+    y[..., ::2] = x
+    y[..., 1::2] = -x
+    return y
+
+
+def solved(x):
+    steps = x.mT[..., None]
+    return torch.linalg.solve(steps @ steps.mT + torch.eye(2), steps)[..., 0].mT
+
+
 def conv(*sizes, **options):
     return nn.Conv1d(2, *sizes, **options)
 
@@ -198,6 +248,21 @@ CASES = {
     "window attention": (0, lambda x: attend(x, lambda q, k: (k <= q) & (q - k < 4))),
     "band attention": (2, lambda x: attend(x, lambda q, k: (q - k).abs() <= 2)),
     "chunk attention": (None, lambda x: attend(x, lambda q, k: k // 4 <= q // 4)),
+    "multi-head": (0, multi_head, nn.MultiheadAttention(2, 2)),
+    "encoder layer": (0, encoder, nn.TransformerEncoder(ENCODER_LAYER, 1, None, False)),
+    "dual path": (
+        0,
+        dual_path,
+        nn.GRU(1, 1, batch_first=True, bidirectional=True),
+        nn.GRU(2, 1, batch_first=True),
+    ),
+    "fold": (None, folded),
+    "overlap-add in a loop": (None, added_in_a_loop),
+    "the list's last item": (0, from_the_last_item),
+    "interleaved": (0, interleaved),
+    "resized to a multiple": (0, lambda x: F.interpolate(x, size=2 * x.shape[2])),
+    "solve at each step": (0, solved),
+    "bucketize": (0, lambda x: torch.bucketize(x, WINDOW[:8])),
     "scores and a table": (
         0,
         lambda x: written_out(x, lambda s, n: s.masked_fill(TRIANGLE[:n, :n] == 0, -torch.inf)),
@@ -304,3 +369,38 @@ def test_a_stream_that_was_given_nothing_gives_nothing():
     model = tensorarray.load(net, {"x": (1, 2, None)}, stream={"x": 2})
     (given,) = in_pieces(model, {}, {"x": 2}, [])
     assert given[0].shape == (1, 2, 0)
+
+
+@pytest.mark.parametrize("jit", [False, True], ids=["numpy", "native"])
+def test_noise_with_no_time_axis_is_drawn_once_for_a_clip(jit):
+    net = Net(lambda x: x + torch.randn(1, 2, 1))
+    model = tensorarray.load(net, {"x": (1, 2, None)}, stream={"x": 2}, jit=jit)
+    silence = np.zeros((1, 2, 3), np.float32)
+    first, second = model(silence), model(silence)
+    model.flush()
+    assert np.array_equal(first, second) and not np.isin(model(silence), first).any()
+
+
+def test_a_finite_mask_that_hides_every_key_is_an_error():
+    """The softmax would then spread over the later keys too."""
+
+    def padded(x):
+        absent = -1e9 * (x[:, :1] == 0)
+        return written_out(x, lambda s, n: s + absent + torch.full((n, n), -1e9).triu(1))
+
+    model = tensorarray.load(Net(padded), {"x": (1, 2, None)}, stream={"x": 2})
+    with pytest.raises(tensorarray.ModelError, match="hides every key"):
+        model(np.zeros((1, 2, 3), np.float32))
+    assert model(np.ones((1, 2, 3), np.float32)).shape == (1, 2, 3)
+
+
+def test_the_state_does_not_grow_over_a_long_stream():
+    net = Net(lambda x, *layers: attend(u_net(x, *layers), lambda q, k: (q - k).abs() <= 2))
+    net.layers.extend(CASES["u-net"][2:])
+    model = tensorarray.load(net.eval(), {"x": (1, 2, None)}, stream={"x": 2})
+    piece, sizes = np.ones((1, 2, 64), np.float32), []
+    for _ in range(2):
+        for _ in range(2000):
+            model(piece)
+        sizes.append(sum(x.nbytes for x in model.state.values()))
+    assert sizes[0] == sizes[1] < 1000

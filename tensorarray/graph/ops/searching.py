@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...base.dtypes import INT64
-from ..ir import Op, Value
+from ..ir import Axes, Node, Op, Value
 from ..types import TensorType
 from .rules import common_dtype, runtime_op, same_type
 
@@ -11,6 +11,10 @@ from .rules import common_dtype, runtime_op, same_type
 def _search_type(rows: Value, values: Value, *, side: str) -> TensorType:
     common_dtype(rows, values)
     return TensorType(INT64, values.shape)
+
+
+def _search_axes(node: Node, axis: int) -> Axes:
+    return [0 if node.inputs[0].rank == 2 and not axis else None, axis]
 
 
 def _lookup_type(keys: Value, values: Value, wanted: Value, default: Value) -> TensorType:
@@ -24,7 +28,7 @@ def _repeat_type(x: Value, counts: Value) -> TensorType:
 
 
 OPS = [
-    runtime_op("search_sorted", "rows values", "side", _search_type),
+    runtime_op("search_sorted", "rows values", "side", _search_type, axes=_search_axes),
     runtime_op("lookup", "keys values wanted default", "", _lookup_type),
     runtime_op("trace_beams", "ids parents lengths end", "", same_type),
     runtime_op(

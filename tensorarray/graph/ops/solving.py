@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...base.shape import merge
-from ..ir import Op, Value
+from ..ir import Axes, Node, Op, Value
 from ..types import TensorType
 from .linalg import matmul_type
 from .rules import common_dtype
@@ -27,11 +27,16 @@ def _logarithm_type(x: Value) -> tuple[TensorType, TensorType]:
     return sign, TensorType(np.finfo(x.dtype).dtype, sign.shape)
 
 
+def _batch_axes(node: Node, axis: int) -> Axes | None:
+    ranks = {x.rank or 0 for x in node.inputs}
+    return [axis] * len(node.inputs) if len(ranks) == 1 and axis < min(ranks) - 2 else None
+
+
 OPS = [
-    Op("inverse", "x", _square_type, "np.linalg.inv({x})"),
-    Op("cholesky", "x", _square_type, "np.linalg.cholesky({x})"),
-    Op("solve", "x y", matmul_type, "np.linalg.solve({x}, {y})"),
-    Op("determinant", "x", _determinant_type, "np.linalg.det({x})"),
+    Op("inverse", "x", _square_type, "np.linalg.inv({x})", axes=_batch_axes),
+    Op("cholesky", "x", _square_type, "np.linalg.cholesky({x})", axes=_batch_axes),
+    Op("solve", "x y", matmul_type, "np.linalg.solve({x}, {y})", axes=_batch_axes),
+    Op("determinant", "x", _determinant_type, "np.linalg.det({x})", axes=_batch_axes),
     # Gives the determinant's sign, and the logarithm of its size.
-    Op("log_determinant", "x", _logarithm_type, "np.linalg.slogdet({x})"),
+    Op("log_determinant", "x", _logarithm_type, "np.linalg.slogdet({x})", axes=_batch_axes),
 ]

@@ -23,10 +23,10 @@ from ...graph.ops.rules import with_dim
 from ...graph.types import TensorType
 from ..prune import live_parts, prune
 from .call import Call, along
-from .counts import STEPS, Count, maximum
+from .counts import STEPS, from_nothing, maximum
 from .idioms import without_idioms
 from .rules import RULES
-from .values import Extent, Settled, Streamed, Timed
+from .values import UNMERGED, Extent, Settled, Streamed, Timed
 from .walk import OutOfPace, Unstreamable, Walk, short_lengths
 
 __all__ = ["Unstreamable", "stream_graph"]
@@ -96,21 +96,18 @@ def _streamed(graph: Graph, axes: dict[str, int], units: dict[str, int], fold: b
             found = walked(again, inputs | empty)[1]
             return [_value(again, found[k]) for k in lagging]
 
-        cells = dict(b.cells)
         so_far = b.branch(call.is_flush, lambda: [values[k] for k in lagging], rehearse)
         values = [dict(zip(lagging, so_far)).get(k, x) for k, x in enumerate(values)]
-        b.cells = cells
     b.cells.update(call.next_state)
     result = _without_dead_state(b.finish(dict(zip(graph.outputs, values))), opened)
-    timed = [x for x in results if isinstance(x, Timed)]
+    delays = [_delay(*x.axes.values()) for x in results if isinstance(x, Timed)]
     stream = Stream(
         inputs=axes,
         outputs={
             name: min(x.axes) if isinstance(x, Timed) else None
             for name, x in zip(graph.outputs, results)
         },
-        delay=max([_delay(*x.axes.values()) for x in timed], default=0)
-        * next(iter(units.values())),
+        delay=max(delays, default=0) * next(iter(units.values())),
         units=units,
         histories={name: axis for name, axis in call.histories.items() if name in result.state},
         special_lengths=tuple(short_lengths(w.doubts)),
@@ -146,9 +143,8 @@ def _open(
         with b.at(name):
             fits = b("equal", b.dim(x, axis), b("mul", added, units[name]))
             call.require(fits, f"a stream's pieces must keep pace, in steps of {proportions}")
-            for k in (
-                k for k, dim in enumerate(x.shape or ()) if k != axis and not isinstance(dim, int)
-            ):
+            free = [k for k, dim in enumerate(x.shape or ()) if not isinstance(dim, int)]
+            for k in sorted({*free} - {axis}):
                 earlier = b.dim(last[name], k)
                 is_first = b("and", b("equal", earlier, 0), b("equal", call.before, 0))
                 call.require(
@@ -160,7 +156,7 @@ def _open(
 
 
 def _output(w: Walk, name: str, old: Value, x: Streamed) -> Streamed:
-    if isinstance(x, Timed) and (len(x.axes) > 1 or x.runs != 1 or old.is_array):
+    if isinstance(x, Timed) and (len(x.axes) > 1 or x.merged != UNMERGED or old.is_array):
         problem = "has two time axes" if len(x.axes) > 1 else "has time merged with a batch"
         raise Unstreamable(
             f"the model cannot run as a stream, because its output {name!r} "
@@ -183,7 +179,7 @@ def _delay(extent: Extent) -> int:
     if not ready.gain:
         return ready.start if ready.final == total.final else 0
     behind = (STEPS - ready * (1 / ready.slope)).most
-    needed: Count = ready.run_below().of(maximum(total * Count.is_below(STEPS * -1, 0), 0))
+    needed = ready.run_below().of(maximum(from_nothing(total), 0))
     return math.ceil(max(behind, (needed - STEPS).most, 0))
 
 

@@ -17,7 +17,11 @@ from ...graph.ops.rules import with_dim
 from ...graph.types import TensorType
 from .counts import Count
 from .formulas import evaluated
-from .values import Extent, Span, Spans, Timed
+from .values import UNMERGED, Extent, Span, Spans, Timed
+
+
+class NeedsState(Exception):
+    """A history was wanted where none can be kept."""
 
 
 class Variable(NamedTuple):
@@ -36,6 +40,7 @@ class Call:
     # A rehearsal is a flush that changes nothing. It starts from what the real call left.
     rehearsed: Iterator[tuple[str, Value]] | None = None
 
+    is_stateless: bool = False  # As in a loop's body, where each step would need its own.
     reader: str = ""  # The layer whose nodes are being added, which names their histories.
 
     @property
@@ -83,6 +88,8 @@ class Call:
 
     def variable(self, hint: str, type_: TensorType, first: np.ndarray | None = None) -> Variable:
         """Add a variable to the state. By default it starts as zeros, with 0 for each free dim."""
+        if self.is_stateless:
+            raise NeedsState
         if self.rehearsed is not None:
             return Variable(*next(self.rehearsed))
         name, copies = hint, 1
@@ -150,22 +157,24 @@ class Call:
         """Compute each step of a value with one time axis once, from here on."""
         ((axis, extent),), b = x.axes.items(), self.b
         piece = self.read(x, extent.span)
-        if x.runs == 1:
+        if x.merged == UNMERGED:
             return self.kept(piece, axis, extent, x.inputs)
-        runs, dims = b.dim_value(x.runs), [b.dim(piece, k) for k in range(piece.rank or 0)]
+        (runs, width), rows = map(b.dim_value, x.merged), b.dim_value(x.merged.rows)
+        dims = [b.dim(piece, k) for k in range(piece.rank or 0)]
 
         def resized(steps: Value, *middle: Value) -> Value:
             return b("reshape", steps, [*dims[:axis], *middle, *dims[axis + 1 :]])
 
-        apart = self.kept(
-            resized(piece, runs, self.length(extent.span)), axis + 1, extent, x.inputs
-        )
+        steps = resized(piece, runs, self.length(extent.span), width)
+        apart = self.kept(steps, axis + 1, extent, x.inputs)
 
         def fetch(spans: Spans) -> Value:
+            if spans[axis] == extent.span:
+                return piece
             steps = self.read(apart, spans[axis])
-            return resized(steps, b("mul", runs, b.dim(steps, axis + 1)))
+            return resized(steps, b("mul", rows, b.dim(steps, axis + 1)))
 
-        return replace(apart, axes={axis: apart.axes[axis + 1]}, fetch=fetch, runs=x.runs)
+        return replace(apart, axes={axis: apart.axes[axis + 1]}, fetch=fetch, merged=x.merged)
 
     def blank_before(self, x: Timed) -> Timed:
         return x if x.is_blank_before else self.computed(x)

@@ -14,13 +14,63 @@ from ..prune import prune
 from ..rewrite import Rewriter
 from .views import is_zero
 
+_MOST_CARRIED = 64
+
 
 def without_idioms(graph: Graph, *, fold: bool) -> Graph:
     return prune(_Idioms(graph, fold=fold).run())
 
 
+def _reads_from_the_end(loop: Node) -> dict[Node, tuple[int, int]]:
+    """Find `items[-k]` of a list that gains one item at each step. Give its place, and k."""
+    (body,), found = loop.blocks, {}
+    for node in (node for node in body.walk() if node.op.name == "read"):
+        items, index = node.inputs[0], node.inputs[1].made_by("add", "sub")
+        if items not in body.parameters or not index:
+            continue
+        place, sizes = body.parameters.index(items), [x.made_by("size") for x in index.inputs]
+        step = body.results[place].made_by("append")
+        for size, offset in zip(sizes, index.inputs[::-1]):
+            if step and size and step.inputs[0] is size.inputs[0] is items:
+                back = (
+                    offset.as_dim
+                    if index.op.name == "sub"
+                    else isinstance(offset.as_dim, int) and -offset.as_dim
+                )
+                if isinstance(back, int) and 0 < back <= _MOST_CARRIED:
+                    found[node] = place - 1, back
+    return found
+
+
 class _Idioms(Rewriter):
+    def start(self) -> None:
+        self._last_items: dict[Node, Value] = {}
+
+    def _carrying_last_items(self, loop: Node, reads: dict[Node, tuple[int, int]]) -> list[Value]:
+        """Carry the items that a loop reads back, so that it only adds to its lists."""
+        b, (body,), (trips, proceed, *initial) = self.b, loop.blocks, self.mapped(loop.inputs)
+        keys = sorted({(place, k + 1) for place, back in reads.values() for k in range(back)})
+        first = [
+            b("read", initial[place], b("sub", b("size", initial[place]), k)) for place, k in keys
+        ]
+
+        def step(index: Value, *carried: Value) -> list[Value]:
+            last = dict(zip(keys, carried[len(initial) :]))
+            self._last_items.update({node: last[key] for node, key in reads.items()})
+            results = self.block(body, index, *carried[: len(initial)])
+            for place in {place for place, _ in keys}:
+                added = body.results[place + 1].node
+                assert added
+                last[place, 0] = self.new[added.inputs[1]]
+            return [*results, *(last[place, k - 1] for place, k in keys)]
+
+        return b.loop(step, [*initial, *first], trips=trips, proceed=proceed)[: len(initial)]
+
     def node(self, node: Node) -> Sequence[Value]:
+        if node.op.name == "loop" and (reads := _reads_from_the_end(node)):
+            return self._carrying_last_items(node, reads)
+        if node in self._last_items:
+            return [self._last_items[node]]
         results = super().node(node)
         rewrite = {"index": _chomp, "reshape": _overlap_and_add}.get(node.op.name)
         made = rewrite and results[0].made_by(node.op.name)

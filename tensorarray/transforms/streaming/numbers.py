@@ -34,6 +34,8 @@ def of_constant(x: Value) -> Count | None:
 
 
 def quotient(x: Count, y: Count) -> Count:
+    if y.gain and x == y * (x.slope / y.slope):  # As an upsampled length over the old one.
+        return as_count(x.slope / y.slope)
     if not (len(y.table) == 1 and not y.gain and y.table[0]):
         raise Irregular
     return x * Fraction(y.unit, int(y.table[0]))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from ...base.shape import Dim
+from ...base.shape import Dim, product
 from ...graph.ir import Block, Value
 from .counts import Count, as_count, from_nothing
 from .ranges import Range, Region
@@ -47,6 +47,18 @@ class Extent(NamedTuple):
         return self.span.ready != self.total
 
 
+class Merged(NamedTuple):
+    """A reshape may merge other axes with time, as a layer that takes rows needs."""
+
+    runs: Dim  # The axis holds so many runs of all the steps,
+    width: Dim  # and each step takes so many places.
+
+    @property
+    def rows(self) -> Dim:
+        return product(self)
+
+
+UNMERGED = Merged(1, 1)
 Spans: TypeAlias = dict[int, Span]
 Bounds: TypeAlias = Callable[[Region], Range]
 
@@ -60,8 +72,8 @@ class Timed:
     inputs: frozenset[str]  # The streamed inputs that set its pace.
     is_free: bool = False  # It depends on positions alone, so no step of it need be kept.
     is_blank_before: bool = False  # Steps before the first can be read, and are zeros.
-    # A reshape may merge earlier axes with time. Then the axis holds so many runs of steps.
-    runs: Dim = 1
+    is_uniform: bool = False  # All its steps are equal.
+    merged: Merged = UNMERGED
     # For a value that is computed from its position: its least and greatest element at each.
     low: Count | None = None
     high: Count | None = None
@@ -87,7 +99,8 @@ class Settled:
     inputs: frozenset[str]
     reason: str  # Why it is not known from the start, with the node that is to blame.
     known: Count = NEVER  # 1 once no later input can change it.
-    count: Count | None = None  # For a number that follows from the length alone.
+    count: Count | None = None  # Each of its elements, if they follow from the length alone.
+    rows: tuple[Count, Dim] | None = None  # For a length times a free size, such as the batch's.
     length: tuple[int, Count] | None = None  # For the last steps of a value: their axis and number.
     lags: bool = False  # `value` misses steps that wait for a look-ahead, except in `flush`.
 

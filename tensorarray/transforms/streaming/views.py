@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ...base.shape import quotient
 from ...graph.ir import Value
 from ...graph.ops.rules import with_dim
 from .call import along, named
@@ -19,6 +20,21 @@ def is_zero(x: Streamed) -> bool:
     filled = x.made_by("fill")
     contents = (filled.inputs[1] if filled else x).constant
     return contents is not None and not contents.dtype.hasobject and not any(contents.tobytes())
+
+
+def merged_as(w: Walk, x: Timed, like: Timed) -> Timed:
+    """Let a value whose steps are all equal, such as zeros, have another's layout of rows."""
+    if not x.is_uniform or len(x.axes) > 1 or x.merged == like.merged:
+        return x
+    ((axis, extent),), times = x.axes.items(), quotient(like.merged.rows, x.merged.rows)
+    if not isinstance(times, int) or not times:
+        return x
+
+    def fetch(spans: Spans) -> Value:
+        return w.call.read(x, Span(*(end * times for end in spans[axis])))
+
+    axes = {axis: Extent(*(end // times for end in extent))}
+    return replace(x, axes=axes, fetch=fetch, merged=like.merged)
 
 
 def padded(w: Walk, x: Timed, before: int, after: Term, fill: Value) -> Timed:

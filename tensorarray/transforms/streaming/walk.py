@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
@@ -14,10 +15,11 @@ from ...base.shape import Shape
 from ...base.symbols import Symbol
 from ...graph.builder import Builder
 from ...graph.ir import Block, Graph, Node, Value
+from ...graph.types import TensorType
 from ..rewrite import Rewriter
 from .call import Call
 from .counts import MAX_TABLE, Count, Irregular, as_count, choose, differ, minimum
-from .values import NEVER, Extent, Settled, Streamed, Timed
+from .values import NEVER, UNMERGED, Extent, Settled, Streamed, Timed
 
 Rule: TypeAlias = Callable[..., Any]  # Takes the walk, the operands and the attributes.
 R = TypeVar("R", bound=Rule)
@@ -97,6 +99,14 @@ class Walk:
             self.nodes.pop()
         return [self.found[value] for value in block.results]
 
+    @contextmanager
+    def attempt(self, *failures: type[Exception]) -> Iterator[None]:
+        """Try one way to stream the node in hand, and go on after the block if it fails."""
+        depth = len(self.nodes)
+        with suppress(*failures):
+            yield
+        del self.nodes[depth:]
+
     def is_unstreamed(self, dim: Symbol) -> bool:
         return self.axes.isdisjoint(dim.axes())
 
@@ -111,7 +121,8 @@ class Walk:
 
     def _results(self, node: Node) -> Any:
         if not any(map(self.is_streamed, node.uses())):
-            return self.copied(node)
+            is_pure = all(inner.op.pure for inner in node.walk())
+            return self.copied(node) if is_pure else self._drawn_once(node)
         operands = [self.found[x] for x in node.inputs]
         if any(x.rank is None for x in node.outputs if not x.is_array):
             self.refuse("its rank is not known; give the shapes of the inputs")
@@ -120,6 +131,21 @@ class Walk:
             return rule(self, *operands, **node.attributes)
         except Irregular:
             self.refuse(f"its length follows no pattern that repeats within {MAX_TABLE:,} steps")
+
+    def _drawn_once(self, node: Node) -> list[Value]:
+        """Random numbers with no time axis are the same for the whole clip, as is a seed."""
+        call, b = self.call, self.b
+        if any(x.is_array or x.shape is None for x in node.outputs):
+            self.refuse("it draws random numbers of unknown rank")
+        kept = [call.variable("noise", TensorType(x.dtype, x.shape)) for x in node.outputs]
+        shapes = [self.shape_of(x.shape) for x in node.outputs]
+        values = b.branch(
+            b("greater", call.before, 0),
+            lambda: [b("ensure_shape", x.value, shape) for x, shape in zip(kept, shapes)],
+            lambda: self.copied(node),
+        )
+        call.next_state.update(zip((x.name for x in kept), values))
+        return values
 
     def copier(self, kind: type[Rewriter] = Rewriter) -> Rewriter:
         copier = kind(self.graph)
@@ -188,7 +214,7 @@ class Walk:
         """Return the time axis of an operand of an op that works along it."""
         if len(x.axes) > 1:
             self.refuse("it works along time on a value that has two time axes")
-        if x.runs != 1:
+        if x.merged != UNMERGED:
             self.refuse("it works along an axis in which a reshape has merged time with a batch")
         return next(iter(x.axes.items()))
 

@@ -12,7 +12,7 @@ from ..ranges import HIDDEN, Region
 from ..values import Spans, Streamed, Timed
 from ..walk import Rules, Walk
 from .pointwise import any_op, lined_up
-from .reductions import banded
+from .reductions import banded, require_a_key
 
 rule = Rules()
 
@@ -41,6 +41,9 @@ def _attention(w: Walk, *operands: Streamed, causal: bool = False, absent: Any =
 
     def make(spans: Spans, *values: Value) -> Value:
         given = dict(zip(node.op.operand_names(len(values), absent), values))
+        if has_mask and not causal and given["mask"].dtype != BOOL:
+            largest = b("max", given["mask"], axes=(-1,), keepdims=False)
+            require_a_key(w, largest, lambda x: lined.ranges(node, x)[3], query, query + 1)
         if causal:  # Its own flag would count the piece's queries from 0.
             asking, asked = (call.positions(spans[k]) for k in (query, query + 1))
             seen, mask = (

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from ....graph.builder import Builder
@@ -32,10 +31,8 @@ def _if(w: Walk, condition: Streamed) -> Sequence[Streamed]:
             w.refuse(condition)
         return w.replayed()
     if all(map(_is_light, w.node.blocks)):
-        depth = len(w.nodes)
-        with suppress(Unstreamable):
+        with w.attempt(Unstreamable):
             return _merged(w, condition, condition.count)
-        del w.nodes[depth:]
     reason = "which way it goes depends on the whole input's length"
     return w.block(then if w.fixed(condition.count, reason) else otherwise)
 

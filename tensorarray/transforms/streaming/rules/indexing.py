@@ -1,4 +1,4 @@
-"""Slices, shifts and gathers along time."""
+"""Slices and shifts along time."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from ....graph.ops.rules import with_dim
 from .. import ranges
 from ..call import along
 from ..counts import Count, as_count, choose, maximum, minimum
-from ..values import Extent, Settled, Streamed, Timed
-from ..views import gathered, last_steps, one_step, sliced
+from ..values import UNMERGED, Settled, Streamed, Timed
+from ..views import last_steps, one_step, sliced
 from ..walk import Rules, Walk
 from .lengths import table
-from .pointwise import Lined, any_op, lined_up, step_by_step, stepwise
+from .pointwise import Lined, any_op, step_by_step, stepwise
 
 rule = Rules()
-_END = "it reads the end of the whole input"
+FROM_THE_END = "it reads the end of the whole input"
 
 
 def parts_by_axis(key: Key | list[Any]) -> dict[int, int]:
@@ -55,13 +55,13 @@ def _tail(w: Walk, x: Timed, start: Count, stop: Count, step: int) -> Settled:
     (axis, _), most, call = w.time_of(x), max(int(start.most), 1), w.call
     steps, length = last_steps(w, x, most), (maximum(start - stop, 0) + (step - 1)) // step
     if (most, length.final) == (1, 1):
-        return w.settled(steps, [x], _END)
+        return w.settled(steps, [x], FROM_THE_END)
     first, last = (call.at_end(as_count(most) - end) for end in (start, stop))
-    found = w.settled(along(w.b, steps, axis, slice(first, last, step)), [x], _END)
+    found = w.settled(along(w.b, steps, axis, slice(first, last, step)), [x], FROM_THE_END)
     return replace(found, length=(axis, length))
 
 
-def _picked(w: Walk, x: Timed, index: Streamed | int) -> Settled:
+def picked(w: Walk, x: Timed, index: Streamed | int) -> Settled:
     """Return one step, on an axis of length 1."""
     (axis, extent), at = w.time_of(x), w.count(index)
     if at.final is not None and at.final >= 0:
@@ -73,7 +73,7 @@ def _picked(w: Walk, x: Timed, index: Streamed | int) -> Settled:
     if steps < 1:
         w.refuse("it reads past the end of the input")
     w.demand(extent.total.is_below(steps), f"it needs {steps} step(s)")
-    return w.settled(along(w.b, last_steps(w, x, steps), axis, slice(1)), [x], _END)
+    return w.settled(along(w.b, last_steps(w, x, steps), axis, slice(1)), [x], FROM_THE_END)
 
 
 def _as_table(w: Walk, x: Value, parts: list[Any]) -> Timed | None:
@@ -111,9 +111,9 @@ def _index(w: Walk, x: Streamed, *bounds: Streamed, key: Key) -> Any:
         part = parts[places[axis]]
         if part == WHOLE:
             continue
-        if not isinstance(found, Timed) or found.runs != 1:
+        if not isinstance(found, Timed) or found.merged != UNMERGED:
             w.refuse("it slices along time in a way that has no streaming form")
-        found = _cut(w, found, axis, part) if isinstance(part, slice) else _picked(w, found, part)
+        found = _cut(w, found, axis, part) if isinstance(part, slice) else picked(w, found, part)
         parts[places[axis]] = WHOLE if isinstance(part, slice) else 0
     rest = [_plain_part(w, part) for part in parts]
     kept = [k for k, part in enumerate(rest) if part is None or isinstance(part, slice)]
@@ -154,14 +154,6 @@ def _plain_part(w: Walk, part: Any) -> Any:
     return w.plain(part) if isinstance(part, Timed | Settled) else part
 
 
-@rule("read")
-def _read(w: Walk, array: Streamed, index: Streamed, *shape: Streamed) -> Any:
-    if not isinstance(array, Timed):
-        return any_op(w, array, index, *shape)
-    step = _picked(w, array, index)
-    return replace(step, value=w.b.index(step.value, 0))
-
-
 @rule("set_index")
 def _set_index(w: Walk, x: Streamed, value: Streamed, *bounds: Streamed, key: Key) -> Any:
     if not isinstance(x, Timed):
@@ -188,8 +180,9 @@ def _written_along(
     """Write some steps by padding them to the whole length, and choosing at each step."""
     parts, place = resolved(key, (x, *bounds)), parts_by_axis(key)[axis]
     part, length = parts[place], b.dim(x, axis)
-    if isinstance(part, slice) and part.step is not None:
-        w.refuse("it writes along time with a stride")
+    stride = (part.step or 1) if isinstance(part, slice) else 1
+    if not isinstance(stride, int) or stride < 0:
+        w.refuse("it writes along time backwards, or with a stride that is not fixed")
     written = b.index(x, *parts)
     value = b("broadcast_to", b("cast", value, dtype=x.dtype), b("shape", written))
     own = sum(item is None or isinstance(item, slice) for item in parts[:place])
@@ -199,90 +192,18 @@ def _written_along(
     first = b("cast", first, dtype=INT64)
     first = b("where", b("less", first, 0), b("add", first, length), first)
     zeros, count = (0,) * (value.rank or 0), b.dim(value, own)
-    after = b("maximum", b("sub", b("sub", length, first), count), 0)
+    after = b("maximum", b("sub", b("sub", length, first), b("mul", count, stride)), 0)
 
     def widened(steps: Value) -> Value:
+        zero, dims = b.constant(0, steps.dtype), tuple(b.dim(steps, k) for k in range(len(zeros)))
+        if stride > 1:
+            gaps = (0, *zeros), with_dim((0, *zeros), own + 1, stride - 1)
+            steps = b("pad", b("expand_dims", steps, axis=own + 1), *gaps, zero, mode="constant")
+            steps = b("reshape", steps, with_dim(dims, own, b("mul", count, stride)))
         sides = (with_dim(zeros, own, side) for side in (first, after))
-        whole = b("pad", steps, *sides, b.constant(0, steps.dtype), mode="constant")
+        whole = b("pad", steps, *sides, zero, mode="constant")
         return along(b, whole, own, slice(length))
 
     is_written = widened(b("fill", with_dim((1,) * len(zeros), own, count), b.constant(1, BOOL)))
     parts[place] = WHOLE
     return set_index(b, x, parts, b("where", is_written, widened(value), b.index(x, *parts)))
-
-
-def _gather(w: Walk, x: Timed, positions: Streamed, lined: Lined, make: Any) -> Timed:
-    """`make(window, offset, *operands)` gathers from the steps that start at `offset`."""
-    if not (isinstance(positions, Timed) and positions.low and positions.high):
-        w.refuse("the steps that it reads do not follow from the position alone")
-    if positions.low.least < 0:
-        w.refuse(_END)
-    if len(lined.axes) > 1:
-        w.refuse("it gathers along time for two time axes")
-    ((axis, extent),), low = lined.axes.items(), positions.low
-    if positions.is_clamped:
-        low = minimum(low, maximum(low.least_ahead() - _overshoot(x, positions, extent), 0))
-    reachable, span_after = gathered(w, x, low, positions.high)
-    w.keep_pace((x.axes[w.time_of(x)[0]].total, x.inputs), *_pace_of(x, positions, extent))
-    extent = Extent(minimum(extent.ready, reachable), extent.total)
-    span = span_after(extent.span.first)
-    window, offset = w.call.read(x, span), w.call.at_start(span.first)
-    piece = make(window, offset, *lined.read(w, {axis: extent.span}))
-    return w.call.kept(piece, axis, extent, x.inputs | positions.inputs)
-
-
-def _pace_of(x: Timed, positions: Timed, extent: Extent) -> list[tuple[Count, frozenset[str]]]:
-    """Positions that are counted off another input must end where `x` does."""
-    assert positions.high
-    is_other = positions.inputs.isdisjoint(x.inputs)
-    return [(positions.high.of(extent.total), positions.inputs)] if is_other else []
-
-
-def _overshoot(x: Timed, positions: Timed, extent: Extent) -> int:
-    """Return how far past the end a clamped position may have been."""
-    assert positions.high
-    (own,) = x.axes.values()
-    return max(int(min((positions.high.of(extent.total) - own.total).most, 2**20)) + 1, 0)
-
-
-def relative(b: Builder, indices: Value, offset: Value) -> Value:
-    """In the indices' own dtype, so that it stays right when a long stream wraps int32 round."""
-    return b("sub", indices, b("cast", offset, dtype=indices.dtype))
-
-
-@rule("take", "take_along")
-def _take(w: Walk, x: Streamed, indices: Streamed, *, axis: int, **options: Any) -> Any:
-    node, axis = w.node, axis % (w.node.inputs[0].rank or 1)
-    if not isinstance(x, Timed) or axis not in x.axes:
-        return any_op(w, x, indices, axis=axis, **options)
-    if node.op.name == "take" and not node.inputs[1].rank:
-        step = _picked(w, x, indices)
-        return replace(step, value=along(w.b, step.value, axis, 0))
-    first = axis if node.op.name == "take" else 0
-    labels: list[Axes | None] = [
-        [k - first] if 0 <= k - first < (node.inputs[1].rank or 0) else None
-        for k in range(node.output.rank or 0)
-    ]
-
-    def make(window: Value, offset: Value, places: Value) -> Value:
-        return w.emit(window, relative(w.b, places, offset))
-
-    return _gather(w, x, indices, lined_up(w, [indices], labels), make)
-
-
-@rule("gather_nd")
-def _gather_nd(w: Walk, x: Streamed, indices: Streamed, *, batch_dims: int, wrap: bool) -> Any:
-    node = w.node
-    axis = w.time_of(x)[0] - batch_dims if isinstance(x, Timed) else -1
-    depth, stacked = (node.inputs[1].shape or ())[-1], node.inputs[1].made_by("stack")
-    if not (isinstance(x, Timed) and isinstance(depth, int) and 0 <= axis < depth):
-        return any_op(w, x, indices, batch_dims=batch_dims, wrap=wrap)
-    is_last = stacked and stacked.attributes["axis"] in (-1, (node.inputs[1].rank or 0) - 1)
-    positions = w.found[stacked.inputs[axis]] if stacked and is_last else indices
-
-    def make(window: Value, offset: Value, places: Value) -> Value:
-        shift = w.b("stack", *with_dim((w.b.constant(0),) * depth, axis, offset), axis=0)
-        return w.emit(window, relative(w.b, places, shift))
-
-    labels: list[Axes | None] = [[k] for k in range((node.inputs[1].rank or 1) - 1)]
-    return _gather(w, x, positions, lined_up(w, [indices], labels), make)

@@ -1,4 +1,4 @@
-"""Ops that change a value's shape, and arrays whose slots are steps."""
+"""Ops that change a value's shape."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from ....base.shape import Dim, Dims, product, quotient, same_dim
 from ....graph.builder import Builder
 from ....graph.ir import Axes, Node, Value
 from ....graph.ops.rules import with_dim
-from ..counts import differ
-from ..values import Extent, Settled, Span, Spans, Streamed, Timed
+from ..counts import STEPS, differ
+from ..values import UNMERGED, Extent, Merged, Settled, Span, Spans, Streamed, Timed
 from ..views import concatenated, is_zero, one_step, padded
 from ..walk import Rules, Walk
 from .lengths import existing, other_dim, spread
@@ -34,7 +34,7 @@ def _check_length(w: Walk, x: Timed, axis: int, length: Streamed) -> None:
     if isinstance(length, Value):
         if length.as_dim != -1:
             w.refuse(f"it needs time to have the fixed length {length.as_dim or ''}".rstrip())
-    elif x.runs == 1 and isinstance(length, Settled) and length.count:
+    elif x.merged == UNMERGED and isinstance(length, Settled) and length.count:
         w.joined((x.axes[axis], x.inputs), (existing(length.count), length.inputs))
 
 
@@ -64,7 +64,7 @@ def _if_one_step(w: Walk, x: Streamed) -> Streamed:
 
 
 def _replayed_on(w: Walk, x: Settled, *rest: Streamed) -> Settled:
-    return w.settled(w.emit(x.value, *map(w.plain, rest)), [x])
+    return replace(w.settled(w.emit(x.value, *map(w.plain, rest)), [x]), count=x.count)
 
 
 @rule("broadcast_to")
@@ -197,49 +197,54 @@ def _reshaped(
     ((axis, extent),), b = x.axes.items(), w.b
     count = length.count if isinstance(length, Settled) else None
     rate = count.slope / extent.total.slope if count and extent.total.slope else None
-    sizes[axis] = b.dim_value(x.runs)
+    sizes[axis : axis + 1] = map(b.dim_value, x.merged)
     if any(dim.as_dim == -1 for dim in dims):
         ratio = rate or Fraction(1)
-        elements = b(
-            "floor_div", _count(w, [*sizes, b.constant(ratio.denominator)]), ratio.numerator
-        )
-        dims = _filled_in(w, dims, elements)
+        elements = _count(w, [*sizes, b.constant(ratio.denominator)])
+        dims = _filled_in(w, dims, b("floor_div", elements, ratio.numerator))
     outer, inner = _known(sizes[: axis + 1]), _known(sizes[axis + 1 :])
     new_outer, new_inner = _known(dims[:place]), _known(dims[place + 1 :])
     runs = quotient(outer, new_outer)
-    if (
-        outer is None or new_outer is None
-    ):  # Then it must turn out that time is merged with nothing.
+    if outer is None or new_outer is None:  # Then time must turn out to be merged with nothing.
         runs, is_same = 1, b("equal", _count(w, sizes[: axis + 1]), _count(w, dims[:place]))
         w.call.require(is_same, w.blame("a stream cannot merge time with axes of unknown length"))
-    if runs is None or (runs != 1 and x.runs != 1 and not same_dim(runs, x.runs)):
+    if runs is None:
         w.refuse("it spreads time over several axes, so later steps would come first")
+    merged, finer, coarser = Merged(runs, 1), quotient(inner, new_inner), quotient(new_inner, inner)
     if isinstance(inner, int) and isinstance(new_inner, int) and inner and new_inner:
         rate = Fraction(inner, new_inner)
-    elif same_dim(inner, new_inner):
-        rate = Fraction(1)
+    elif isinstance(coarser, int) and coarser:
+        rate = Fraction(1, coarser)
+    elif isinstance(finer, int):
+        rate = Fraction(finer)
+    elif finer is not None:
+        rate, merged = Fraction(1), Merged(runs, finer)
     if not rate:
         w.refuse("the number of elements in each of its steps is not known")
     taken, given = rate.denominator, rate.numerator
 
-    def make(steps: Value) -> Value:
+    def make(spans: Spans, steps: Value) -> Value:
         found = b.dim(steps, axis)
-        if not same_dim(runs, x.runs) or rate != 1:
-            found = b("floor_div", found, b("maximum", b.dim_value(x.runs), 1))
-            found = b("mul", b("floor_div", found, taken), b("mul", b.dim_value(runs), given))
+        if (merged, rate) != (x.merged, 1):
+            found = b("mul", w.call.length(spans[place]), b.dim_value(merged.rows))
         return b("reshape", steps, with_dim(tuple(dims), place, found))
 
     if rate == 1:
         lined = Lined([x], [{place: axis}], {place: extent})
-        return replace(stepwise(w, lined, lambda _, steps: make(steps), is_view=True), runs=runs)
-    whole = Extent(*(end // taken * taken for end in extent))
-    w.demand(differ(whole.total, extent.total), f"its length must be a multiple of {taken}")
+        return replace(stepwise(w, lined, make, is_view=True), merged=merged)
+    w.demand(
+        differ(extent.total // taken * taken, extent.total),
+        f"its length must be a multiple of {taken}",
+    )
 
     def fetch(spans: Spans) -> Value:
-        return make(w.call.read(x, Span(*(end // given * taken for end in spans[place]))))
+        return make(spans, w.call.read(x, Span(*(end // given * taken for end in spans[place]))))
 
     made = Extent(*(end // taken * given for end in extent))
-    return w.call.computed(Timed({place: made}, fetch, x.inputs, runs=runs))
+    result = w.call.computed(Timed({place: made}, fetch, x.inputs, merged=merged))
+    if x.low and x.high and taken == 1 and not x.is_clamped:  # Frames of positions, end to end.
+        result.low, result.high = (side.of(STEPS // given) for side in (x.low, x.high))
+    return result
 
 
 def _reshaped_scores(
@@ -261,48 +266,3 @@ def _reshaped_scores(
         return w.b("reshape", steps, [lengths.get(k, dim) for k, dim in enumerate(dims)])
 
     return stepwise(w, lined, make, is_view=True)
-
-
-# An array whose slots are steps stands as the tensor that stacks it.
-
-
-@rule("unstack")
-def _unstack(w: Walk, x: Streamed, *shape: Streamed, axis: int, **attributes: Any) -> Any:
-    if not isinstance(x, Timed):
-        return any_op(w, x, *shape, axis=axis, **attributes)
-    rank = w.node.inputs[0].rank or 1
-    if w.time_of(x)[0] != axis % rank:
-        w.refuse("it makes an array whose elements have a time axis")
-    return moved(w, x, rank, axis, 0)
-
-
-@rule("copy_array")
-def _copy_array(w: Walk, array: Streamed, shape: Streamed) -> Any:
-    return array if isinstance(array, Timed) else any_op(w, array, shape)
-
-
-@rule("stack_array")
-def _stack_array(w: Walk, array: Streamed, *shape: Streamed, axis: int) -> Any:
-    if not isinstance(array, Timed):
-        return any_op(w, array, *shape, axis=axis)
-    return moved(w, array, w.node.output.rank or 1, 0, axis)
-
-
-@rule("concat_array")
-def _concat_array(w: Walk, array: Streamed, *shape: Streamed, axis: int) -> Any:
-    if not isinstance(array, Timed):
-        return any_op(w, array, *shape, axis=axis)
-    return end_to_end(w, array, axis % (w.node.output.rank or 1))
-
-
-def end_to_end(w: Walk, array: Timed, axis: int) -> Timed:
-    """Return an array's elements joined along an axis."""
-    b, span = w.b, array.axes[0].span
-    stacked = w.call.read(array, span)
-    _, *dims = (b.dim(stacked, k) for k in range(stacked.rank or 0))
-    if not isinstance(each := dims[axis].as_dim, int):
-        w.refuse("the parts that it joins have no fixed length")
-    order = (*range(1, axis + 1), 0, *range(axis + 1, len(dims) + 1))
-    dims[axis] = b("mul", b.dim(stacked, 0), each)
-    piece = b("reshape", b("transpose", stacked, axes=order), dims)
-    return w.call.kept(piece, axis, Extent(span.ready * each, span.total * each), array.inputs)

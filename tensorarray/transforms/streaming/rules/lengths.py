@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ....base.dtypes import INT64
+from ....base.shape import product
 from ....base.symbols import Symbol
 from ....graph.ir import Value
 from ....graph.ops.rules import with_dim
 from .. import numbers
 from ..counts import STEPS, Count, as_count, maximum
-from ..values import ALWAYS, Extent, Settled, Spans, Streamed, Timed
+from ..values import ALWAYS, Extent, Merged, Settled, Spans, Streamed, Timed
 from ..walk import WHOLE_LENGTH, Rules, Walk, paced_by
 from .pointwise import any_op, bounds_of
 
@@ -42,16 +44,21 @@ def _dim(w: Walk, x: Timed | Settled, *, axis: int) -> Streamed:
         return dim if dim.as_dim is not None or x.length else w.settled(dim, [x])
     if axis not in x.axes:
         return other_dim(w, x, old, axis)
-    length = w.measured(x.axes[axis].total, x.inputs)
-    if x.runs == 1:
-        return length
-    return w.settled(w.b("mul", length.value, w.b.dim_value(x.runs)), [length])
+    rows, total = x.merged.rows, x.axes[axis].total
+    if isinstance(rows, int):
+        return w.measured(total * rows, x.inputs)
+    length = w.measured(total, x.inputs)
+    return replace(
+        w.settled(w.b("mul", length.value, w.b.dim_value(rows)), [length]), rows=(total, rows)
+    )
 
 
 @rule("size")
 def _size(w: Walk, array: Timed | Settled) -> Streamed:
     if isinstance(array, Settled):
         return w.replayed()[0]
+    if 0 not in array.axes:
+        return w.b.dim(w.call.read(array, array.spans), 0)
     return w.measured(array.axes[0].total, array.inputs)
 
 
@@ -85,16 +92,21 @@ def _range(w: Walk, start: Streamed, stop: Streamed, step: Streamed) -> Timed:
 
 def generated(w: Walk, dims: Sequence[Streamed], make: Callable[[list[Value]], Value]) -> Timed:
     """Return a value that `make` gives for any shape, with time wherever a dim is a length."""
-    axes = {k: existing(w.count(x)) for k, x in enumerate(dims) if not isinstance(x, Value)}
-    if any(x.total.gain < 0 or x.total.unit != 1 for x in axes.values()):
+    found = {
+        k: (isinstance(x, Settled) and x.rows) or (w.count(x), 1)
+        for k, x in enumerate(dims)
+        if not isinstance(x, Value)
+    }
+    rows = product(size for _, size in found.values())
+    if any(x.gain < 0 or x.unit != 1 for x, _ in found.values()) or (len(found) > 1 and rows != 1):
         w.refuse(WHOLE_LENGTH)
 
     def fetch(spans: Spans) -> Value:
-        return make(
-            [w.call.length(spans[k]) if k in axes else w.plain(x) for k, x in enumerate(dims)]
-        )
+        lengths = {k: w.b("mul", w.call.length(spans[k]), w.b.dim_value(rows)) for k in found}
+        return make([lengths.get(k) or w.plain(x) for k, x in enumerate(dims)])
 
-    return Timed(axes, fetch, paced_by(dims), is_free=w.node.op.pure)
+    axes, is_pure = {k: existing(x) for k, (x, _) in found.items()}, w.node.op.pure
+    return Timed(axes, fetch, paced_by(dims), is_pure, is_uniform=is_pure, merged=Merged(rows, 1))
 
 
 @rule("fill", "random", "random_integers")

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ....base.shape import same_dim
+from ....base.shape import Dim, product, same_dim
 from ....base.symbols import Symbol
 from ....graph.ir import Axes, Node, Value
 from .. import numbers, ranges
 from ..counts import Count, minimum
 from ..ranges import Range, Region
 from ..values import NEVER, Extent, Settled, Spans, Streamed, Timed
-from ..views import one_step
+from ..views import merged_as, one_step
 from ..walk import Rules, Walk, paced_by
 
 rule = Rules()
@@ -44,16 +44,16 @@ class Lined(NamedTuple):
             if not all(same_dim(dim, dims[0]) for dim in dims[1:]):
                 for k, own in sharing:
                     x = self.operands[k]
-                    runs = w.b.dim_value(x.runs if isinstance(x, Timed) else 1)
-                    length = w.b("mul", w.call.length(span), runs)
+                    rows = w.b.dim_value(x.merged.rows if isinstance(x, Timed) else 1)
+                    length = w.b("mul", w.call.length(span), rows)
                     values[k] = w.call.with_length(values[k], own, length)
         return values
 
     def ranges(self, node: Node, region: Region) -> list[Range]:
+        query, key = (-1 if axis is None else axis for axis in (region.query, region.key))
         return [
-            bounds_of(x, old, region._replace(query=own.get(q), key=own.get(k)))
+            bounds_of(x, old, region._replace(query=own.get(query), key=own.get(key)))
             for x, old, own in zip(self.operands, node.inputs, self.places)
-            for q, k in [(-1 if a is None else a for a in region[:2])]
         ]
 
 
@@ -81,6 +81,9 @@ def lined_up(w: Walk, operands: Sequence[Streamed], labels: Sequence[Axes | None
                     operands[k] = one_step(w, timed.pop(k), 0)
         if not timed:
             continue
+        if like := next((x for x in timed.values() if not x.is_uniform), None):
+            for k, x in timed.items():
+                operands[k] = timed[k] = merged_as(w, x, like)
         for k, own in pairs:
             if k in timed:
                 places[k][axis] = own
@@ -119,7 +122,7 @@ def stepwise(w: Walk, lined: Lined, make: Callable[..., Value], *, is_view: bool
     A view is computed where it is read, so a history holds its operand's steps instead.
     """
     node, timed = w.node, [x for x in lined.operands if isinstance(x, Timed)]
-    if len({x.runs for x in timed}) > 1:
+    if len({x.merged for x in timed}) > 1:
         w.refuse("it joins values in which reshapes have merged time with different axes")
 
     def fetch(spans: Spans) -> Value:
@@ -139,7 +142,8 @@ def stepwise(w: Walk, lined: Lined, make: Callable[..., Value], *, is_view: bool
 
     axes = {k: Extent(w.gated(x.ready, lined.operands), x.total) for k, x in lined.axes.items()}
     is_free = all(x.is_free for x in timed) and node.op.pure
-    result = Timed(axes, fetch, paced_by(timed), is_free, runs=timed[0].runs, bounds=bounds)
+    result = Timed(axes, fetch, paced_by(timed), is_free, merged=timed[0].merged, bounds=bounds)
+    result.is_uniform = is_free and all(x.is_uniform for x in timed)
     if is_view or node.op.name in _ONLY_MOVE:
         (x,) = timed
         result.low, result.high, result.is_clamped = x.low, x.high, x.is_clamped
@@ -183,18 +187,33 @@ def _count_of(x: Streamed) -> Count | None:
     return x.count if isinstance(x, Settled) else numbers.of_constant(x)
 
 
+def _rows_of(node: Node, operands: Sequence[Streamed]) -> tuple[Count, Dim] | None:
+    """Return a length and a size that has no time, if the node gives their product."""
+    if node.op.name not in ("mul", "cast") or node.output.shape != ():
+        return None
+    lengths, size = list[Count](), product(x.as_dim for x in operands if isinstance(x, Value))
+    for x in operands:
+        if isinstance(x, Settled):
+            if not (own := (x.count, 1) if x.count else x.rows):
+                return None
+            lengths.append(own[0])
+            size = product([size, own[1]])
+    return (lengths[0], size) if len(lengths) == 1 and size is not None else None
+
+
 def _settled(w: Walk, operands: Sequence[Streamed]) -> Sequence[Streamed]:
     node, results = w.node, w.replayed()
-    if node.op.name in ("index", "reshape", "stack") and len(operands) == 1 + (
-        node.op.name == "reshape"
-    ):
-        count = _count_of(operands[0])  # A length may pass through a vector of one item.
+    if node.op.name in (*_ONLY_MOVE, "reshape", "tile", "fill") or (
+        node.op.name,
+        len(operands),
+    ) == ("stack", 1):
+        count = _count_of(operands[node.op.name == "fill"])  # Each element is that length.
     else:
         count = numbers.of_node(node, list(map(_count_of, operands)))
     if count is None:
-        return results
-    if count.constant is not None and node.output.shape == ():
-        return [w.b.constant(count.constant, node.output.dtype)]
+        return [replace(x, rows=_rows_of(node, operands)) for x in results]
+    if len(count.table) == 1 and not count.gain and node.output.shape == ():
+        return [w.b.constant(count.table[0] / count.unit, node.output.dtype)]
     return [replace(results[0], count=count)]
 
 

@@ -14,7 +14,7 @@ from .. import ranges
 from ..call import along
 from ..counts import MAX_TABLE, as_count, maximum, minimum
 from ..ranges import HIDDEN, Range, Region
-from ..values import Extent, Settled, Span, Streamed, Timed
+from ..values import UNMERGED, Extent, Settled, Span, Spans, Streamed, Timed
 from ..walk import Rules, Walk, paced_by
 from .pointwise import Lined, any_op, labels_of, lined_up, step_by_step
 
@@ -83,7 +83,10 @@ def _contracted(
         return step_by_step(w, *operands, axis_rule=lambda _, axis: labels[axis])
     if kind not in _IS_NEUTRAL:
         w.refuse(_OVER_TIME)
-    if len(lined.axes) > 2 or len(lost) > 1 or any(getattr(x, "runs", 1) != 1 for x in operands):
+    if len(lost) == 2 and (flag := _proven(lined, node, lost)) is not None:
+        return w.b.constant(flag)
+    is_merged = any(isinstance(x, Timed) and x.merged != UNMERGED for x in operands)
+    if len(lined.axes) > 2 or len(lost) > 1 or is_merged:
         w.refuse("it combines steps along several axes")
     if not kept:
         return _running(w, lined, lost[0], PAIRWISE[kind])
@@ -91,7 +94,36 @@ def _contracted(
     def is_hidden(region: Region) -> bool:
         return any(_IS_NEUTRAL[kind](ranges.flat(x, region)) for x in lined.ranges(node, region))
 
-    return banded(w, lined, kept[0], lost[0], is_hidden, lambda _, *values: w.emit(*values))
+    def make(_spans: Spans, *values: Value) -> Value:
+        result: Value = w.emit(*values)
+        if kind == "max":
+            require_a_key(w, result, lambda x: lined.ranges(node, x)[0], kept[0], lost[0])
+        return result
+
+    return banded(w, lined, kept[0], lost[0], is_hidden, make)
+
+
+def _proven(lined: Lined, node: Node, axes: list[int]) -> bool | None:
+    """Return what a test of a whole mask gives, as PyTorch's layers make to see if it is causal."""
+    if node.op.name not in ("all", "any") or node.output.shape != ():
+        return None
+    parts = ((-math.inf, -1), (0, 0), (1, math.inf))
+    found = {lined.ranges(node, Region(axes[0], axes[1], *part))[0] for part in parts}
+    return node.op.name == "all" if all(map(_IS_NEUTRAL[node.op.name], found)) else None
+
+
+def require_a_key(
+    w: Walk, largest: Value, bounds: Callable[[Region], Range], query: int, key: int
+) -> None:
+    """A finite mask hides later keys only beside one that it does not hide."""
+
+    def is_absolute(most: int) -> bool:
+        later = Region(query, key, most + 1, math.inf)
+        return ranges.flat(bounds(later), later).high == -math.inf
+
+    if _reach(is_absolute) is None:
+        reason = "its mask hides every key from a step, so that step attends to later ones too"
+        w.call.require(w.b("not", w.b("less_equal", largest, HIDDEN)), w.blame(reason))
 
 
 def _running(w: Walk, lined: Lined, axis: int, combine: str) -> Settled:
