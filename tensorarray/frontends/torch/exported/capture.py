@@ -19,6 +19,7 @@ from .decisions import (
     broadcast_symbols,
     decisions_noted,
     differs_at_one,
+    has_collapsed,
     keep_needed_guards,
     squeezed_sizes,
     unread_symbols,
@@ -195,6 +196,8 @@ class _Capture:
             places.setdefault(size.expr, []).append(place)
         if sizes:
             environment = next(iter(sizes.values())).shape_env
+            if has_collapsed(environment):
+                raise ValueError("a size that follows from a free dim is 1 in the trial")
             decisions += squeezed_sizes(program)
             keep_needed_guards(program, environment, decisions)
             unread = unread_symbols(program, environment, decisions).intersection(places)

@@ -87,6 +87,19 @@ def broadcast_symbols(program: Any) -> set[Any]:
     return found
 
 
+def has_collapsed(sizes: Any) -> bool:
+    """Whether the trace holds only where a count, such as of frames, is 1 as in the trial."""
+    from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
+
+    for condition in (guard.expr for guard in sizes.guards):
+        if getattr(condition, "rel_op", "") == "==" and 1 in condition.args:
+            with suppress(AttributeError, LookupError, NotImplementedError, TypeError):
+                long = dict.fromkeys(condition.free_symbols, ValueRanges(2**31, 2**32))
+                if not bound_sympy(condition, long).upper:
+                    return True
+    return False
+
+
 def keep_needed_guards(program: Any, sizes: Any, decisions: list[Any]) -> None:
     """`sizes` is the `ShapeEnv` that the program was traced in."""
     from torch.fx.experimental.symbolic_shapes import ShapeGuardPythonPrinter
