@@ -12,7 +12,11 @@ from tests.support.pieces import assert_streams, in_pieces
 from tests.support.sampling import sampled
 
 RANDOM = np.random.default_rng(0)
-DECODERS = [name for name in ARCHITECTURES if name.endswith(("CausalLM", "LMHeadModel"))]
+# One sorts the whole clip's tokens by their experts, and one multiplies all its chunks in pairs.
+REFUSED = {"MixtralForCausalLM": "mixes steps", "Mamba2ForCausalLM": "two time axes"}
+DECODERS = [
+    x for x in ARCHITECTURES if x.endswith(("CausalLM", "LMHeadModel")) and x not in REFUSED
+]
 
 
 @needs_corpus
@@ -27,11 +31,13 @@ def test_a_trained_audio_effect():
 @pytest.mark.parametrize("name", sampled(DECODERS, 6))
 def test_a_language_model_takes_a_token_at_a_time(name):
     module, inputs = built(name)
-    axes = dict.fromkeys(inputs, 1)
+    axes, batches = dict.fromkeys(inputs, 1), (1, 2)
+    if "Rwkv" in name:  # Its own code broadcasts a batch of single tokens against itself.
+        inputs, batches = {"input_ids": "int64[1, ?]"}, (1,)
     model = tensorarray.load(module, inputs, ["logits"], stream=axes)
     assert_native(model)
     assert model.delay == 0
-    for batch in (1, 2):
+    for batch in batches:
         given = {"input_ids": RANDOM.integers(3, 40, (batch, 13))}
         if inputs == MASKED:
             given["attention_mask"] = (np.arange(13) != 2 + np.arange(batch)[:, None]).astype(int)
@@ -41,6 +47,13 @@ def test_a_language_model_takes_a_token_at_a_time(name):
         assert [x.shape[1] for x in tokens] == [1] * 13 + [0]
         np.testing.assert_allclose(np.concatenate(tokens, 1), expected, 0, 1e-4)
         assert_streams(model, given, axes, expected, [1], tolerance=1e-4)
+
+
+@pytest.mark.parametrize("name", sampled([*REFUSED], 2))
+def test_a_decoder_that_works_on_the_whole_clip_at_once_is_refused(name):
+    module, inputs = built(name)
+    with pytest.raises(tensorarray.ModelError, match=REFUSED[name]):
+        tensorarray.load(module, inputs, ["logits"], stream={"input_ids": 1})
 
 
 def test_an_encoder_that_attends_both_ways_is_refused():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ...base.shape import product
 from ...base.symbols import Symbol
@@ -72,9 +73,26 @@ class _Idioms(Rewriter):
         if node in self._last_items:
             return [self._last_items[node]]
         results = super().node(node)
-        rewrite = {"index": _chomp, "reshape": _overlap_and_add}.get(node.op.name)
-        made = rewrite and results[0].made_by(node.op.name)
-        return [rewrite(self.b, made) or results[0]] if rewrite and made else results
+        for rewrite in _REWRITES.get(node.op.name, ()):
+            if (made := results[0].made_by(node.op.name)) and (new := rewrite(self.b, made)):
+                return [new]
+        return results
+
+
+def _before_other_writes(b: Builder, read: Node) -> Value | None:
+    """Layers that keep their last states in one tensor do not depend on each other's."""
+    x, wanted = read.inputs[0], resolved(read.attributes["key"], read.inputs)
+    while write := x.made_by("set_index"):
+        pairs = zip(wanted, resolved(write.attributes["key"], write.inputs))
+        fixed = takewhile(lambda pair: all(isinstance(k, int | slice) for k in pair), pairs)
+        if not any(type(i) is type(j) is int and i != j and min(i, j) >= 0 for i, j in fixed):
+            break
+        x = write.inputs[0]
+    if x is read.inputs[0]:
+        return None
+    with b.at(read.origin):
+        earlier: Value = b("index", x, *read.inputs[1:], **read.attributes)
+    return earlier
 
 
 def _chomp(b: Builder, cut: Node) -> Value | None:
@@ -161,3 +179,6 @@ def _overlap_and_add(b: Builder, skewed: Node) -> Value | None:
         delayed.append(b.index(row, ..., slice(length), WHOLE))
     stacked: Value = b("stack", *delayed, axis=axis)
     return stacked
+
+
+_REWRITES = {"index": (_before_other_writes, _chomp), "reshape": (_overlap_and_add,)}

@@ -96,9 +96,13 @@ def _stack_array(w: Walk, array: Streamed, *shape: Streamed, axis: int) -> Any:
 def _concat_array(w: Walk, array: Streamed, *shape: Streamed, axis: int) -> Any:
     if not isinstance(array, Timed):
         return any_op(w, array, *shape, axis=axis)
-    if 0 not in array.axes:
+    b, rank = w.b, w.node.output.rank or 1
+    if 0 in array.axes:
+        return end_to_end(w, array, axis % rank)
+    if b.dim(w.call.read(array, array.spans), 0).as_dim != 1:
         w.refuse("it joins parts that each have a time axis")
-    return end_to_end(w, array, axis % (w.node.output.rank or 1))
+    lined = lined_up(w, [array], [[k + 1] for k in range(rank)])
+    return stepwise(w, lined, lambda _, slots: b.index(slots, 0))
 
 
 def end_to_end(w: Walk, array: Timed, axis: int) -> Timed:

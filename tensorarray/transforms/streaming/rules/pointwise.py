@@ -201,6 +201,15 @@ def _rows_of(node: Node, operands: Sequence[Streamed]) -> tuple[Count, Dim] | No
     return (lengths[0], size) if len(lengths) == 1 and size is not None else None
 
 
+def _as_if_one_row(w: Walk, x: Streamed) -> Count | None:
+    """A length times a size that is not 0 compares with 0 as the length does."""
+    if not (isinstance(x, Settled) and x.rows):
+        return _count_of(x)
+    length, size = x.rows
+    w.call.require(w.b("greater", w.b.dim_value(size), 0), w.blame("the batch must not be empty"))
+    return length
+
+
 def _settled(w: Walk, operands: Sequence[Streamed]) -> Sequence[Streamed]:
     node, results = w.node, w.replayed()
     if node.op.name in (*_ONLY_MOVE, "reshape", "tile", "fill") or (
@@ -208,6 +217,10 @@ def _settled(w: Walk, operands: Sequence[Streamed]) -> Sequence[Streamed]:
         len(operands),
     ) == ("stack", 1):
         count = _count_of(operands[node.op.name == "fill"])  # Each element is that length.
+    elif node.outputs[0].dtype.kind == "b" and any(
+        isinstance(x, Value) and x.as_dim == 0 for x in operands
+    ):
+        count = numbers.of_node(node, [_as_if_one_row(w, x) for x in operands])
     else:
         count = numbers.of_node(node, list(map(_count_of, operands)))
     if count is None:
