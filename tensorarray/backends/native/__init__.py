@@ -40,7 +40,7 @@ def compile_graph(
     with converting, Compiler(library) as compiler:  # A fork waits for that lock.
         for target in targets:
             with term_scope():
-                nests = Nests(Units(partial(compiler.submit, target), SUPPORT))
+                nests = Nests(Units(partial(compiler.submit, target), SUPPORT), target)
                 lowered = lower(graph, target, nests.function_of)
                 module = ModuleText(lowered, nests, target, apart=apart, timed=timed)
             codes.append(_described(lowered, module, target, weight_name))

@@ -10,7 +10,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
-from ...base.dtypes import INT64
+from ...base.dtypes import INT32, INT64
 from ...kernels.frames import Frame, Slot
 from ...loops import statements as s
 from ...loops.buffers import UNDO_LOG, Borrowed, Constant, FramePart, Parameter, Prepared, Weight
@@ -20,8 +20,10 @@ from ...loops.memory import Plan
 from ...loops.routines import ROUTINES
 from ...loops.templates import bound_variables
 from ...loops.vectors import lanes
+from ...targets import Target
+from .bounds import Bounds
 from .instructions import BYTE, Instructions, stored_dtype, type_of, width_of
-from .units import Attributes, Units
+from .units import Attributes, Units, pointer_from_word
 
 _PART = 48  # Statements in one function. Past about this, LLVM takes longer for each.
 _FEW_PARTS = 3  # A loop with more parts than this spends little of its time in steering.
@@ -58,8 +60,8 @@ class NestFunction(NamedTuple):
 class Nests:
     """The functions that need no memory plan, and so can compile while the lowering goes on."""
 
-    def __init__(self, units: Units) -> None:
-        self.units = units
+    def __init__(self, units: Units, target: Target) -> None:
+        self.units, self.is_narrow = units, target.pointer_bytes == 4
         self._functions: dict[int, NestFunction] = {}  # By the id of a body.
 
     def function_of(self, nest: s.Nest) -> NestFunction:
@@ -74,7 +76,8 @@ class Nests:
                 f"%a{k} = load {parameter.split()[0]}, ptr %p{k}"
                 for k, parameter in enumerate(parameters)
             ]
-            parameters, lines = ["ptr %job", "i64 %part", "i64 %parts"], [_BOUNDS, *loads, *lines]
+            parameters = ["i64 %job.word", "i64 %part", "i64 %parts"]
+            lines = [pointer_from_word("%job"), _BOUNDS, *loads, *lines]
         kind = Attributes.VNNI if body.uses_vnni else Attributes.OPTIMISED
         name = self.units.define("nest", parameters, body.allocations + lines, kind)
         function = NestFunction(name, list(body.arguments), body.may_fail, nest.body)
@@ -107,7 +110,7 @@ class Module(Protocol):
 
 class _Function(Instructions):
     def __init__(self, nests: Nests) -> None:
-        super().__init__(nests.units.declarations, nests.routine)
+        super().__init__(nests.units.declarations, nests.routine, is_narrow=nests.is_narrow)
 
     @abstractmethod
     def home(self, variable: Term) -> str:
@@ -151,8 +154,12 @@ class _Function(Instructions):
         self._succeed(self.emit(f"call i64 @spend(ptr %frame, {self.typed(statement.cycles)})"))
 
     def on_assign(self, statement: s.Assign) -> None:
-        item = self.typed(statement.value, width_of(statement.variable))
-        self.lines.append(f"store {item}, ptr {self.home(statement.variable)}")
+        variable, width = statement.variable, width_of(statement.variable)
+        item = self.typed(statement.value, width)
+        if variable in self.low_homes:
+            low = f"{type_of(INT32, width)} {self.low_half(statement.value, width)}"
+            self.lines.append(f"store {low}, ptr {self.low_homes[variable]}")
+        self.lines.append(f"store {item}, ptr {self.home(variable)}")
 
     def on_store(self, statement: s.Store) -> None:
         self.store(statement.place, statement.value)
@@ -204,6 +211,13 @@ class _Elements(_Function):
             variable: self.emit(f"alloca {type_of(variable.dtype, width_of(variable))}")
             for variable in own
         }
+        if self.is_narrow:  # LLVM drops whichever of a variable's two homes is never read.
+            self.bounds = Bounds(inner)
+            self.low_homes = {
+                variable: self.emit(f"alloca {type_of(INT32, width_of(variable))}")
+                for variable in own
+                if variable.dtype == INT64
+            }
         self.allocations = list(self.lines)  # They must lead the function.
         self.lines.clear()
         self.lines.append("br label %body")
@@ -337,7 +351,7 @@ class Steering(_Function):
             table = self.emit(f"load ptr, ptr {self.field('constants')}")
             number = self.module.constant_number(buffer)
             return self.emit(
-                f"load ptr, ptr {self.emit(f'getelementptr ptr, ptr {table}, i64 {number}')}"
+                f"load ptr, ptr {self.emit(f'getelementptr i64, ptr {table}, i64 {number}')}"
             )
         if isinstance(buffer, Prepared):
             start = self.emit(f"load ptr, ptr {self.field('prepared')}")
@@ -372,10 +386,14 @@ class Steering(_Function):
         for name, variable in (("first", region.first), ("stop", region.stop)):
             place = f"getelementptr i8, ptr %frame, i64 {self.module.offset_of(variable)}"
             lines.insert(1, f"%{name}.at = {place}\nstore i64 %{name}, ptr %{name}.at")
+        lines.insert(0, pointer_from_word("%frame"))
         body = self.module.nests.units.define(
-            "region", ["ptr %frame", "i64 %first", "i64 %stop"], lines, Attributes.OPTIMISED
+            "region", ["i64 %frame.word", "i64 %first", "i64 %stop"], lines, Attributes.OPTIMISED
         )
-        words = ["ptr %frame", f"ptr {body}", self.typed(region.tasks), self.typed(region.threads)]
+        words = [
+            *map(self.word, ("%frame", body)),
+            *map(self.typed, (region.tasks, region.threads)),
+        ]
         self._succeed(self.call("i64", "@tensorarray_run_region", *words))
 
     def on_nest(self, nest: s.Nest) -> None:
@@ -435,7 +453,8 @@ class Steering(_Function):
         words = list(map(self.typed, statement.words))
         if statement.kernel == "host":
             host = self.emit(f"load ptr, ptr {self.field('host')}")
-            self._succeed(self.emit(f"call i64 {host}(ptr %frame, {', '.join(words)})"))
+            words.insert(0, self.word("%frame"))
+            self._succeed(self.emit(f"call i64 {host}({', '.join(words)})"))
         elif statement.kernel:
             self._succeed(self.call("i64", f"@tensorarray_{statement.kernel}", *words))
 
@@ -449,7 +468,7 @@ class _Routine(Instructions):
     """A function of its operands alone."""
 
     def __init__(self, nests: Nests, operands: Sequence[Term], result: Term, width: int) -> None:
-        super().__init__(nests.units.declarations, nests.routine)
+        super().__init__(nests.units.declarations, nests.routine, is_narrow=nests.is_narrow)
         self._names = {operand: f"%a{position}" for position, operand in enumerate(operands)}
         self.parameters = [f"{type_of(x.dtype, width)} {name}" for x, name in self._names.items()]
         self.lines.append(f"ret {self.typed(result, width)}")

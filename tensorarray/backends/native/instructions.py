@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from ...base.dtypes import BOOL, INT64, is_half
+from ...base.dtypes import BOOL, INT32, INT64, is_half
 from ...loops.expressions import Scalar, Size, Term, as_term, constant, number_of
 from ...loops.indices import slope
 from ...loops.vectors import ByteDot, active, width_of
+from .bounds import Bounds
 
 # For signed integers, unsigned ones and floats. One that starts with @ is an intrinsic.
 _INSTRUCTIONS = {
@@ -42,6 +43,8 @@ _INSTRUCTIONS = {
     },
 }
 BYTE = np.dtype(np.uint8)
+_COMPARISONS = ("less", "less_equal", "equal", "not_equal", "below")
+_DIVISIONS = ("quotient", "remainder")
 _PAIRS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 _BYTE_PAIRS = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
 
@@ -78,16 +81,22 @@ def _literal(term: Term) -> str:
 
 
 class Instructions(ABC):
-    """The body of one function. A subclass says where its variables and buffers are."""
+    """The body of one function. A subclass says where its variables and buffers are.
 
-    def __init__(self, declarations: dict[str, str], routine: Callable[[Term], str]) -> None:
+    Sizes are int64s on every target. One that `is_narrow` has 32-bit pointers, and computes in 32
+    bits each index, whose high half no address needs, and each int64 that is known to fit.
+    """
+
+    def __init__(
+        self, declarations: dict[str, str], routine: Callable[[Term], str], *, is_narrow: bool
+    ) -> None:
+        self.is_narrow, self.bounds = is_narrow, Bounds()
         self.lines: list[str] = []
         self.uses_vnni = False
         self._declarations, self._routine_name = declarations, routine
         self._count, self._label = 0, "start"
-        self.values: dict[
-            Term | tuple[Term, int], str
-        ] = {}  # What is computed so far in this statement.
+        self.values: dict[Hashable, str] = {}  # What is computed so far in this statement.
+        self.low_homes: dict[Term, str] = {}  # Where the low halves of variables are kept.
         self._mask: str | None = None  # The lanes that may read memory.
 
     @abstractmethod
@@ -133,25 +142,82 @@ class Instructions(ABC):
         x = as_term(x)
         if x.op == "const":
             return f"splat ({type_of(x.dtype)} {_literal(x)})" if width else _literal(x)
-        if x not in self.values:
+        if (
+            x not in self.values
+            and self.is_narrow
+            and self._has_low_half(x)
+            and self.bounds.fits(x)
+        ):
+            low = f"{type_of(INT32, width_of(x))} {self.low_half(x, width_of(x))}"
+            self.values[x] = self.emit(f"sext {low} to {type_of(INT64, width_of(x))}")
+        elif x not in self.values:
             self.values[x] = getattr(self, f"_{x.op}", self._arithmetic)(x)
-        if not width or x.lanes:
-            return self.values[x]
-        if (x, width) not in self.values:
-            kind, item = type_of(x.dtype, width), f"{type_of(x.dtype)} {self.values[x]}"
-            first = self.emit(f"insertelement {kind} poison, {item}, i32 0")
+        return self.values[x] if x.lanes else self._spread(self.values[x], x.dtype, width)
+
+    def _spread(self, name: str, dtype: np.dtype, width: int) -> str:
+        if not width:
+            return name
+        if (name, width) not in self.values:
+            kind = type_of(dtype, width)
+            first = self.emit(f"insertelement {kind} poison, {type_of(dtype)} {name}, i32 0")
             order = f"<{width} x i32> zeroinitializer"
-            self.values[x, width] = self.emit(
+            self.values[name, width] = self.emit(
                 f"shufflevector {kind} {first}, {kind} poison, {order}"
             )
-        return self.values[x, width]
+        return self.values[name, width]
+
+    def _has_low_half(self, x: Term) -> bool:
+        """Whether the low half of an int64 can be computed without the high one."""
+        if x.op in ("minimum", "maximum", "where", *_DIVISIONS):
+            return self.bounds.fits(*x.args[-2:], x)
+        return x.op in ("poly", "lanes") or x in self.low_homes
+
+    def low_half(self, x: Term, width: int = 0) -> str:
+        """As `value`, for the low 32 bits of an int64."""
+        if x.op == "const":
+            literal = (x.number + 2**31) % 2**32 - 2**31
+            return f"splat (i32 {literal})" if width else str(literal)
+        if (x, INT32) not in self.values:
+            self.values[x, INT32] = self._low_half(x, width_of(x))
+        name = self.values[x, INT32]
+        return name if x.lanes else self._spread(name, INT32, width)
+
+    def _low_half(self, x: Term, width: int) -> str:
+        kind = type_of(INT32, width)
+        if not self._has_low_half(x):
+            return self.emit(f"trunc {self.typed(x)} to {kind}")
+        if x.op == "var":
+            return self.emit(f"load {kind}, ptr {self.low_homes[x]}")
+        if x.op == "lanes":
+            return f"<{', '.join(f'i32 {lane}' for lane in range(width))}>"
+        if x.op == "poly":
+            return self._polynomial(x, kind, self.low_half)
+        first, second = (self.low_half(arg, width) for arg in x.args[-2:])
+        if x.op == "where":
+            return self.emit(f"select {self.typed(x.args[0])}, {kind} {first}, {kind} {second}")
+        return self._apply(x.op, INT32, width, first, second)
 
     def _var(self, x: Term) -> str:
         return self.variable(x)
 
     def _arithmetic(self, x: Term) -> str:
-        width = width_of(x)
-        return self._apply(x.op, x.args[0].dtype, width, *(self.value(a, width) for a in x.args))
+        width, dtype = width_of(x), x.args[0].dtype
+        if self.is_narrow and x.op in _COMPARISONS and self.bounds.fits(*x.args):
+            return self._apply(x.op, INT32, width, *(self.low_half(a, width) for a in x.args))
+        operands = [self.value(a, width) for a in x.args]
+        if self.is_narrow and x.op in _DIVISIONS and dtype.itemsize == 8 and not width:
+            return self._divided(x.op, dtype, *operands)
+        return self._apply(x.op, dtype, width, *operands)
+
+    def _divided(self, op: str, dtype: np.dtype, x: str, y: str) -> str:
+        """A 64-bit division is a long call on a 32-bit machine, and sizes seldom need one."""
+
+        def short() -> str:
+            halves = [self.emit(f"trunc i64 {operand} to i32") for operand in (x, y)]
+            return self.emit(f"zext i32 {self._apply(op, np.dtype('u4'), 0, *halves)} to i64")
+
+        is_short = self.emit(f"icmp ult i64 {self.emit(f'or i64 {x}, {y}')}, {2**32}")
+        return self._either(is_short, "i64", short, lambda: self._apply(op, dtype, 0, x, y))
 
     def _apply(self, op: str, dtype: np.dtype, width: int, *operands: str) -> str:
         kind, flags = type_of(dtype, width), type_of(BOOL, width)
@@ -200,12 +266,14 @@ class Instructions(ABC):
         return total.rpartition(" ")[2]
 
     def _poly(self, x: Term) -> str:
+        return self._polynomial(x, type_of(INT64, width_of(x)), self.value)
+
+    def _polynomial(self, x: Term, kind: str, value: Callable[[Term, int], str]) -> str:
         width, total = width_of(x), ""
-        kind = type_of(INT64, width)
         for atoms, factor in x.monomials:
-            product = self.value(factor, width) if factor != 1 or not atoms else ""
+            product = value(as_term(factor), width) if factor != 1 or not atoms else ""
             for atom in atoms:
-                item = self.value(atom, width)
+                item = value(atom, width)
                 product = self.emit(f"mul {kind} {item}, {product}") if product else item
             total = self.emit(f"add {kind} {total}, {product}") if total else product
         return total
@@ -317,7 +385,16 @@ class Instructions(ABC):
     def _at(self, dtype: np.dtype, base: str, index: Size) -> str:
         if not isinstance(index, Term) and index == 0:
             return base
-        return self.emit(f"getelementptr {type_of(dtype)}, ptr {base}, {self.typed(index)}")
+        width = width_of(index := as_term(index))
+        if self.is_narrow:
+            offset = f"{type_of(INT32, width)} {self.low_half(index, width)}"
+        else:
+            offset = self.typed(index)
+        return self.emit(f"getelementptr {type_of(dtype)}, ptr {base}, {offset}")
+
+    def word(self, pointer: str) -> str:
+        """Return an address as the typed word that kernels take."""
+        return f"i64 {self.emit(f'ptrtoint ptr {pointer} to i64')}"
 
     def _load(self, x: Term) -> str:
         loaded, width = self.access(x), width_of(x)

@@ -14,7 +14,7 @@ from ...loops.statements import SHARED_WORK, walk
 from ...lowering.walk import Lowered
 from .functions import JOB, Nests, Steering
 from .preparation import arranged
-from .units import Attributes
+from .units import Attributes, pointer_from_word
 
 _FINE_WORK = 2**19  # Cycles for each further part, with which a late thread is made up for.
 _HEAVY_BYTES = 2**12  # Of weights for each statement. Reading them takes 50 times its steering.
@@ -31,7 +31,7 @@ def _job(name: str) -> str:
 
 
 SUPPORT = f"""
-declare i64 @tensorarray_share_parts(ptr, ptr, i64, i64)
+declare i64 @tensorarray_share_parts(i64, i64, i64, i64)
 
 ; Saturates, so that no size that overflows is ever taken for a small one.
 define internal i64 @times_inline(i64 %a, i64 %b) #1 {{
@@ -63,7 +63,9 @@ done:
 more:
   %place = {_word("grow")}
   %grow = load ptr, ptr %place
-  %status = call i64 %grow(ptr %frame, ptr %slot, i64 %bytes, i64 %keeps)
+  %frame.word = ptrtoint ptr %frame to i64
+  %slot.word = ptrtoint ptr %slot to i64
+  %status = call i64 %grow(i64 %frame.word, i64 %slot.word, i64 %bytes, i64 %keeps)
   ret i64 %status
 }}
 
@@ -87,7 +89,8 @@ done:
 due:
   %place = {_word("poll")}
   %poll = load ptr, ptr %place
-  %status = call i64 %poll(ptr %frame)
+  %frame.word = ptrtoint ptr %frame to i64
+  %status = call i64 %poll(i64 %frame.word)
   ret i64 %status
 }}
 
@@ -163,7 +166,8 @@ short:
   store ptr %frame, ptr %frame.at
   %status.at = {_job("status")}
   store i64 0, ptr %status.at
-  %inner = call i64 %task(ptr %job, i64 0, i64 1)
+  %job.word = ptrtoint ptr %job to i64
+  %inner = call i64 %task(i64 %job.word, i64 0, i64 1)
   %was_stopped = icmp ne i64 %inner, 0
   br i1 %was_stopped, label %stopped, label %polled
 stopped:
@@ -187,9 +191,10 @@ define hidden void @share(ptr %frame, ptr %task, ptr %job, i64 %work, i64 %skipp
   %is_small = icmp slt i64 %work, {SHARED_WORK}
   %is_alone = icmp slt i64 %most, 2
   %is_serial = or i1 %is_small, %is_alone
+  %job.word = ptrtoint ptr %job to i64
   br i1 %is_serial, label %alone, label %shared
 alone:
-  call i64 %task(ptr %job, i64 0, i64 1)
+  call i64 %task(i64 %job.word, i64 0, i64 1)
   ret void
 shared:
   %extra = udiv i64 %work, {_FINE_WORK}
@@ -197,7 +202,8 @@ shared:
   %bounded = call i64 @llvm.umin.i64(i64 %each, i64 {_MOST_PARTS})
   %wanted = mul i64 %bounded, %threads
   %parts = call i64 @llvm.smin.i64(i64 %wanted, i64 %tasks)
-  call i64 @tensorarray_share_parts(ptr %task, ptr %job, i64 %parts, i64 %threads)
+  %task.word = ptrtoint ptr %task to i64
+  call i64 @tensorarray_share_parts(i64 %task.word, i64 %job.word, i64 %parts, i64 %threads)
   ret void
 }}
 """
@@ -241,8 +247,8 @@ class ModuleText:
         self._variables: dict[Term, int] = {}
         preparation = arranged(lowered.preparation)
         for name, statements in (("prepare", preparation), ("run", lowered.body)):
-            lines = Steering(self, statements, quick=is_heavy).lines
-            nests.units.add("i64", f"@{name}", ["ptr %frame"], lines, Attributes.OPTIMISED)
+            lines = [pointer_from_word("%frame"), *Steering(self, statements, quick=is_heavy).lines]
+            nests.units.add("i64", f"@{name}", ["i64 %frame.word"], lines, Attributes.OPTIMISED)
             self._is_timed, self.is_urgent = timed, lowered.is_stream and not is_heavy
         nests.units.flush()
 

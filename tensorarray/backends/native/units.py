@@ -32,6 +32,11 @@ attributes #{Attributes.VNNI} = {{ noinline nounwind {_WIDE}
 """
 
 
+def pointer_from_word(name: str) -> str:
+    """What a kernel calls, or is called as, takes only words: WebAssembly checks signatures."""
+    return f"{name} = inttoptr i64 {name}.word to ptr"
+
+
 class Units:
     """Calls `submit(text, is_quick)` with each unit once it is full, whatever the number of cores.
 
