@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 
 from llvmlite import binding
 
@@ -38,7 +39,19 @@ def text_of(module: str, number: int, variant: int) -> str:
             item.name = prebuilt.symbol_for(family.name, variant)
         elif not item.is_declaration:
             item.linkage = "internal"
-    return str(parsed)
+    return _giving_a_word(str(parsed))
+
+
+def _giving_a_word(text: str) -> str:
+    """Numba's None is a pointer, but every caller expects a word, and WebAssembly checks that."""
+
+    def changed(found: re.Match[str]) -> str:
+        body = re.sub(r"^  ret ptr .*", "  ret i64 0", found[1], flags=re.MULTILINE)
+        return f"define i64 {body}"
+
+    return re.sub(
+        r"^define (?!internal)[^@\n]*\bptr (@(?s:.*?)^})", changed, text, flags=re.MULTILINE
+    )
 
 
 def joined(texts: list[str]) -> binding.ModuleRef:

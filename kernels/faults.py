@@ -10,7 +10,10 @@ import threading
 import zlib
 
 from .binding import Kernel
+from .machine import is_bare
 from .native import Pointer, Words, external, fetch_add, inline, inlined, symbol
+from .system import get_local
+from .systems import BLOCK, BLOCK_HEAD
 
 MAX_DIMS = 66  # NumPy's limit, and room for one axis more.
 _KEPT = 128  # A ticket is good until this many later faults.
@@ -55,7 +58,7 @@ def set_shape(shape: Shape, rank: int, dims: Words) -> None:
 
 @Kernel
 def fault(code: int, a: int, b: int, c: int, first: Shape, second: Shape) -> int:
-    number = fetch_add(_records(), 1) % _KEPT
+    number = 0 if is_bare() else fetch_add(_records(), 1) % _KEPT
     record = record_of(-1 - number)
     record.code, record.thread = code, _this_thread()
     record.numbers[0], record.numbers[1], record.numbers[2] = a, b, c
@@ -69,6 +72,8 @@ def fault(code: int, a: int, b: int, c: int, first: Shape, second: Shape) -> int
 
 @inlined
 def record_of(ticket: int) -> Record:
+    if is_bare():
+        return Record(get_local(BLOCK) + BLOCK_HEAD)
     return Record(Words(_records()) + (1 + (-1 - ticket) * _RECORD_WORDS))
 
 

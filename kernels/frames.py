@@ -5,6 +5,7 @@ from __future__ import annotations
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault
 from .kept import empty_table, new_table
+from .machine import is_bare
 from .native import Pointer, Words, inline, inlined, store_release
 from .system import calloc, free, malloc, memcpy, prefer_huge_pages, release_pages
 from .threads import MAX_THREADS
@@ -116,7 +117,7 @@ def port_at(frame: Frame, number: int) -> Packed:
 @Kernel
 def grow(frame: Frame, slot: Slot, count: int, keeps: int) -> int:
     """Give a slot room for `count` bytes, where -1 is more than a word can hold."""
-    if not 0 <= count < _MOST_BYTES:
+    if not 0 <= count < _MOST_BYTES or (is_bare() and slot.block != 0):
         return fault(NO_MEMORY, count if count > 0 else 2**62, 1, 0, 0, 0)
     # What a loop lengthens at each step would otherwise be allocated at each step.
     room = count if keeps == EXACTLY else max(count, slot.capacity * (8 if keeps else 5) // 4)

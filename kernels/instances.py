@@ -25,6 +25,7 @@ from .native import (
     fetch_add,
     inline,
     inlined,
+    load_pointer,
     store_release,
     wrapping_add,
 )
@@ -41,7 +42,10 @@ NO_DATA = define("misuse", "tensor {0} has the shape {first}, but its data is a 
 
 
 class Tensor(Pointer):
-    """As the header of an exported library declares it."""
+    """As the header of an exported library declares it.
+
+    A 32-bit pointer is followed by padding, so a caller's is read with `data_of` or `dims_of`.
+    """
 
     data: int
     rank: int
@@ -51,7 +55,7 @@ class Tensor(Pointer):
 class FirstValue(Pointer):
     """What a variable holds after a reset."""
 
-    data: int
+    data: int  # Null for zeros.
     size: int  # In bytes.
     shape: Shape
 
@@ -71,6 +75,7 @@ class Instance(Pointer):
 
 _TENSOR_WORDS, _STATE_OFFSET = Tensor.words, 8 * Instance.offsets["state"]
 _FRAME_OFFSET = 8 * Instance.offsets["frame"]
+_DIMS_OFFSET = 8 * Tensor.offsets["shape"]
 _MOST_DIMS = MAX_DIMS - 2
 
 
@@ -79,17 +84,28 @@ def tensor_at(tensors: Words, number: int) -> Tensor:
     return Tensor(tensors + number * _TENSOR_WORDS)
 
 
+@inlined
+def data_of(tensor: Tensor) -> int:
+    return load_pointer(tensor)
+
+
+@inlined
+def dims_of(tensor: Tensor) -> Words:
+    return Words(load_pointer(address(tensor) + _DIMS_OFFSET))
+
+
 @Kernel
 def check_tensor(tensor: Tensor, number: int, shape: Shape) -> int:
     """Set `shape` to that of a caller's tensor, if it is one."""
-    fits = 0 <= tensor.rank <= _MOST_DIMS and (tensor.rank == 0 or bool(tensor.shape))
+    dims = dims_of(tensor)
+    fits = 0 <= tensor.rank <= _MOST_DIMS and (tensor.rank == 0 or bool(dims))
     items = 1.0
     for axis in range(tensor.rank if fits else 0):
-        items *= max(tensor.shape[axis], 1) if tensor.shape[axis] >= 0 else 2 * _MOST_ITEMS
+        items *= max(dims[axis], 1) if dims[axis] >= 0 else 2 * _MOST_ITEMS
     if not fits or items > _MOST_ITEMS:
         return fault(BAD_TENSOR, number, _MOST_DIMS, 0, 0, 0)
-    set_shape(shape, tensor.rank, tensor.shape)
-    if not tensor.data and count_of(shape.rank, shape.dims):
+    set_shape(shape, tensor.rank, dims)
+    if not data_of(tensor) and count_of(shape.rank, shape.dims):
         return fault(NO_DATA, number, 0, 0, shape, 0)
     return 0
 
@@ -100,7 +116,7 @@ def take_tensors(frame: Frame, inputs: Words) -> int:
     status = 0
     for number in range(frame.code.inputs):
         port, tensor = port_at(frame, number), tensor_at(inputs, number)
-        port.data = tensor.data
+        port.data = data_of(tensor)
         status = status or check_tensor(tensor, number, port.shape)
     return status
 

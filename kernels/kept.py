@@ -81,6 +81,7 @@ def keep(place: Words, data: int, shape: Shape, size: int, least: int) -> int:
     """Copy a tensor to the `Kept` at `place`, which may be null, of `least` bytes or more.
 
     A block that is too small is replaced by one store, and stays as it was if that fails.
+    Null data stands for zeros.
     """
     old, needed = Kept(place[0]), max(head_bytes(shape.rank) + size, least)
     if bool(old) and old.capacity < needed and not least:
@@ -91,7 +92,10 @@ def keep(place: Words, data: int, shape: Shape, size: int, least: int) -> int:
         return fault(NO_MEMORY, size, 1, 0, 0, 0)
     place_data(kept, shape.rank, size)
     set_shape(kept.shape, shape.rank, shape.dims)
-    memcpy(kept.data, data, size)
+    if data:
+        memcpy(kept.data, data, size)
+    else:
+        memset(kept.data, 0, size)
     _replace(place, kept)
     return 0
 

@@ -176,6 +176,20 @@ def load_int32(builder: Any, location: Any) -> Any:
 
 
 @primitive()
+def load_pointer(builder: Any, location: Any) -> Any:
+    """Read one of C's pointers, which in an exported library may be narrower than a word."""
+    return builder.ptrtoint(
+        builder.load(pointer(builder, location, BYTE.as_pointer()), align=4), WORD
+    )
+
+
+@primitive("None")
+def store_pointer(builder: Any, location: Any, value: Any) -> None:
+    kind = BYTE.as_pointer()
+    builder.store(builder.inttoptr(value, kind), pointer(builder, location, kind), align=4)
+
+
+@primitive()
 def load_byte(builder: Any, location: Any) -> Any:
     return builder.zext(builder.load(pointer(builder, location, BYTE)), WORD)
 

@@ -22,10 +22,12 @@ def _initialize() -> None:
 def target_machine(target: Target, level: int = 2, *, is_shared: bool = False) -> Any:
     _initialize()
     kind = binding.Target.from_triple(target.triple)
+    create = functools.partial(kind.create_target_machine, target.cpu, target.features, level)
     if is_shared:
-        return kind.create_target_machine(target.cpu, opt=level, reloc="pic", codemodel="small")
+        is_fixed = target.system.option == "none"  # No loader will move it.
+        return create(reloc="static" if is_fixed else "pic", codemodel="small")
     # The loader may put an object's code and its constants any distance apart.
-    return kind.create_target_machine(target.cpu, opt=level, reloc="static", codemodel="large")
+    return create(reloc="static", codemodel="large")
 
 
 def compile_text(text: str, target: Target) -> bytes:

@@ -43,6 +43,10 @@ FUNCTIONS = {
 }
 LOCK_WORDS = 16
 LOCALS = 2
+BLOCK = LOCALS  # With no system, the only local: the block of the instance that is being called.
+BLOCK_HEAD = (
+    16  # Its first bytes, with which `malloc` hands out the rest. A fault's record follows.
+)
 
 
 class SystemModule(Protocol):

@@ -86,7 +86,9 @@ def _integer_power(base: Term, exponent: Term) -> Scalar:
 def _from_float16(x: Term) -> Scalar:
     bits = e.cast(e.bitcast(x, _U16), _U32)
     size = (bits & 0x7FFF) << 13
-    scaled = e.bitcast(e.apply("mul", e.bitcast(size, _F32), 2.0**112), _U32)
+    # No float here is subnormal, since 32-bit ARM's vectors take those for zero.
+    tiny = e.apply("sub", e.bitcast(size + (113 << 23), _F32), 2.0**-14)
+    scaled = e.where(size < 1 << 23, e.bitcast(tiny, _U32), size + (112 << 23))
     return e.bitcast(
         e.where(size >= 0x7C00 << 13, size | 0x7F800000, scaled) | bits >> 15 << 31, _F32
     )

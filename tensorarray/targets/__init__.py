@@ -129,9 +129,10 @@ TARGETS = {
             BARE_METAL,
             "thumbv7em",
             pointer_bytes=4,
-            vector_bytes=16,
-            registers=8,
+            vector_bytes=8,
+            registers=16,
             cpu="cortex-m4",
+            features="+reserve-r9",
             float_abi="eabihf",
         ),
         Target(

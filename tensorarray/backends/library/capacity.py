@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from ...kernels.binding import Kernel
+from ...kernels.faults import NO_MEMORY, fault
 from ...kernels.frames import EXACTLY, Frame, Slot, grow, release_slots, slot_at
-from ...kernels.kept import Kept, keep_copy, release_room
-from ...kernels.native import Words, inlined
+from ...kernels.kept import Kept, keep_copy, release_room, with_capacity
+from ...kernels.machine import is_bare
+from ...kernels.native import Words, address, inlined
 from .entering import enter, report
 from .heap import release_heap
 from .records import MISUSED, Model, shared_by
@@ -43,6 +45,32 @@ def match_capacities(model: Model) -> None:
 
 
 @Kernel
+def _reserve_table(table: Words, count: int, rooms: Words) -> int:
+    for number in range(count):
+        table[number] = address(with_capacity(Kept(0), rooms[number]))
+        if not table[number]:
+            return fault(NO_MEMORY, rooms[number], 1, 0, 0, 0)
+    return 0
+
+
+@inlined
+def reserve_all(model: Model) -> int:
+    """With no system, give each buffer the most room that it can need. That memory is zeros."""
+    frame, rooms, status = model.frame, shared_by(model).variant.rooms, 0
+    code = frame.code
+    for number in range(code.slot_count):
+        status = status or grow(frame, slot_at(frame, number), rooms[number], EXACTLY)
+    states, outputs = rooms + code.slot_count, rooms + (code.slot_count + code.states)
+    return (
+        status
+        or _reserve_table(model.instance.state, code.states, states)
+        or _reserve_table(frame.spare, code.states, states)
+        or _reserve_table(model.outputs, code.outputs, outputs)
+        or _reserve_table(model.next_outputs, code.outputs, outputs)
+    )
+
+
+@Kernel
 def release_table(table: Words, count: int, keeps_data: int) -> None:
     for number in range(count if table else 0):
         if table[number]:
@@ -52,6 +80,8 @@ def release_table(table: Words, count: int, keeps_data: int) -> None:
 @Kernel
 def release_memory(model: Model, keeps_outputs: int) -> None:
     """Nothing is freed, so a run that needed no allocation still needs none."""
+    if is_bare():
+        return
     code = model.instance.engine.code
     release_table(model.instance.state, code.states, 1)
     release_table(model.outputs, code.outputs, keeps_outputs)

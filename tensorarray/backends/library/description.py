@@ -20,7 +20,7 @@ from ...kernels.native import Pointer
 from ...kernels.prebuilt import symbol_for
 from ...targets import TARGETS, target_named
 from ..native.compiler import model_symbol
-from . import capacity, entering, lifetime, process, running, state, weights
+from . import blocks, capacity, entering, lifetime, process, running, state, weights
 from .records import Library, Message, NamedWeight, Process, Variant
 
 _KINDS = {"shape": 1, "axis": 1, "range": 2, "memory": 3, "model": 4, "misuse": 5}
@@ -43,6 +43,7 @@ _PUBLIC = {
     running.set_threads: "i32 ptr i32",
     entering.error: "ptr library ptr",
 }
+_IN_BLOCKS = {blocks.create_in: "i32 library ptr size ptr", blocks.clone_in: "i32 ptr ptr size ptr"}
 _FOR_STREAMS = {running.flush_tensors: "i32 ptr ptr"}
 _FOR_WEIGHTS = {
     weights.weight_name: "ptr library i32",
@@ -89,8 +90,7 @@ class Description:
         ):
             self.linked.append(f"{name}.{kernel.__name__}")
             count = len(kernel.function(0).__annotations__) - 1
-            result = "void" if kernel is threads.share_parts else "i64"
-            self._forward(self.linked[-1], kernel, result + " i64" * count, library)
+            self._forward(self.linked[-1], kernel, "i64" + " i64" * count, library)
 
     def __str__(self) -> str:
         return "\n".join([self._target.level_check, *self._lines])
@@ -111,10 +111,7 @@ class Description:
             steps.append(f"%w{number} = {cast} {given} to i64")
             words.append(f"i64 %w{number}")
         call = f"{self._function(symbol_for(kernel.name, 0))}({', '.join(words)})"
-        if kernel.function(0).__annotations__["return"] == "None":
-            steps.append(f"call ptr {call}")
-        else:
-            steps.append(f"%word = call i64 {call}")
+        steps.append(f"%word = call i64 {call}")
         if result != "void":
             cast = {"i32": "trunc", "i64": "bitcast", "ptr": "inttoptr"}[result]
             steps.append(f"%result = {cast} i64 %word to {result}")
@@ -148,12 +145,6 @@ class Description:
             self.weight_bytes += -(-array.nbytes // 64) * 64
         return f"getelementptr (i8, ptr @{self._name}.weights, i64 {self._offsets[id(array)]})"
 
-    def _zeros(self, count: int) -> str:
-        """They are not a constant, since that would take room in the file."""
-        name = f"@zeros{len(self._lines)}"
-        self._lines.append(f"{name} = internal global [{count} x i8] zeroinitializer")
-        return name
-
     def _message(self, code: int, kind: str, template: str) -> str:
         return self._struct(Message, code=code, status=_KINDS[kind], template=self._text(template))
 
@@ -173,6 +164,8 @@ class Description:
             code=layout,
             partners=self._table(code.partners),
             messages=self._table([self._message(0, *fault) for fault in code.faults]),
+            packed=0,
+            rooms=0,
         )
 
     def _named_weights(self) -> list[str]:
@@ -189,7 +182,7 @@ class Description:
         for port, first in zip(program.state_ports, program.state):
             dims = [-1 if dim is None else dim for dim in port.shape or ()]
             shapes.append(self._table([-1 if port.shape is None else len(dims), *dims]))
-            data = self._zeros(first.nbytes) if is_all_zeros(first) else self._weight(first)
+            data = 0 if is_all_zeros(first) else self._weight(first)
             shape = self._table([first.ndim, *first.shape])
             size = first.size * port.numpy_dtype.itemsize
             first_state.append(self._struct(FirstValue, data=data, size=size, shape=shape))
@@ -202,12 +195,14 @@ class Description:
             first_state=self._table(first_state),
             state_shapes=self._table(shapes),
             itemsizes=self._table([port.numpy_dtype.itemsize for port in program.state_ports]),
+            input_itemsizes=self._table([port.numpy_dtype.itemsize for port in program.inputs]),
             weights=self._table(self._named_weights()),
             weight_count=len(program.replaceable or ()),
             messages=self._table([*messages, 0]),
             no_instance=self._text(_NO_INSTANCE),
             cpu="@cpu",
             process="@process",
+            block_bytes=0,
             release=self._function(release) if has_arrays(program) else 0,
             heap=int(has_arrays(program)),
         )

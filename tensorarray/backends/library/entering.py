@@ -6,6 +6,7 @@ from ...kernels.binding import Kernel
 from ...kernels.faults import record_of
 from ...kernels.frames import FIRST_FAULT, Frame
 from ...kernels.instances import undo_call
+from ...kernels.machine import is_bare
 from ...kernels.native import (
     Words,
     address,
@@ -14,7 +15,8 @@ from ...kernels.native import (
     store_release,
     wrapping_add,
 )
-from ...kernels.system import memset
+from ...kernels.system import memset, set_local
+from ...kernels.systems import BLOCK
 from .heap import CLASSES
 from .messages import write_message
 from .records import Library, Message, Model, shared_by
@@ -49,6 +51,9 @@ def enter(model: Model) -> int:
     holder, own = load_acquire(instance.lock), process.forks + 1
     if holder == own or not compare_and_swap(instance.lock, holder, own):
         return 0
+    if is_bare():
+        set_local(BLOCK, model.block)
+        return 1
     if holder:  # A fork cut a call short. What that was changing cannot even be freed.
         undo_call(instance)
         model.frame, model.next_outputs, model.outputs = Frame(0), Words(0), Words(0)

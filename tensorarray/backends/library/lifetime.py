@@ -7,9 +7,11 @@ from ...kernels.faults import NO_MEMORY, fault
 from ...kernels.frames import Frame, free_frame, new_frame
 from ...kernels.instances import copy_instance, keep_first_state
 from ...kernels.kept import empty_table, new_table
-from ...kernels.native import Words, address, call_address, fetch_add, inlined
+from ...kernels.machine import is_bare
+from ...kernels.native import Words, address, call_address, fetch_add, inlined, store_pointer
 from ...kernels.system import calloc, free, nanoseconds
 from ...kernels.weights import WeightSet, release_weights
+from .capacity import reserve_all
 from .entering import enter, report
 from .heap import drain
 from .process import hash_word
@@ -84,7 +86,7 @@ def _free_table(table: Words, count: int) -> None:
 
 @Kernel
 def destroy(model: Model) -> int:
-    if model:
+    if bool(model) and not is_bare():
         enter(model)
         shared, code = shared_by(model), model.instance.engine.code
         _free_table(model.instance.state, code.states)
@@ -104,7 +106,8 @@ def destroy(model: Model) -> int:
 def create(library: Library, result: Words) -> int:
     if not result:
         return MISUSED
-    result[0], variants, cpu = 0, library.variants, call_address(library.cpu)
+    store_pointer(result, 0)
+    variants, cpu = library.variants, call_address(library.cpu)
     while variants[0] and Variant(variants[0]).level > cpu >> 1:
         variants = variants + 1
     if not variants[0]:
@@ -115,16 +118,19 @@ def create(library: Library, result: Words) -> int:
         return OUT_OF_MEMORY
     shared.variant, engine = Variant(variants[0]), shared.engine
     engine.code, engine.prepared = code, (address(shared) + _SHARED_BYTES + 63) & -64
+    if is_bare():
+        engine.prepared = shared.variant.packed
     engine.has_dots, engine.release = cpu & 1, library.release
     engine.poll, engine.host = _poll(), _host()
     model = Model(_new(library, shared))
     if not model:
         free(shared)
         return OUT_OF_MEMORY
-    status = allocate(model) or keep_first_state(model.instance, model.instance.state)
+    status = allocate(model) or (reserve_all(model) if is_bare() else 0)
+    status = status or keep_first_state(model.instance, model.instance.state)
     if status or call_address(code.prepare, model.frame):
         return destroy(model) + OUT_OF_MEMORY
-    result[0] = address(model)
+    store_pointer(result, model)
     return 0
 
 
@@ -141,5 +147,5 @@ def clone(old: Model, result: Words) -> int:
         status = fault(NO_MEMORY, _MODEL_BYTES, 1, 0, 0, 0)
     if status:
         destroy(new)
-    result[0] = 0 if status else address(new)
+    store_pointer(result, 0 if status else address(new))
     return report(old, status)

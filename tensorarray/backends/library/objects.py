@@ -11,11 +11,14 @@ from ...kernels import prebuilt, systems
 from ...kernels.binding import FAMILIES
 from ...kernels.building import bitcode_of
 from ...kernels.faults import RECORDS_WORDS
+from ...kernels.machine import Machine
 from ...kernels.objects import target_machine
 from ...kernels.threads import Pool
 from ...targets import ARCHITECTURE, Target
+from ...targets.systems import BARE_METAL
 from . import heap
 from .description import Description
+from .narrowing import narrowed
 
 _WITH_HEAP = {
     "PyMem_RawMalloc": heap.take,
@@ -40,14 +43,20 @@ define i64 @tensorarray.PyThread_get_thread_ident() {{
 """
 
 
+def _machine(target: Target) -> str:
+    facts = {"pointer_bytes": target.pointer_bytes, "is_bare": int(target.system == BARE_METAL)}
+    words = ", ".join(f"i64 {facts[name]}" for name in Machine.offsets)
+    return f"@tensorarray.machine = constant [{Machine.words} x i64] [{words}]"
+
+
 def _slots(modules: Iterable[str]) -> str:
     """Kernels find each other through slots, which here are filled from the start."""
     lines = []
     for family in (family for name in modules for family in FAMILIES[name]):
         symbols = [prebuilt.symbol_for(family.name, k) for k in range(family.count)]
         lines += [f"declare void @{symbol}()" for symbol in symbols]
-        items = ", ".join(f"ptr @{symbol}" for symbol in symbols)
-        lines.append(f"@tensorarray.{family.name} = constant [{family.count} x ptr] [{items}]")
+        items = ", ".join(f"i64 ptrtoint (ptr @{symbol} to i64)" for symbol in symbols)
+        lines.append(f"@tensorarray.{family.name} = constant [{family.count} x i64] [{items}]")
     return "\n".join(lines)
 
 
@@ -80,7 +89,7 @@ def runtime_object(
 ) -> Callable[[], bytes]:
     """Return a function that compiles it, in one call to LLVM."""
     machine = target_machine(target, is_shared=True)
-    module = binding.parse_assembly(f"{description}\n{_MEMORY}")
+    module = binding.parse_assembly(f"{description}\n{_MEMORY}\n{_machine(target)}")
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     linked, wanted = list[str](), [heap.__name__]
     while wanted:
@@ -94,6 +103,8 @@ def runtime_object(
     kept = [*description.public, *description.linked, *description.hooks]
     _replace_python(module, target, has_arrays)
     _optimise(module, machine, kept)
+    if target.pointer_bytes == 4:
+        module = narrowed(module, machine, target)
     for name in description.linked:
         module.get_function(name).visibility = "hidden"
     return lambda: machine.emit_object(module)
@@ -107,23 +118,20 @@ def _replace_python(module: Any, target: Target, has_arrays: bool) -> None:
         if not item.is_declaration:
             continue
         if name in _WITH_HEAP and has_arrays:
-            callee = prebuilt.symbol_for(_WITH_HEAP[name].name, 0)
-            lines += [f"declare i64 @{callee}(i64, i64)", _calling(item.name, callee)]
+            count = len(_WITH_HEAP[name].function(0).__annotations__) - 1
+            lines.append(_calling(item.name, prebuilt.symbol_for(_WITH_HEAP[name].name, 0), count))
         elif name in _X86_ONLY and target.architecture != ARCHITECTURE:
             item.name = name.replace("llvm.", "instead.")
             lines.append(f"define void @{item.name}() {{\n{_X86_ONLY[name]}\nret void\n}}")
         elif name in _WITHOUT_HEAP:
-            callee = _WITHOUT_HEAP[name]
-            words = ", ".join(f"i64 %{x}" for x in systems.FUNCTIONS[callee].split())
-            call = f"i64 @{systems.PREFIX}{callee}({words})"
-            lines += [f"declare {call}", f"define i64 @{item.name}({words}) {{"]
-            lines += [f"%word = call {call}\nret i64 %word\n}}"]
+            count = len(systems.FUNCTIONS[_WITHOUT_HEAP[name]].split())
+            lines.append(_calling(item.name, systems.PREFIX + _WITHOUT_HEAP[name], count))
         elif name.startswith(("Py", "_Py", "NRT_", "resolve")):
             lines.append(f"define void @{item.name}() {{\ncall void @llvm.trap()\nunreachable\n}}")
     _define(module, lines)
 
 
-def _calling(name: str, callee: str) -> str:
-    """Neither takes more than two words, and one that takes fewer ignores the rest."""
-    call = f"%word = notail call i64 @{callee}(i64 %a, i64 %b)"
-    return f"define i64 @{name}(i64 %a, i64 %b) noinline optnone {{\n{call}\nret i64 %word\n}}"
+def _calling(name: str, callee: str, count: int) -> str:
+    words = ", ".join(f"i64 %w{k}" for k in range(count))
+    call = f"i64 @{callee}({words})"
+    return f"declare {call}\ndefine i64 @{name}({words}) {{\n%word = call {call}\nret i64 %word\n}}"

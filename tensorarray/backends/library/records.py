@@ -28,6 +28,8 @@ class Variant(Pointer):
     code: Code
     partners: Words  # For each slot, the first of those that it trades memory with.
     messages: Words  # From FIRST_FAULT on.
+    packed: int  # With no system: the weights, packed at export,
+    rooms: Words  # and the most bytes of each slot, variable and output.
 
 
 class Process(Pointer):
@@ -46,6 +48,7 @@ class Library(Pointer):
     first_state: Words  # A `FirstValue` for each variable,
     state_shapes: Words  # the `Shape` that it must fit,
     itemsizes: Words  # and the bytes of its items.
+    input_itemsizes: Words
     weights: Words  # A `NamedWeight` for each name.
     weight_count: int
     messages: Words  # The kernels', and then a null.
@@ -54,6 +57,7 @@ class Library(Pointer):
     release: int  # Null, or release(handles, count).
     heap: int  # Whether the model has tensor arrays, and so a heap for them.
     process: Process
+    block_bytes: int  # With no system: what an instance needs.
 
 
 class Shared(Pointer):
@@ -75,6 +79,7 @@ class Model(Pointer):
     is_trim_due: int  # Whether the outputs from before a reset still hold their pages.
     is_seeded: int
     forks: int  # The process's, when the model was last used.
+    block: int  # With no system: the one that it lives in.
     heap: Words = inline(CLASSES)
     message: Words = inline(MESSAGE_WORDS)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...kernels.binding import Kernel
 from ...kernels.faults import Shape, define, fault
-from ...kernels.instances import Tensor, check_tensor, keep_first_state, take_spare_state
+from ...kernels.instances import Tensor, check_tensor, data_of, keep_first_state, take_spare_state
 from ...kernels.kept import Kept, keep, keep_copy
 from ...kernels.native import Words, local, store_release
 from ...kernels.strided import count_of
@@ -66,7 +66,7 @@ def set_state(model: Model, number: int, tensor: Tensor) -> int:
     if not fits:
         return report(model, fault(WRONG_STATE, number, 0, 0, declared, shape))
     size = count_of(shape.rank, shape.dims) * model.library.itemsizes[number]
-    status = allocate(model) or keep(model.frame.spare + number, tensor.data, shape, size, 0)
+    status = allocate(model) or keep(model.frame.spare + number, data_of(tensor), shape, size, 0)
     if not status:  # As after a run, one store makes the change.
         old = model.instance.state[number]
         store_release(model.instance.state + number, model.frame.spare[number])

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from ...kernels.binding import Kernel
 from ...kernels.faults import NO_MEMORY, Shape, define, fault
-from ...kernels.instances import Tensor, check_tensor, tensor_at
+from ...kernels.instances import Tensor, check_tensor, data_of, tensor_at
 from ...kernels.kept import new_table
-from ...kernels.native import Words, load_byte, local
+from ...kernels.machine import pointer_bytes
+from ...kernels.native import Words, address, load_byte, load_pointer, local
 from ...kernels.system import free
 from ...kernels.weights import WeightSet, replace_weights, table_of
 from .entering import enter, report
@@ -69,9 +70,9 @@ def _note(model: Model, given: Words, position: int, name: int, tensor: Tensor) 
         return fault(WRONG_WEIGHT, position, 0, 0, weight.shape, shape)
     earlier = given[weight.number]
     for at in range(model.instance.engine.code.weight_sizes[weight.number] if earlier else 0):
-        if load_byte(earlier + at) != load_byte(tensor.data + at):
+        if load_byte(earlier + at) != load_byte(data_of(tensor) + at):
             return fault(TWO_VALUES, position, 0, 0, 0, 0)
-    given[weight.number] = tensor.data
+    given[weight.number] = data_of(tensor)
     return 0
 
 
@@ -87,7 +88,8 @@ def set_weights(model: Model, count: int, names: Words, tensors: Words) -> int:
     given = new_table(total)
     status = allocate(model) if given else fault(NO_MEMORY, total, 8, 0, 0, 0)
     for k in range(count):
-        status = status or _note(model, given, k, names[k], tensor_at(tensors, k))
+        name = load_pointer(address(names) + k * pointer_bytes())
+        status = status or _note(model, given, k, name, tensor_at(tensors, k))
     status = status or replace_weights(model.instance.weights, model.frame, given)
     free(given)
     return report(model, status)
