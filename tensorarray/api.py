@@ -185,5 +185,5 @@ def write_export(
     sample = translation.sampler()
     with staged_folder(directory) as staging:
         library.write_library(name, program, staging, sample)
-        verdict = translation.check(library.package.Model(str(staging))) if check else None
+        verdict = library.try_library(staging, translation.check) if check else None
     return Written(program, verdict)

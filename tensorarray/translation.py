@@ -10,7 +10,7 @@ from typing import Any
 
 from . import frontends
 from .backends import generate
-from .backends.library.borrowing import borrowed
+from .backends.library.borrowing import borrowed, can_borrow
 from .backends.library.example import Sample
 from .base.errors import ModelError
 from .deploy.model import Model
@@ -60,7 +60,7 @@ class Translation:
         if not self.library:
             return replace(self.program, machine=tuple(own))
         with converting, frontends.collector_paused():
-            for code in own:
+            for code in filter(can_borrow, own):
                 with suppress(RuntimeError):  # The temporary folder may not allow code to run.
                     return replace(self.program, machine=(borrowed(self.library, code),))
             return generate(self.graph, jit=True, readable=False)

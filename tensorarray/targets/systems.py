@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 from dataclasses import dataclass
 
 
@@ -10,6 +11,11 @@ class System:
     name: str  # As Python names the platform, if it runs there. Converted folders store it.
     option: str  # As `system=` and `--system` spell it.
     triple: str  # LLVM's, after the architecture. It has the oldest release that the code runs on.
+
+    @property
+    def release(self) -> str:
+        """That oldest release, if the triple has one."""
+        return self.triple.rpartition("-")[2].lstrip(string.ascii_lowercase)
 
 
 LINUX = System("linux", "linux", "unknown-linux-gnu")

@@ -1,23 +1,29 @@
 """Writes a model as a library that needs only the C library.
 
-libNAME.so, libNAME.a   the code for each target, the kernels that it calls, and the weights
-NAME.h, example.c       the C interface, and a program that checks it on stored samples
-model.json              the format version, and each input, output and piece of state
-__init__.py             the same interface for Python, on NumPy alone
+On Linux the folder has these. `systems/` says how the others differ.
+
+libNAME.so, libNAME.a            the code for each target, the kernels that it calls, the weights
+NAME.h, example.c                the C interface, and a program that checks it on stored samples
+model.json                       the format version, the files, the inputs, outputs and state
+__init__.py                      the same interface for Python, on NumPy alone
+NAMEConfig.cmake                 for `find_package`
+pyproject.toml, _installing.py   for `pip install`
 """
 
 from __future__ import annotations
 
+import gc
 import json
+import os
 import re
 import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ...base.errors import ModelError
 from ...deploy.program import MANIFEST, Port, Program
@@ -30,6 +36,7 @@ from .objects import runtime_object
 from .packaging import FORMAT, FORMAT_VERSION, Export
 from .systems import PACKAGING
 
+_T = TypeVar("_T")
 # The C library has a function such as `timer_create` or `sem_destroy` for each of these.
 _TAKEN = """aio argp cnd epoll gai malloc memfd mtx posix_spawn_file_actions posix_spawnattr
     posix_trace pthread pthread_attr pthread_barrier pthread_barrierattr pthread_cond
@@ -51,6 +58,11 @@ def check_request(name: str, targets: Sequence[Target], check: bool) -> None:
     first, names = targets[0], ", ".join(target.name for target in targets)
     if first.system not in PACKAGING:
         raise ModelError(f"export cannot link for {names} with the system {first.system.option}")
+    if name.lower() in PACKAGING[first.system].taken_names:
+        raise ModelError(
+            f"the folder's name becomes the library's, but the system {first.system.option} has "
+            f"its own use for {name!r}. Give the folder another name, such as {name}_net."
+        )
     if check and not any(target in targets for target in supported_targets()):
         raise ModelError(
             f"--check runs the library, but this machine cannot run one for {names} with the "
@@ -142,6 +154,7 @@ def write_library(
         "version": FORMAT_VERSION,
         "name": name,
         "system": target.system.option,
+        "files": sorted([*os.listdir(folder), *texts]),
         "targets": [code.target for code in program.machine],
         "inputs": list(map(_entry, program.inputs)),
         "outputs": list(map(_entry, program.outputs)),
@@ -153,12 +166,27 @@ def write_library(
         (folder / filename).write_text(text, encoding="utf-8", newline="\n")
 
 
+@contextmanager
+def _copied(folder: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as place:
+        yield Path(shutil.copytree(folder, Path(place, "copy")))
+        gc.collect()  # Destroys the instances, which lets go of the library,
+        gc.collect()  # and then unloads that.
+
+
+def try_library(folder: Path, trial: Callable[[package.Model], _T]) -> _T:
+    """Windows cannot rename or delete a folder whose DLL is loaded, so there a copy is tried."""
+    with _copied(folder) if os.name == "nt" else nullcontext(folder) as place:
+        return trial(package.Model(str(place)))
+
+
 def holds_only_a_library(folder: Path) -> bool:
     """Whether `export` wrote all that is in this folder, so that replacing it loses nothing."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         name, is_ours = manifest["name"], manifest["format"] == FORMAT
+        first = [f"{name}.h", "example.c", "__init__.py", f"lib{name}.so", f"lib{name}.a"]
+        ours = {MANIFEST, "__pycache__", *(manifest["files"] if manifest["version"] > 1 else first)}
     except (OSError, ValueError, LookupError, TypeError):
         return False
-    ours = {MANIFEST}.union(*(packaging.file_names(name) for packaging in PACKAGING.values()))
     return is_ours and all(path.name in ours for path in folder.iterdir())

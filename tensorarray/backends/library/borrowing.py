@@ -14,6 +14,7 @@ from ...deploy.machine_code import MachineCode
 from ...deploy.native import LINKED
 from ...kernels.binding import MAX_ARGUMENTS
 from ...targets import TARGETS
+from ...targets.systems import LINUX
 from ..native.compiler import model_symbol
 from .linking import compiled, write_objects
 from .systems.linux import link_shared
@@ -26,6 +27,11 @@ def _forwarding(name: str, address: int) -> str:
     """A function that takes fewer words ignores the rest."""
     call = f"%word = notail call i64 inttoptr (i64 {address} to ptr)({_WORDS})"
     return f'define i64 @"{name}"({_WORDS}) {{\n{call}\nret i64 %word\n}}'
+
+
+def can_borrow(code: MachineCode) -> bool:
+    """Elsewhere the model is compiled once more. Windows could never delete the loaded file."""
+    return code.system == LINUX.name
 
 
 def borrowed(name: str, code: MachineCode) -> MachineCode:

@@ -50,13 +50,12 @@ static double widened(uint16_t bits)
 """
 
 
-def _without_a_run(name: str) -> str:
+def _without_a_run(name: str, usage: str) -> str:
     return f"""\
 /* Makes an instance of {name}. No inputs were found that it takes, so it is not run: export it
  * with example= (--data) for a program that checks its outputs.
  *
- *     cc example.c lib{name}.a -lm -pthread -o example && ./example
- */
+{usage} */
 #include <stdio.h>
 
 #include "{name}.h"
@@ -108,10 +107,13 @@ def _call(name: str, program: Program, sample: Sample, tag: str) -> tuple[list[s
     return data, [f"if ({call} != {name.upper()}_OK) return failed(model);", *checks]
 
 
-def example(name: str, program: Program, samples: Sequence[Sample]) -> str:
+def example(
+    name: str, program: Program, samples: Sequence[Sample], commands: Sequence[str] = ()
+) -> str:
     """Its own names have no underscore, so none can be the header's, whatever that is called."""
+    usage = "".join(f" *     {command}\n" for command in commands)
     if not samples:
-        return _without_a_run(name)
+        return _without_a_run(name, usage)
     data, body, newline = [], "", "\n"
     for number, sample in enumerate(samples):
         tag = "" if not program.stream else "rest" if sample.inputs is None else f"piece{number}"
@@ -124,8 +126,7 @@ def example(name: str, program: Program, samples: Sequence[Sample]) -> str:
     return f"""\
 /* Runs {name} {what}, and exits with 0 if it gives the stored outputs.
  *
- *     cc example.c lib{name}.a -lm -pthread -o example && ./example
- */
+{usage} */
 #include <math.h>
 #include <stdio.h>
 

@@ -24,6 +24,8 @@ _RESERVED = """alignas alignof and and_eq asm auto bitand bitor bool break case 
     stderr stdin stdout struct switch template this thread_local throw true try typedef typeid
     typename typeof typeof_unqual union unix unsigned using virtual void volatile wchar_t while xor
     xor_eq axis given model outputs status taken"""
+# windows.h defines these as macros. They stay the model's names, and are hidden within the header.
+_WINDOWS_MACROS = ("cdecl", "environ", "far", "hyper", "interface", "near", "pascal", "small")
 _MEANINGS = (
     "",
     "A tensor has the wrong shape.",
@@ -200,8 +202,8 @@ def header(name: str, program: Program, version: int) -> str:
     ]
     targets = ", ".join(code.target for code in program.machine)
     about = _comment(
-        f"The model {name}, exported by tensorarray for {targets}. Link with lib{name}.so, or with "
-        f"lib{name}.a -lm -pthread.",
+        f"The model {name}, exported by tensorarray for {targets}. The first lines of example.c "
+        "say how to link with it.",
         "Tensors are packed in row-major order. An instance serves one thread at a time, and any",
         "number of instances may run at once. After one call at the largest shapes, an instance",
         "with one thread makes no allocation, lock or system call.",
@@ -223,6 +225,9 @@ def header(name: str, program: Program, version: int) -> str:
         * (not states),
         *states,
     )
+    macros = sorted({item.name for item in (*inputs, *outputs)}.intersection(_WINDOWS_MACROS))
+    hide = "".join(f'#pragma push_macro("{macro}")\n#undef {macro}\n' for macro in macros)
+    restore = "".join(f'#pragma pop_macro("{macro}")\n' for macro in macros)
     return f"""\
 {about}
 #ifndef {upper}_H
@@ -231,7 +236,7 @@ def header(name: str, program: Program, version: int) -> str:
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
+{hide}
 #ifdef __cplusplus
 extern "C" {{
 #endif
@@ -298,6 +303,6 @@ int {name}_run_tensors({name}_model *model, const {name}_tensor *inputs, {name}_
 #ifdef __cplusplus
 }}
 #endif
-
+{restore}
 #endif
 """

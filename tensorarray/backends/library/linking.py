@@ -30,6 +30,12 @@ def write_objects(code: MachineCode, folder: Path) -> list[str]:
     return list(members)
 
 
+def listed(files: Sequence[str], folder: Path) -> str:
+    """Return one argument that stands for these, since Windows limits the length of a command."""
+    (folder / "inputs.txt").write_text("\n".join(files) + "\n", newline="\n")
+    return "@inputs.txt"
+
+
 def has_zig() -> bool:
     return importlib.util.find_spec("ziglang") is not None
 
@@ -39,7 +45,7 @@ def find_zig(alternative: str = "") -> str:
     spec = importlib.util.find_spec("ziglang")
     if spec is None or spec.origin is None:
         raise ModelError(f"export needs a linker. Run `pip install ziglang`{alternative}.")
-    return str(Path(spec.origin).with_name("zig"))
+    return str(Path(spec.origin).with_name("zig.exe" if os.name == "nt" else "zig"))
 
 
 def run_tool(command: Sequence[str], folder: Path) -> None:

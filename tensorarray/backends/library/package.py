@@ -7,6 +7,7 @@ import json
 import math
 import operator
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Mapping
@@ -70,15 +71,28 @@ def _unnamed(outputs: dict[str, np.ndarray]) -> Any:
     return results[0] if len(results) == 1 else results
 
 
-def _open_library(path: str) -> ctypes.CDLL:
-    """Load the file that is at `path` now, for as long as the result lives.
+def _open_library(folder: str, about: dict[str, Any]) -> ctypes.CDLL:
+    """Load the file that is in the folder now, for as long as the result lives.
 
     The loader gives what it has already loaded under a name, even if that file was replaced. So the
-    name spells out the file's inode, in path components that change nothing.
+    name spells out the file's inode, in path components that change nothing. Windows does not let
+    a loaded file be replaced.
     """
-    folder, name = os.path.split(os.path.abspath(path))
-    spelling = "".join("./" if bit == "1" else "/" for bit in f"{os.stat(path).st_ino:b}")
-    library, close = ctypes.CDLL(f"{folder}/{spelling}{name}"), ctypes.CDLL(None).dlclose
+    name = next(file for file in about["files"] if file.endswith((".so", ".dll", ".dylib")))
+    folder = os.path.abspath(folder)
+    path = os.path.join(folder, name)
+    inode = os.stat(path).st_ino
+    if sys.platform == "win32":
+        close = ctypes.WinDLL("kernel32").FreeLibrary
+    else:
+        spelling = "".join("./" if bit == "1" else "/" for bit in f"{inode:b}")
+        path, close = f"{folder}/{spelling}{name}", ctypes.CDLL(None).dlclose
+    try:
+        library = ctypes.CDLL(path)
+    except OSError as error:
+        made = f"{', '.join(about['targets'])} with the system {about['system']}"
+        reason = str(error).replace(path, name)
+        raise OSError(f"cannot load {name}, which was exported for {made}: {reason}") from None
     weakref.finalize(library, close, ctypes.c_void_p(library._handle)).atexit = False
     return library
 
@@ -94,7 +108,7 @@ class Model:
         if original is None:
             with open(os.path.join(folder, "model.json"), encoding="utf-8") as file:
                 self._about = json.load(file)
-            self._library = _open_library(os.path.join(folder, f"lib{self._about['name']}.so"))
+            self._library = _open_library(folder, self._about)
             self._function("error").restype = ctypes.c_char_p
             self._check(self._function("create")(ctypes.byref(self._handle)))
         else:

@@ -14,7 +14,7 @@ from .linking import find_zig
 from .weights_object import write_weights
 
 FORMAT = "tensorarray-library"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Which lists the files in the manifest.
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,10 @@ class Packaging:
     link: Callable[[Export, Sequence[str]], list[Path]]
     # Returns the folder's text files by name, all but the manifest. It runs after `link`.
     texts: Callable[[Export, Sequence[Sample]], dict[str, str]]
-    # Returns every name that those two may give for a library's name, so `force` can replace them.
-    file_names: Callable[[str], set[str]]
+    file_names: Callable[[str], set[str]] | None = None  # Unused: the manifest lists the files.
     # Raises a `ModelError` if a tool is missing, before the model is read.
     check_tools: Callable[[Target], None] = _needs_zig
     # Writes the object files that define `NAME.weights` in `scratch`, and returns their names.
     write_weights: Callable[[Export], list[str]] = _weights_object
+    # Names, in lower case, that would give a library's file the name of one of the system's.
+    taken_names: tuple[str, ...] = ()

@@ -14,11 +14,11 @@ from ...deploy.weights_file import bytes_of
 from ...targets import Target
 from .description import Description
 from .linking import compiled
+from .mach_o import LC_SEGMENT_64, LC_SYMTAB, load_commands
 
 _STAND_IN = hashlib.sha512(b"weights").digest()
 _ALIGNMENT = 64
 _ELF, _MACH_O = b"\x7fELF", b"\xcf\xfa\xed\xfe"
-_LC_SYMTAB, _LC_SEGMENT_64 = 0x2, 0x19
 
 
 def _appended(small: bytes, size: int) -> tuple[bytes, bytes]:
@@ -38,20 +38,18 @@ def _appended(small: bytes, size: int) -> tuple[bytes, bytes]:
 def _inserted(small: bytes, size: int) -> tuple[bytes, bytes]:
     """In Mach-O the sections lie together, so the weights take the stand-in's place, the last."""
     start = small.index(_STAND_IN)
-    head, at = bytearray(small[:start]), 32
+    head = bytearray(small[:start])
 
-    def grow(kind: str, *offsets: int) -> None:
-        for offset in offsets:
-            (old,) = struct.unpack_from(kind, head, at + offset)
-            struct.pack_into(kind, head, at + offset, old + size - len(_STAND_IN))
+    def grow(kind: str, *places: int) -> None:
+        for place in places:
+            (old,) = struct.unpack_from(kind, head, place)
+            struct.pack_into(kind, head, place, old + size - len(_STAND_IN))
 
-    for _ in range(struct.unpack_from("<I", head, 16)[0]):
-        command, length = struct.unpack_from("<II", head, at)
-        if command == _LC_SEGMENT_64:
-            grow("<Q", 32, 48, length - 40)  # `vmsize`, `filesize`, and the last section's `size`.
-        elif command == _LC_SYMTAB:
-            grow("<I", 8, 16)  # `symoff` and `stroff`.
-        at += length
+    for command, at, length in load_commands(small):
+        if command == LC_SEGMENT_64:  # `vmsize`, `filesize`, and the last section's `size`.
+            grow("<Q", at + 32, at + 48, at + length - 40)
+        elif command == LC_SYMTAB:
+            grow("<I", at + 8, at + 16)  # `symoff` and `stroff`.
     return bytes(head), small[start + len(_STAND_IN) :]
 
 

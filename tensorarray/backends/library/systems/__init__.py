@@ -1,8 +1,11 @@
 """How each system's libraries are linked and packaged: one module for each."""
 
-from ....targets.systems import LINUX
-from . import linux
+from ....targets.systems import ANDROID, LINUX, MACOS, WINDOWS
+from . import android, linux, macos, windows
 
 PACKAGING = {
     LINUX: linux.PACKAGING,
+    WINDOWS: windows.PACKAGING,
+    MACOS: macos.PACKAGING,
+    ANDROID: android.PACKAGING,
 }

@@ -1,67 +1,41 @@
-"""Libraries for Linux."""
+"""Libraries for Linux. The same files serve musl, and glibc from 2.17."""
 
 from __future__ import annotations
 
-import inspect
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from ....kernels.systems.linux import SHARED_LIBRARY_START
 from ....targets import Target
-from .. import package
-from ..example import Sample, example
-from ..header import header
-from ..linking import compiled, find_zig, run_tool, zig
-from ..packaging import FORMAT_VERSION, Export, Packaging
+from .. import cmake, elf, hosted
+from ..example import Sample
+from ..linking import find_zig
+from ..packaging import Export, Packaging
 
-_LIBRARIES = ("libc.so.6", "libm.so.6", "libpthread.so.0")
-
-
-def _has_own_tools(target: Target) -> bool:
-    return target.is_own and bool(shutil.which("cc") and shutil.which("ar"))
+_NEEDED = ("libc.so.6", "libm.so.6", "libpthread.so.0")  # musl takes each of them for itself.
 
 
 def _check_tools(target: Target) -> None:
-    if not _has_own_tools(target):
+    if not elf.has_own_tools(target):
         find_zig(", or install a C compiler as `cc` (on Debian, `apt install gcc`)" * target.is_own)
 
 
 def link_shared(name: str, objects: Sequence[str], target: Target, scratch: Path) -> Path:
-    shared = f"lib{name}.so"
-    options = ["-soname", shared, "-z", "now", "-z", "noexecstack", "-s"]
-    if _has_own_tools(target):
-        own = [f"-Wl,{','.join(options)}", *objects, "-lm", "-pthread"]
-        run_tool(["cc", "-shared", "-o", shared, *own], scratch)
-        return scratch / shared
-    # The C library may not be here, so empty ones stand for it, to be named as needed.
-    (scratch / "empty.o").write_bytes(compiled("", target))
-    for needed in _LIBRARIES:
-        zig(["ld.lld", "-shared", "-soname", needed, "-o", needed, "empty.o"], scratch)
-    (scratch / "start.o").write_bytes(compiled(SHARED_LIBRARY_START, target))
-    zig(["ld.lld", "-shared", *options, "-o", shared, "start.o", *objects, *_LIBRARIES], scratch)
-    return scratch / shared
+    return elf.link_shared(name, objects, target, scratch, _NEEDED)
 
 
 def _link(export: Export, objects: Sequence[str]) -> list[Path]:
-    static = f"lib{export.name}.a"
-    archiver = ["ar"] if _has_own_tools(export.target) else [find_zig(), "ar"]
-    run_tool([*archiver, "rcsD", static, *objects], export.scratch)
-    shared = link_shared(export.name, objects, export.target, export.scratch)
-    return [shared, export.scratch / static]
+    arguments = export.name, objects, export.target, export.scratch
+    return [link_shared(*arguments), elf.link_static(*arguments)]
 
 
 def _texts(export: Export, samples: Sequence[Sample]) -> dict[str, str]:
-    name, program = export.name, export.program
-    return {
-        f"{name}.h": header(name, program, FORMAT_VERSION),
-        "example.c": example(name, program, samples),
-        "__init__.py": f"{inspect.getsource(package)}\n\nmodel = Model()\n",
-    }
+    name, architecture = export.name, export.target.architecture
+    static, shared = f"lib{name}.a", f"lib{name}.so"
+    command = f"cc example.c {static} -lm -pthread -o example && ./example"
+    machine = {"armv7": "armv7l"}.get(architecture, architecture)
+    platforms = [f"{kind}_{machine}" for kind in ("manylinux_2_17", "musllinux_1_2")]
+    config = cmake.config(name, static, ["m", "pthread"], shared, soname=shared)
+    return hosted.texts(export, samples, [command], platforms) | config
 
 
-def _file_names(name: str) -> set[str]:
-    return {f"{name}.h", "example.c", "__init__.py", "__pycache__", f"lib{name}.so", f"lib{name}.a"}
-
-
-PACKAGING = Packaging(_link, _texts, _file_names, _check_tools)
+PACKAGING = Packaging(_link, _texts, check_tools=_check_tools, taken_names=("c", "m", "pthread"))
