@@ -36,6 +36,10 @@ define internal void @finalize() nounwind {
 
 
 def functions(target: Target) -> str:
+    return c.memory(target) + all_but_memory(target)
+
+
+def all_but_memory(target: Target) -> str:
     long, mask = c.long(target), f"i{_MOST_CPUS}"
     # The call fails on a machine with more CPUs than the mask has bits.
     cores = f"""%mask = alloca {mask}, align 16

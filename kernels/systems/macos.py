@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...targets import Target
-from . import define, posix
+from . import c, define, posix
 
 # CLOCK_MONOTONIC counts whole microseconds there, and the raw clock nanoseconds.
 CONSTANTS = {"CLOCK_MONOTONIC_RAW": 4, "MADV_FREE": 5, "_SC_NPROCESSORS_ONLN": 58}
@@ -13,6 +13,7 @@ def functions(target: Target) -> str:
     cores = f"""%count = call i64 @sysconf(i32 {CONSTANTS["_SC_NPROCESSORS_ONLN"]})
   %word = call i64 @llvm.smax.i64(i64 %count, i64 1)"""
     return f"""
+{c.memory(target)}
 {posix.functions(target, CONSTANTS["CLOCK_MONOTONIC_RAW"], "i64")}
 {define("prefer_huge_pages")}
 {posix.advice("release_pages", CONSTANTS["MADV_FREE"], target)}

@@ -18,7 +18,7 @@ def _on_pointers(name: str, function: str, *parameters: str) -> str:
 
 
 def functions(target: Target, clock: int, key: str) -> str:
-    """Return all but those for pages and cores. `key` is the type of a pthread_key_t."""
+    """Return all but those for memory and cores. `key` is the type of a pthread_key_t."""
     long, widen = c.long(target), c.widen(target)
     # On 32-bit systems this symbol keeps its 32-bit seconds, which are plenty since the last boot.
     nanoseconds = f"""%time = alloca [2 x {long}]
@@ -42,7 +42,6 @@ def functions(target: Target, clock: int, key: str) -> str:
   call i32 @pthread_mutex_init(ptr %mutex.p, ptr null)
   call i32 @pthread_cond_init(ptr %condition.p, ptr null)"""
     return f"""
-{c.memory(target)}
 declare i32 @madvise(ptr, {long}, i32)
 declare i32 @clock_gettime(i32, ptr)
 {define("nanoseconds", nanoseconds, "%word")}

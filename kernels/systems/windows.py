@@ -106,11 +106,17 @@ define internal i64 @new_key() nounwind {{
 
 
 def hooks(constructor: str, destructor: str, target: Target) -> str:
-    """A C runtime calls what is in these sections. A DLL without one calls both from its entry.
+    """A C runtime calls what is in this section, and a DLL's `atexit` handlers as it is unloaded.
 
     There is no `fork`, and no worker to stop: see `start_thread`.
     """
     return f"""
-@{constructor} = hidden constant ptr @on_load, section ".CRT$XCU", align 8
-@{destructor} = hidden constant ptr @delete_keys, section ".CRT$XTU", align 8
+@{constructor} = hidden constant ptr @start, section ".CRT$XCU", align 8
+@{destructor} = hidden constant ptr @delete_keys, align 8
+declare i32 @atexit(ptr)
+define internal void @start() nounwind {{
+  call void @on_load()
+  call i32 @atexit(ptr @delete_keys)
+  ret void
+}}
 """

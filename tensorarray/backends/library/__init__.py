@@ -27,7 +27,8 @@ from typing import Any, TypeVar
 
 from ...base.errors import ModelError
 from ...deploy.program import MANIFEST, Port, Program
-from ...targets import Target, supported_targets, target_named
+from ...targets import OWN_SYSTEM, Target, supported_targets, target_named
+from ...targets.systems import WINDOWS
 from . import package as package
 from .description import Description, has_arrays
 from .example import Sample
@@ -176,7 +177,7 @@ def _copied(folder: Path) -> Iterator[Path]:
 
 def try_library(folder: Path, trial: Callable[[package.Model], _T]) -> _T:
     """Windows cannot rename or delete a folder whose DLL is loaded, so there a copy is tried."""
-    with _copied(folder) if os.name == "nt" else nullcontext(folder) as place:
+    with _copied(folder) if OWN_SYSTEM == WINDOWS else nullcontext(folder) as place:
         return trial(package.Model(str(place)))
 
 

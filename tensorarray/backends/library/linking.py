@@ -13,7 +13,8 @@ from llvmlite import binding
 from ...base.errors import ModelError
 from ...deploy.machine_code import MachineCode
 from ...kernels.objects import objects_in, target_machine
-from ...targets import Target
+from ...targets import OWN_SYSTEM, Target
+from ...targets.systems import WINDOWS
 
 
 def compiled(text: str, target: Target, *, is_shared: bool = True) -> bytes:
@@ -45,7 +46,7 @@ def find_zig(alternative: str = "") -> str:
     spec = importlib.util.find_spec("ziglang")
     if spec is None or spec.origin is None:
         raise ModelError(f"export needs a linker. Run `pip install ziglang`{alternative}.")
-    return str(Path(spec.origin).with_name("zig.exe" if os.name == "nt" else "zig"))
+    return str(Path(spec.origin).with_name("zig.exe" if OWN_SYSTEM == WINDOWS else "zig"))
 
 
 def run_tool(command: Sequence[str], folder: Path) -> None:

@@ -25,7 +25,8 @@ def _edges(data: bytearray, node: int) -> list[re.Match[bytes]]:
     """The node of the exports' trie is not itself a symbol, so its second byte is their count."""
     edges, at = [], node + 2
     for _ in range(data[node + 1]):
-        assert (edge := _EDGE.match(data, at))
+        edge = _EDGE.match(data, at)
+        assert edge
         edges.append(edge)
         at = edge.end()
     return edges
@@ -36,9 +37,8 @@ def _sign_again(data: bytearray, signature: int, start: int, stop: int) -> None:
     directory = signature + struct.unpack_from(">I", data, signature + 16)[0]
     digests, limit, power = struct.unpack_from(">16xI12xI3xB", data, directory)
     for page in range(start >> power, (stop >> power) + 1):
-        at, contents = directory + digests + 32 * page, slice(page << power, (page + 1) << power)
-        if contents.start < limit:
-            piece = data[contents.start : min(contents.stop, limit)]
+        at = directory + digests + 32 * page
+        if piece := data[page << power : min((page + 1) << power, limit)]:
             data[at : at + 32] = hashlib.sha256(piece).digest()
 
 

@@ -2,6 +2,7 @@
 #undef NDEBUG
 #include <assert.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #ifdef _WIN32
 #include <windows.h>
@@ -14,7 +15,7 @@
 #undef far
 enum { STEPS = 300, CALLERS = 3 };
 static int64_t tokens[STEPS];
-static const float points[] = {0.1f, 0.4f, 0.9f};
+static float *points; /* On the heap, where Android tags addresses. */
 
 typedef struct {
     net_model *model;
@@ -64,6 +65,8 @@ int main(void)
 #else
     pthread_t threads[CALLERS];
 #endif
+    assert((points = (float *)malloc(3 * sizeof *points)));
+    points[0] = 0.1f, points[1] = 0.4f, points[2] = 0.9f;
     for (int k = 0; k < STEPS; k++) tokens[k] = k * 7 % 10;
     assert(NET_DELAY == 1 && net_create(&first.model) == NET_OK);
     assert(net_set_threads(first.model, 2) == NET_OK);

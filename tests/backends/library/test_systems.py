@@ -128,6 +128,13 @@ def test_a_dll_needs_only_windows_and_unloads(exported, wine):
     wine(built(folder, MINGW, HERE / "unload.c"), folder)
 
 
+def test_a_plug_in_that_holds_the_static_library_unloads(exported, wine, tmp_path):
+    folder = exported("windows")
+    (tmp_path / "net.def").write_text("\n".join(["EXPORTS", *declared(folder)]))
+    run(MINGW, "-shared", "net.def", folder / "net.lib", "-o", "net.dll", cwd=tmp_path)
+    wine(shutil.copy(built(folder, MINGW, HERE / "unload.c"), tmp_path), tmp_path)
+
+
 def test_a_large_frame_grows_the_stack_on_windows(exported, wine, tmp_path):
     """The library's own `__chkstk` is called on a thread whose stack has yet to be touched."""
     frame = """define i32 @deep(i64 %at) {

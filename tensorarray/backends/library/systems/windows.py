@@ -48,10 +48,16 @@ _DEVICES = ("con", "prn", "aux", "nul", *(f"{x}{k}" for x in ("com", "lpt") for 
 
 
 def _entry(constructor: str, destructor: str) -> str:
-    """Return the IR of the DLL's entry. As the process ends, `%is_exit` is not null."""
+    """Return the IR of the DLL's entry, which calls the hooks in place of a C runtime.
+
+    As the process ends, `%is_exit` is not null.
+    """
     return f"""
 @{constructor} = external hidden constant ptr
 @{destructor} = external hidden constant ptr
+define i32 @atexit(ptr %destructor) nounwind {{
+  ret i32 0
+}}
 define i32 @{_ENTRY}(ptr %module, i32 %reason, ptr %is_exit) nounwind {{
   switch i32 %reason, label %done [i32 1, label %attach i32 0, label %detach]
 attach:
