@@ -202,7 +202,8 @@ class Builder:
         self.emit(nest := s.Nest(as_term(work), origin=self.origin))
         first: Size = 0
         stop = tasks
-        if not isinstance(tasks, int) or (tasks > 1 and self.may_share(work)):
+        is_shared = not isinstance(tasks, int) or (tasks > 1 and self.may_share(work))
+        if is_shared and self.target.has_threads:
             nest.tasks = as_term(tasks)
             first = nest.first = Variable(INT64, is_size=True)
             stop = nest.stop = Variable(INT64, is_size=True)
@@ -243,7 +244,8 @@ class Builder:
             self.emit(s.Poll(as_term(cycles)))
 
     def may_share(self, work: Size) -> bool:
-        return not self.in_nest and (not isinstance(work, int) or work >= s.SHARED_WORK)
+        is_long = not isinstance(work, int) or work >= s.SHARED_WORK
+        return is_long and not self.in_nest and self.target.has_threads
 
     def check(self, condition: Scalar, kind: FaultKind, template: str, *details: Detail) -> None:
         """End the call with an error unless `condition` holds."""

@@ -22,11 +22,12 @@ from ..loops.tensors import AXES, Tensor
 from ..loops.vectors import lanes
 from ..loops.views import reshape
 from .gates import interleaved, shortened
-from .tiles import SUMS_IN_A_ROW, Panels, multiply_by_tiles, pack
+from .tiles import Panels, multiply_by_tiles, pack, sums_under_way
 
 _MOST_SUMS = 12  # A layer that needs no more vectors than this is done all at once.
 _MOST_SPLITS = 4  # Of one sum. Each doubling adds an addition to the wait.
 _UNROLLED = 32  # Multiply-adds in one turn of the loop over the depth.
+_UNROLLED_LOADS = 8  # The same, where each one's weight takes a register.
 _NEARLY_CACHED = 4  # Times the first cache. Up to here, small groups keep much of a matrix in it.
 _GATE_CYCLES = 12  # For one vector of one gate.
 
@@ -143,7 +144,7 @@ def _runs_in_a_group(n: Builder, step: _Step, size: int, may_split: bool) -> int
     least = vectors // math.gcd(vectors, gates)
     if (may_split or vectors > 3) and 1 < size / n.target.first_cache <= _NEARLY_CACHED:
         return least
-    return max(SUMS_IN_A_ROW // (gates * least), 1) * least
+    return max(sums_under_way(n) // (gates * least), 1) * least
 
 
 def _lone_row(n: Builder, step: _Step, depth: int, *, may_split: bool) -> None:
@@ -155,7 +156,7 @@ def _lone_row(n: Builder, step: _Step, depth: int, *, may_split: bool) -> None:
     last = layout.runs_from(groups * each)
 
     def group(runs: Sequence[_Run], first: Size, count: int) -> None:
-        splits = min(-(-SUMS_IN_A_ROW // count), _MOST_SPLITS, depth) if may_split else 1
+        splits = min(-(-sums_under_way(n) // count), _MOST_SPLITS, depth) if may_split else 1
         totals = _summed(n, step, first // step.panels.vectors, count, depth, splits)
 
         def part(column: Size, width: int) -> Term:
@@ -196,7 +197,8 @@ def _summed(
                 weight = panels.tensor[panel + further, first + k, own + place * panels.width]
                 n.set(total, e.apply("fma", factor, weight, total))
 
-    stride = max(_UNROLLED // (count * splits), 1) * splits
+    unrolled = _UNROLLED_LOADS if n.target.is_virtual else _UNROLLED
+    stride = max(unrolled // (count * splits), 1) * splits
     if whole := depth // stride * stride:
         with n.range(whole, 0, stride) as first:
             add(first, stride)

@@ -32,7 +32,6 @@ from ..loops.tensors import AXES, Tensor, flat_index, own_index
 from ..loops.vectors import ByteDot, dot, lanes
 
 _TILES_IN_A_TASK = 8  # They reuse one panel while it is cached.
-SUMS_IN_A_ROW = 8  # Enough to hide the latency of a multiply-add.
 _MOST_ROWS = 8  # Each takes a register for its address.
 _PANEL, _COLUMN = AXES[-2:]
 
@@ -45,6 +44,11 @@ class Panels:
     columns: Size
     width: int  # Of a vector.
     vectors: int  # In a panel's span.
+
+
+def sums_under_way(n: Builder) -> int:
+    """Return enough to hide the latency of a multiply-add, or as many as fit with their loads."""
+    return 4 if n.target.is_virtual else 8
 
 
 def _panel_shape(n: Builder, b: Tensor) -> tuple[int, int]:
@@ -135,7 +139,7 @@ def _choose_height(n: Builder, p: _Product) -> None:
         spare -= p.vectors + 3  # For the operands' halves.
     elif p.bytes_by is ByteDot.SEVEN_BIT:
         spare -= 2  # For a vector of ones, and the 16-bit sums.
-    tall = min(spare // p.vectors, _MOST_ROWS)
+    tall = min(spare // (p.vectors + n.target.is_virtual), _MOST_ROWS)
     if isinstance(rows, int):
         return _tiles(n, p, rows, -(-rows // -(-rows // tall)))
     short = tall * 2 // 3
@@ -157,7 +161,7 @@ def _panels_in_a_tile(n: Builder, p: _Product, panels: Size, tall: int) -> int:
     size = estimate(count_of(k for _, k in p.depth)) * p.span * panels * 4
     if size > n.target.first_cache and p.vectors > 3:
         return 1  # It waits for the cache anyway, and a narrow group stays there longer.
-    groups = -(-panels // max(1, SUMS_IN_A_ROW // (tall * p.vectors)))
+    groups = -(-panels // max(1, sums_under_way(n) // (tall * p.vectors)))
     return -(-panels // groups)
 
 

@@ -39,6 +39,10 @@ class Target:
     has_masks: bool = False
     has_byte_pairs: bool = False  # x86's `pmaddwd` and `pmaddubsw`.
     may_have_vnni: bool = False
+    has_threads: bool = True  # And signals. Without them, no work is shared and none is polled.
+    # An engine compiles the code again, for a 64-bit CPU. V8 does all the loads of a loop's body
+    # ahead of its arithmetic, so each of them takes a register.
+    is_virtual: bool = False
     first_cache: int = 2**15  # Bytes that nearly every such core has, of level 1
     second_cache: int = 2**18  # and of level 2.
     counter: str = "llvm.readsteadycounter"  # The clock of a profile.
@@ -141,8 +145,10 @@ TARGETS = {
             "wasm32",
             pointer_bytes=4,
             vector_bytes=16,
-            registers=16,
+            registers=15,  # V8 keeps one of x86's.
             features="+simd128",
+            has_threads=False,
+            is_virtual=True,
         ),
     )
 }

@@ -61,7 +61,7 @@ class Nests:
     """The functions that need no memory plan, and so can compile while the lowering goes on."""
 
     def __init__(self, units: Units, target: Target) -> None:
-        self.units, self.is_narrow = units, target.pointer_bytes == 4
+        self.units, self.target = units, target
         self._functions: dict[int, NestFunction] = {}  # By the id of a body.
 
     def function_of(self, nest: s.Nest) -> NestFunction:
@@ -110,7 +110,7 @@ class Module(Protocol):
 
 class _Function(Instructions):
     def __init__(self, nests: Nests) -> None:
-        super().__init__(nests.units.declarations, nests.routine, is_narrow=nests.is_narrow)
+        super().__init__(nests.units.declarations, nests.routine, nests.target)
 
     @abstractmethod
     def home(self, variable: Term) -> str:
@@ -151,7 +151,9 @@ class _Function(Instructions):
         self.start(passed)
 
     def on_poll(self, statement: s.Poll) -> None:
-        self._succeed(self.emit(f"call i64 @spend(ptr %frame, {self.typed(statement.cycles)})"))
+        if self.target.has_threads:
+            cycles = self.typed(statement.cycles)
+            self._succeed(self.emit(f"call i64 @spend(ptr %frame, {cycles})"))
 
     def on_assign(self, statement: s.Assign) -> None:
         variable, width = statement.variable, width_of(statement.variable)
@@ -468,7 +470,7 @@ class _Routine(Instructions):
     """A function of its operands alone."""
 
     def __init__(self, nests: Nests, operands: Sequence[Term], result: Term, width: int) -> None:
-        super().__init__(nests.units.declarations, nests.routine, is_narrow=nests.is_narrow)
+        super().__init__(nests.units.declarations, nests.routine, nests.target)
         self._names = {operand: f"%a{position}" for position, operand in enumerate(operands)}
         self.parameters = [f"{type_of(x.dtype, width)} {name}" for x, name in self._names.items()]
         self.lines.append(f"ret {self.typed(result, width)}")

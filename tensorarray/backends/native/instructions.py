@@ -10,8 +10,9 @@ import numpy as np
 
 from ...base.dtypes import BOOL, INT32, INT64, is_half
 from ...loops.expressions import Scalar, Size, Term, as_term, constant, number_of
-from ...loops.indices import slope
+from ...loops.indices import slope, split_off
 from ...loops.vectors import ByteDot, active, width_of
+from ...targets import Target
 from .bounds import Bounds
 
 # For signed integers, unsigned ones and floats. One that starts with @ is an intrinsic.
@@ -42,6 +43,8 @@ _INSTRUCTIONS = {
         for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")
     },
 }
+# WebAssembly's addresses all lie above this, so taking such an offset from one never wraps.
+LARGEST_OFFSET = 2**19
 BYTE = np.dtype(np.uint8)
 _COMPARISONS = ("less", "less_equal", "equal", "not_equal", "below")
 _DIVISIONS = ("quotient", "remainder")
@@ -88,9 +91,9 @@ class Instructions(ABC):
     """
 
     def __init__(
-        self, declarations: dict[str, str], routine: Callable[[Term], str], *, is_narrow: bool
+        self, declarations: dict[str, str], routine: Callable[[Term], str], target: Target
     ) -> None:
-        self.is_narrow, self.bounds = is_narrow, Bounds()
+        self.target, self.is_narrow, self.bounds = target, target.pointer_bytes == 4, Bounds()
         self.lines: list[str] = []
         self.uses_vnni = False
         self._declarations, self._routine_name = declarations, routine
@@ -205,7 +208,8 @@ class Instructions(ABC):
         if self.is_narrow and x.op in _COMPARISONS and self.bounds.fits(*x.args):
             return self._apply(x.op, INT32, width, *(self.low_half(a, width) for a in x.args))
         operands = [self.value(a, width) for a in x.args]
-        if self.is_narrow and x.op in _DIVISIONS and dtype.itemsize == 8 and not width:
+        is_slow = self.is_narrow and not self.target.is_virtual  # Engines run on 64-bit machines.
+        if is_slow and x.op in _DIVISIONS and dtype.itemsize == 8 and not width:
             return self._divided(x.op, dtype, *operands)
         return self._apply(x.op, dtype, width, *operands)
 
@@ -385,6 +389,16 @@ class Instructions(ABC):
     def _at(self, dtype: np.dtype, base: str, index: Size) -> str:
         if not isinstance(index, Term) and index == 0:
             return base
+        if self.target.is_virtual and not width_of(index := as_term(index)):
+            moving, _, fixed = split_off(index, lambda _: True)
+            if 0 <= (offset := fixed * dtype.itemsize) < LARGEST_OFFSET:
+                # A load has room for a constant, if the sum cannot wrap. `freeze` keeps LLVM from
+                # merging the constant into a loop's counters, which would lose that promise.
+                start = self.emit(f"freeze ptr {self._indexed(dtype, base, moving)}")
+                return self.emit(f"getelementptr nuw i8, ptr {start}, i32 {offset}")
+        return self._indexed(dtype, base, index)
+
+    def _indexed(self, dtype: np.dtype, base: str, index: Size) -> str:
         width = width_of(index := as_term(index))
         if self.is_narrow:
             offset = f"{type_of(INT32, width)} {self.low_half(index, width)}"
@@ -439,10 +453,24 @@ class Instructions(ABC):
             pointers = f"<{width} x ptr> {self._at(dtype, base, index)}"
             return masked("scatter" if item else "gather", pointers, f"v{width}p0")
 
+        def strided(step: Size, start: Size) -> str:
+            total, scalar = "poison", type_of(dtype)
+            for lane in range(width):
+                where = f"ptr {self._at(dtype, base, start + lane * step)}, align {size}"
+                if item:
+                    part = self.emit(f"extractelement {item}, i32 {lane}")
+                    self.do(f"store {scalar} {part}, {where}")
+                else:
+                    part = self.emit(f"load {scalar}, {where}")
+                    total = self.emit(f"insertelement {kind} {total}, {scalar} {part}, i32 {lane}")
+            return total
+
         line = slope(index, lanes) if lanes else (1, index)
         if line and not isinstance(line[0], Term) and line[0] == 1:
             return adjacent(line[1])
         if line and not item and as_term(line[0]).op == "var":  # Mostly 1; 0 where it broadcasts.
             is_adjacent = self.emit(f"icmp eq {self.typed(line[0])}, 1")
             return self._either(is_adjacent, kind, lambda: adjacent(line[1]), scattered)
+        if line and self.target.is_virtual and not mask:  # It has no gathers and no scatters.
+            return strided(*line)
         return scattered()
