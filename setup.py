@@ -25,7 +25,11 @@ packages = find_packages(include=["tensorarray", "tensorarray.*"], exclude=["ten
 setup(
     packages=[*packages, "tensorarray.kernels", "tensorarray.kernels.systems"],
     package_dir={"tensorarray": "tensorarray", "tensorarray.kernels": "kernels"},
-    package_data={"tensorarray": ["py.typed"], "tensorarray.kernels": ["built/*.o", "built/*.bc"]},
+    package_data={
+        "tensorarray": ["py.typed"],
+        "tensorarray.backends.library.web": ["*.c", "*.mjs", "*.ts"],
+        "tensorarray.kernels": ["built/*.o", "built/*.bc"],
+    },
     cmdclass={"build_py": BuildWithKernels},
     distclass=WithMachineCode,
 )

@@ -182,7 +182,7 @@ def write_export(
     library.check_program(program)
     if isinstance(source, Model) and source._native and not (request.outputs or request.stream):
         translation.opened = restarted(source)  # It has packed the weights already.
-    sample = translation.sampler()
+    sample = translation.sampler() if library.PACKAGING[chosen[0].system].takes_samples else list
     with staged_folder(directory) as staging:
         library.write_library(name, program, staging, sample)
         verdict = library.try_library(staging, translation.check) if check else None

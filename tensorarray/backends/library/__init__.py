@@ -28,7 +28,7 @@ from typing import Any, TypeVar
 from ...base.errors import ModelError
 from ...deploy.program import MANIFEST, Port, Program
 from ...targets import OWN_SYSTEM, Target, supported_targets, target_named
-from ...targets.systems import WINDOWS
+from ...targets.systems import WEB, WINDOWS
 from . import package as package
 from .description import Description, has_arrays
 from .example import Sample
@@ -36,6 +36,7 @@ from .linking import write_objects
 from .objects import runtime_object
 from .packaging import FORMAT, FORMAT_VERSION, Export
 from .systems import PACKAGING
+from .web.node import InNode, find_node
 
 _T = TypeVar("_T")
 # The C library has a function such as `timer_create` or `sem_destroy` for each of these.
@@ -64,7 +65,9 @@ def check_request(name: str, targets: Sequence[Target], check: bool) -> None:
             f"the folder's name becomes the library's, but the system {first.system.option} has "
             f"its own use for {name!r}. Give the folder another name, such as {name}_net."
         )
-    if check and not any(target in targets for target in supported_targets()):
+    if check and first.system == WEB:
+        find_node()
+    elif check and not any(target in targets for target in supported_targets()):
         raise ModelError(
             f"--check runs the library, but this machine cannot run one for {names} with the "
             f"system {first.system.option}. Leave out --check, and run the folder's example there: "
@@ -175,8 +178,10 @@ def _copied(folder: Path) -> Iterator[Path]:
         gc.collect()  # and then unloads that.
 
 
-def try_library(folder: Path, trial: Callable[[package.Model], _T]) -> _T:
+def try_library(folder: Path, trial: Callable[[package.Model | InNode], _T]) -> _T:
     """Windows cannot rename or delete a folder whose DLL is loaded, so there a copy is tried."""
+    if (folder / "package.json").exists():
+        return trial(InNode(folder))
     with _copied(folder) if OWN_SYSTEM == WINDOWS else nullcontext(folder) as place:
         return trial(package.Model(str(place)))
 

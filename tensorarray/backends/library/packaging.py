@@ -49,5 +49,6 @@ class Packaging:
     check_tools: Callable[[Target], None] = _needs_zig
     # Writes the object files that define `NAME.weights` in `scratch`, and returns their names.
     write_weights: Callable[[Export], list[str]] = _weights_object
+    takes_samples: bool = True  # Finding them takes a second compilation, for this machine.
     # Names, in lower case, that would give a library's file the name of one of the system's.
     taken_names: tuple[str, ...] = ()
