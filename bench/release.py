@@ -28,7 +28,7 @@ def release(commit=LAST):
         if (tree / "tensorarray" / "prebuild.py").exists():
             subprocess.run([sys.executable, "-m", "tensorarray.prebuild"], **options)
         subprocess.run(
-            [sys.executable, "-m", "compileall", "-q", "tensorarray", "tensorarray/kernels"],
+            [sys.executable, "-m", "compileall", "-q", "tensorarray", "kernels"],
             **options,
         )
         tree.rename(folder)

@@ -7,9 +7,9 @@ from functools import partial
 
 import pytest
 from llvmlite import binding
+from tensorarray.kernels.objects import Loaded, target_machine
 
 import tensorarray
-from tensorarray.kernels.objects import Loaded, target_machine
 from tensorarray.targets import supported_targets
 
 from .catalogue import FLOAT, INT8

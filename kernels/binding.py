@@ -96,7 +96,7 @@ def compile_function(function: Callable[..., Any], *, caches: bool = True) -> An
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
-def _resolve(slot: int) -> int:
+def _fill_slot(slot: int) -> int:
     """Called from machine code, which can neither go on without an address nor unwind."""
     interrupted = False
     while True:
@@ -114,7 +114,32 @@ def _resolve(slot: int) -> int:
     return resolved
 
 
-_resolver = name_address("resolve", ctypes.cast(_resolve, ctypes.c_void_p).value or 0)
+# A kernel that is cleaning up after an error may need another, and Python cannot run until that
+# error is set aside.
+_RESOLVE = """
+declare i32 @PyGILState_Ensure()
+declare void @PyGILState_Release(i32)
+declare void @PyErr_Fetch(ptr, ptr, ptr)
+declare void @PyErr_Restore(ptr, ptr, ptr)
+declare i64 @tensorarray.fill_slot(i64)
+define i64 @resolve(i64 %slot) nounwind {
+  %kind.p = alloca ptr
+  %value.p = alloca ptr
+  %trace.p = alloca ptr
+  %state = call i32 @PyGILState_Ensure()
+  call void @PyErr_Fetch(ptr %kind.p, ptr %value.p, ptr %trace.p)
+  %address = call i64 @tensorarray.fill_slot(i64 %slot)
+  %kind = load ptr, ptr %kind.p
+  %value = load ptr, ptr %value.p
+  %trace = load ptr, ptr %trace.p
+  call void @PyErr_Restore(ptr %kind, ptr %value, ptr %trace)
+  call void @PyGILState_Release(i32 %state)
+  ret i64 %address
+}
+"""
+name_address("fill_slot", ctypes.cast(_fill_slot, ctypes.c_void_p).value or 0)
+_resolving = prebuilt.load_text("resolve", _RESOLVE)
+_resolver = name_address("resolve", _resolving.address("resolve"))
 
 
 def family(count: int) -> Callable[[Callable[[int], Callable[..., Any]]], Family]:

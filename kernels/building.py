@@ -7,10 +7,10 @@ import re
 
 from llvmlite import binding
 
-from ..targets import supported_targets
 from . import prebuilt
 from .binding import FAMILIES, compile_function
 from .objects import target_machine
+from .systems.own import own_target
 
 # Numba's wrapper takes the GIL to report a failure, through two helpers of its own.
 _GIL = """
@@ -61,7 +61,7 @@ def joined(texts: list[str]) -> binding.ModuleRef:
     passes = binding.create_new_module_pass_manager()
     passes.add_global_dead_code_eliminate_pass()
     tuning = binding.PipelineTuningOptions()
-    passes.run(whole, binding.create_pass_builder(target_machine(supported_targets()[-1]), tuning))
+    passes.run(whole, binding.create_pass_builder(target_machine(own_target()), tuning))
     needed = [function.name for function in whole.functions if function.is_declaration]
     # Loading would abort on a symbol that only numba has. It comes with code that may raise.
     if missing := [x for x in needed if "llvm." not in x and not hasattr(ctypes.pythonapi, x)]:

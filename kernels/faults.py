@@ -101,6 +101,7 @@ def last_ticket() -> int:
     """Return the ticket of this thread's last fault, or else of any thread's."""
     numbers = [(_memory[0] - 1 - age) % _KEPT for age in range(_KEPT)]
     threads = [_memory[1 + n * _RECORD_WORDS + Record.offsets["thread"]] for n in numbers]
+    threads = [ctypes.c_ulong(word).value for word in threads]  # It has 32 bits on Windows.
     own = threading.get_ident()
     return -1 - numbers[threads.index(own) if own in threads else 0]
 

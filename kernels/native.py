@@ -150,7 +150,9 @@ def external(name: str, location: int | None = None) -> Callable[..., int]:
     """Return a C function of words, by default Python's. Of an `int` result, only 32 bits count."""
     if location is None:
         location = ctypes.cast(getattr(ctypes.pythonapi, name, 0), ctypes.c_void_p).value
-    emit = name_address(name, location or 0)
+    if not location:
+        raise ImportError(f"tensorarray needs the C function {name}, which this Python lacks")
+    emit = name_address(name, location)
     return primitive()(lambda builder, *words: call(builder, emit(builder), words))
 
 

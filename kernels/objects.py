@@ -7,7 +7,11 @@ from typing import Any
 
 from llvmlite import binding
 
-from ..targets import Target, supported_targets
+from ..base.errors import ModelError
+from ..targets import Target
+from ..targets.systems import WINDOWS
+from .symbols import needed_by
+from .systems.own import own_target, preferred_address
 
 _ARCHIVE = b"!<arch>\n"
 
@@ -21,7 +25,9 @@ def _initialize() -> None:
 
 def target_machine(target: Target, level: int = 2, *, is_shared: bool = False) -> Any:
     _initialize()
-    kind = binding.Target.from_triple(target.triple)
+    # LLVM's loader cannot be trusted with COFF, so code for this process is ELF on Windows too.
+    is_elf = target.system == WINDOWS and not is_shared
+    kind = binding.Target.from_triple(target.triple + "-elf" * is_elf)
     create = functools.partial(kind.create_target_machine, target.cpu, target.features, level)
     if is_shared:
         is_fixed = target.system.option == "none"  # No loader will move it.
@@ -62,18 +68,38 @@ def objects_in(code: bytes) -> list[bytes]:
 class Loaded:
     """The code of an object file or an archive, which lasts as long as this does.
 
-    Each symbol that it lacks must have been added to LLVM's, or be the C library's.
+    Each symbol that it lacks must have been given to `link`, or be one of this process's.
     """
 
     def __init__(self, code: bytes) -> None:
-        machine, empty = target_machine(supported_targets()[0]), binding.parse_assembly("")
+        machine, empty = target_machine(own_target()), binding.parse_assembly("")
         self._engine = binding.create_mcjit_compiler(empty, machine)
-        for member in objects_in(code):
+        members = objects_in(code)
+        _require(members)
+        for member in members:
             self._engine.add_object_file(binding.ObjectFileRef.from_data(member))
         self._engine.finalize_object()
 
     def address(self, name: str) -> int:
-        return self._engine.get_function_address(name)
+        if not (address := self._engine.get_function_address(name)):
+            raise ModelError(f"the machine code has no function {name!r}")
+        return address
+
+
+def _require(objects: list[bytes]) -> None:
+    """LLVM would end the process on a symbol that it cannot find."""
+    try:
+        needed = sorted(needed_by(objects))
+    except ValueError as error:
+        raise ModelError(f"the machine code cannot be loaded: {error}") from None
+    for name in needed:
+        if address := preferred_address(name):
+            link(name, address)
+    if missing := [name for name in needed if not binding.address_of_symbol(name)]:
+        raise ModelError(
+            f"the machine code calls {', '.join(missing)}, which this system lacks. "
+            "With jit=False (--no-jit) a model runs as NumPy."
+        )
 
 
 def link(name: str, address: int) -> None:

@@ -5,21 +5,25 @@ from __future__ import annotations
 import functools
 import hashlib
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+from .. import targets
+from ..base.errors import ModelError
 from ..targets import SYSTEM, Target, supported_targets
-from . import systems
 from .objects import Loaded, compile_text
+from .systems.own import own_target
 
 _KERNELS = Path(__file__).parent
 FOLDER = _KERNELS / "built"
+TEXTS: dict[Path, str] = {}  # The IR that is written by hand, by the path of its object file.
 
 
 @functools.cache
 def source_digest(*folders: Path) -> str:
     """Return a digest of all the source that a function in these folders may have compiled in."""
-    digest = hashlib.sha256()
-    for folder in dict.fromkeys((_KERNELS, _KERNELS.with_name("targets"), *folders)):
+    digest = hashlib.sha256((_KERNELS / "systems" / "__init__.py").read_bytes())
+    for folder in dict.fromkeys((_KERNELS, Path(targets.__file__).parent, *folders)):
         for path in sorted(folder.glob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
@@ -39,22 +43,22 @@ def symbol_for(name: str, variant: int) -> str:
     return f"{name}.{variant}"
 
 
+def _read(path: Path) -> Loaded | None:
+    """What is absent or cannot be loaded is compiled instead."""
+    with suppress(OSError, ModelError):
+        return Loaded(path.read_bytes())
+    return None
+
+
 @functools.cache
 def load(module: str) -> Loaded | None:
-    paths = (path_for(module, target) for target in supported_targets())
-    return next((Loaded(path.read_bytes()) for path in paths if path.is_file()), None)
+    return next(filter(None, (_read(path_for(module, x)) for x in supported_targets())), None)
 
 
-def system_path() -> Path:
-    digest = source_digest(Path(systems.__file__).parent)[:16]
-    return FOLDER / f"system-{SYSTEM}-{digest}-{supported_targets()[-1].name}.o"
-
-
-def compile_system() -> bytes:
-    target = supported_targets()[-1]
-    return compile_text(systems.module_for(target).functions(target), target)
-
-
-def load_system() -> Loaded:
-    path = system_path()
-    return Loaded(path.read_bytes() if path.is_file() else compile_system())
+def load_text(name: str, text: str) -> Loaded:
+    """Load a module of IR, which prebuilding compiles if it has been loaded by then."""
+    target = own_target()
+    digest = hashlib.sha256(f"{source_digest()}{text}".encode()).hexdigest()[:16]
+    path = FOLDER / f"{name}-{SYSTEM}-{digest}-{target.architecture}-{target.name}.o"
+    TEXTS[path] = text
+    return _read(path) or Loaded(compile_text(text, target))

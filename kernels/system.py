@@ -1,24 +1,23 @@
-"""The system as kernels and Python see it: memory, the clock, threads, locks, `fork` and files.
+"""The system as kernels and Python see it: memory, the clock, threads, locks and `fork`.
 
 Kernels call the functions of `systems`, and importing this loads those of this process's system.
 """
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import mmap
 import os
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
 
 from . import internals, prebuilt, systems
 from .native import BYTE, WORD, external, inlined, pointer, primitive
+from .systems.own import own_target
 
-_loaded = prebuilt.load_system()
+_loaded = prebuilt.load_text("system", systems.module_for(own_target()).functions(own_target()))
 
 
 def _function(name: str) -> Callable[..., int]:
@@ -94,26 +93,3 @@ on_fork(
     after_in_parent=internals.unlock_compilers,
     after_in_child=internals.unlock_compilers,
 )
-
-
-@contextlib.contextmanager
-def locked_folder(folder: Path) -> Iterator[bool]:
-    """Try to lock a folder, and yield whether that worked."""
-    with contextlib.ExitStack() as stack:
-        try:
-            import fcntl
-
-            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-            stack.callback(os.close, descriptor)
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            is_held = True
-        except (ImportError, OSError):
-            is_held = False
-        yield is_held
-
-
-def exchange_paths(first: Path, second: Path) -> bool:
-    """Swap two files or folders in one step, and return whether the system could."""
-    rename, current_folder, exchange = getattr(ctypes.CDLL(None), "renameat2", None), -100, 2
-    paths = (current_folder, bytes(first), current_folder, bytes(second))
-    return rename is not None and rename(*paths, exchange) == 0

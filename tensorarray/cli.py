@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import os
 import re
@@ -49,6 +50,8 @@ _EXAMPLES = """examples:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot spell every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options.command(options)
     except BrokenPipeError:  # As when piped into `head`.

@@ -14,7 +14,8 @@ from pathlib import Path
 from .kernels import prebuilt
 from .kernels.binding import FAMILIES
 from .kernels.building import joined, kernels_of, text_of
-from .kernels.objects import target_machine
+from .kernels.objects import compile_text, target_machine
+from .kernels.systems.own import own_target
 from .targets import TARGETS, Target, own_targets
 
 _TARGETS = [TARGETS[name] for name in own_targets()]
@@ -23,6 +24,14 @@ _TARGETS = [TARGETS[name] for name in own_targets()]
 def _import_kernels() -> None:
     for module in (".deploy.native", ".backends.library"):
         importlib.import_module(module, __package__)
+
+
+def _start_worker() -> None:
+    """Numba optimises for a middling CPU, and each target's instructions are chosen afterwards."""
+    middle = _TARGETS[len(_TARGETS) // 2].cpu if _TARGETS else ""
+    # Set in the worker, since on Windows a child inherits no empty variable.
+    os.environ |= {"NUMBA_CPU_NAME": middle, "NUMBA_CPU_FEATURES": ""}
+    _import_kernels()
 
 
 def _paths(module: str) -> dict[Target | None, Path]:
@@ -49,13 +58,11 @@ def main() -> None:
     prebuilt.FOLDER.mkdir(exist_ok=True)
     for stale in set(prebuilt.FOLDER.iterdir()).difference(*wanted.values()):
         stale.unlink()
-    _store(prebuilt.system_path(), prebuilt.compile_system())
+    for path, text in prebuilt.TEXTS.items():
+        _store(path, compile_text(text, own_target()))
     missing = [module for module, paths in wanted.items() if not all(p.exists() for p in paths)]
-    # Numba optimises for a middling CPU, and each target's instructions are chosen afterwards.
-    middle = _TARGETS[len(_TARGETS) // 2].cpu if _TARGETS else ""
-    os.environ |= {"NUMBA_CPU_NAME": middle, "NUMBA_CPU_FEATURES": ""}
     context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(min(os.cpu_count() or 1, 8), context, _import_kernels) as pool:
+    with ProcessPoolExecutor(min(os.cpu_count() or 1, 8), context, _start_worker) as pool:
         texts = {m: [pool.submit(text_of, *kernel) for kernel in kernels_of(m)] for m in missing}
         written = [pool.submit(_write, m, [t.result() for t in own]) for m, own in texts.items()]
         for future in written:

@@ -26,7 +26,7 @@ from typing import NamedTuple
 import llvmlite
 import numpy as np
 
-from . import frontends
+from . import frontends, kernels
 from .base.importing import IMPORTED_AT
 from .deploy import cache
 from .deploy.program import Program
@@ -63,6 +63,11 @@ def _digest(path: Path, size: int) -> bytes:
         return hashlib.sha256(b"".join(pool.map(piece, starts))).digest()
 
 
+def _changed_at(status: os.stat_result) -> float:
+    """On Windows the ctime is when the file was made. An mtime may have been set to the future."""
+    return max(status.st_ctime, status.st_mtime if status.st_mtime <= time.time() else 0)
+
+
 class _File:
     """A file's contents at one moment."""
 
@@ -71,11 +76,11 @@ class _File:
         if not stat.S_ISREG(self._status.st_mode):
             raise OSError(f"{path} is not a regular file")
         self.size = self._status.st_size
-        self._is_new = time.time() - self._status.st_ctime < _CLOCK_SECONDS
+        self._is_new = time.time() - _changed_at(self._status) < _CLOCK_SECONDS
         self.digest = _digest(path, self.size)
 
     def is_unchanged(self) -> bool:
-        """Any write sets a file's ctime, but one that closely follows another may set the same."""
+        """Any write sets a file's times, but one that closely follows another may set the same."""
         fields, now = (
             ("st_dev", "st_ino", "st_size", "st_mtime_ns", "st_ctime_ns"),
             self.path.stat(),
@@ -115,8 +120,9 @@ def _spans(name: str, path: Path, weights: dict[str, np.ndarray]) -> Iterator[tu
 
 def _own_files() -> list[str]:
     """As strings, since making hundreds of `Path`s takes longer than reading the files."""
-    found = []
-    for folder, folders, names in os.walk(Path(__file__).parent, followlinks=True):
+    own, found = Path(__file__).parent, []
+    apart = [x for x in map(Path, kernels.__path__) if x.parent != own]  # As in a checkout.
+    for folder, folders, names in (entry for root in (own, *apart) for entry in os.walk(root)):
         folders[:] = sorted(set(folders) - {"__pycache__", "built"})
         found += [f"{folder}/{name}" for name in sorted(names) if name.endswith((".py", ".pyc"))]
     return found
@@ -135,7 +141,7 @@ def _own_code() -> bytes:
 
 def _was_edited() -> bool:
     """If so, the code that this process runs may not be the code that it took the digest of."""
-    return any(IMPORTED_AT <= os.stat(path).st_ctime <= time.time() for path in _own_files())
+    return any(IMPORTED_AT <= _changed_at(os.stat(path)) <= time.time() for path in _own_files())
 
 
 def _keras_code(path: Path) -> list[tuple[str, int]]:

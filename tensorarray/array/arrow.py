@@ -14,7 +14,7 @@ from ..base.shape import format_shape
 try:
     import pyarrow as pa
 except ImportError as error:
-    raise ImportError("Arrow needs pyarrow: pip install 'tensorarray[arrow]'") from error
+    raise ImportError("Arrow needs pyarrow: `pip install pyarrow`") from error
 
 _LISTS = (
     pa.ListType,

@@ -12,7 +12,8 @@ _SMALL_BYTES = 2**17  # No file counts as less, so that listing the folder stays
 
 
 def cache_folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    named = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")  # Windows's.
+    home = named or os.path.expanduser("~/.cache")
     return Path(os.environ.get("NUMBA_CACHE_DIR") or Path(home, "numba"), "tensorarray-models")
 
 

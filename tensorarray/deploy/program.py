@@ -162,9 +162,9 @@ def write_program(program: Program, folder: Path) -> None:
     for code in program.machine:
         (folder / f"{code.target}.o").write_bytes(code.code)
     (folder / GRAPH_FILE).write_bytes(program.graph)
-    (folder / "graph.py").write_text(program.source, encoding="utf-8")
-    (folder / "__init__.py").write_text(_INIT, encoding="utf-8")
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+    listing = json.dumps(manifest, indent=1) + "\n"
+    for name, text in {"graph.py": program.source, "__init__.py": _INIT, MANIFEST: listing}.items():
+        (folder / name).write_text(text, encoding="utf-8", newline="\n")
 
 
 def is_converted(folder: Path) -> bool:

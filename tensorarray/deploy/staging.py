@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import ModelError
-from ..kernels.system import exchange_paths, locked_folder
+from ..kernels.systems.own import exchange_paths, locked_folder
 
 _HIDDEN, _NEW = ".tensorarray-", "new"
+_PAUSES = (0.01, 0.05, 0.25)  # Seconds between tries to rename.
 
 
 def check_target(target: Path, source: Any, force: bool, is_ours: Callable[[Path], bool]) -> None:
@@ -47,11 +48,11 @@ def staged_folder(target: Path) -> Iterator[Path]:
                 with path.open("rb+") as file:
                     os.fsync(file.fileno())
         if not target.exists():
-            staging.rename(target)
+            _rename(staging, target)
             return
-        is_current = target.samefile(os.curdir)
         _swap(staging, target)
-        if is_current:  # A shell stands in the old folder, so that gets the new files and its name.
+        # A shell stands in the old folder, so that gets the new files and its name.
+        if staging.samefile(os.curdir):
             for path in staging.iterdir():
                 shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
             shutil.copytree(target, staging, dirs_exist_ok=True)
@@ -82,7 +83,9 @@ def _scratch(parent: Path) -> Iterator[Path]:
     """
     parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        own = Path(stack.enter_context(tempfile.TemporaryDirectory(None, _HIDDEN, parent)))
+        # Windows deletes no file that is in use. A later run removes what is left.
+        hidden = tempfile.TemporaryDirectory(None, _HIDDEN, parent, ignore_cleanup_errors=True)
+        own = Path(stack.enter_context(hidden))
         stack.enter_context(locked_folder(own))
         for folder in parent.glob(_HIDDEN + "?" * 8):
             with suppress(OSError):
@@ -90,14 +93,52 @@ def _scratch(parent: Path) -> Iterator[Path]:
                 names = os.listdir(folder)
                 if names == [_NEW] or (not names and time.time() - folder.stat().st_mtime > 60):
                     with locked_folder(folder) as is_abandoned:
-                        if is_abandoned:
-                            shutil.rmtree(folder)
+                        pass  # On Windows the lock is a file in the folder.
+                    if is_abandoned:
+                        shutil.rmtree(folder)
         yield own / _NEW
 
 
 def _swap(staging: Path, target: Path) -> None:
-    if not exchange_paths(staging, target):
-        # Without an atomic swap, a kill between the renames leaves the old folder beside it.
-        old = target.rename(tempfile.mkdtemp(prefix=f"{target.name}.old-", dir=target.parent))
-        staging.rename(target)
-        old.rename(staging)
+    if exchange_paths(staging, target):
+        return
+    # Without an atomic swap, a kill between the renames leaves the old folder beside it.
+    old = target.with_name(f"{target.name}.old-{os.urandom(4).hex()}")
+    try:
+        _rename_all([(target, old), (staging, target), (old, staging)])
+    except PermissionError:
+        _swap_contents(staging, target, old)
+
+
+def _swap_contents(staging: Path, target: Path, old: Path) -> None:
+    """Windows renames no folder in which a program stands or has a file open."""
+    moves = [(path, old / path.name) for path in target.iterdir()]
+    moves += [(path, target / path.name) for path in staging.iterdir()]
+    old.mkdir()
+    try:
+        _rename_all([*moves, (old, staging / old.name)])
+    except PermissionError as error:
+        old.rmdir()
+        raise ModelError(
+            f"{str(target)!r} cannot be replaced, since {error.filename!r} is in use or protected. "
+            "Delete the models that were loaded from it, or choose another folder."
+        ) from None
+
+
+def _rename_all(moves: list[tuple[Path, Path]]) -> None:
+    """Make all of them, or none."""
+    with ExitStack() as undo:
+        for source, target in moves:
+            _rename(source, target)
+            undo.callback(_rename, target, source)
+        undo.pop_all()
+
+
+def _rename(source: Path, target: Path) -> None:
+    """On Windows a virus scanner holds each new file for a moment."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            source.rename(target)
+            return
+        time.sleep(pause)
+    source.rename(target)

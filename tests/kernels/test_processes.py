@@ -42,6 +42,26 @@ def test_without_built_kernels_the_cache_serves_and_survives_damage(tmp_path):
     assert run(COUNT_COMPILES, "", NUMBA_CACHE_DIR=str(tmp_path)) == ["False", "True"]
 
 
+def test_a_kernel_is_compiled_while_an_error_is_pending():
+    code = """
+    from tensorarray.kernels.binding import Kernel
+    from tensorarray.kernels.cpython import builtin, to_integer
+    from tensorarray.kernels.native import Words
+    @Kernel
+    def clean_up(result: "int") -> "int":
+        return result
+    @Kernel
+    def fail(_bound: "int", arguments: "Words", _count: "int") -> "int":
+        return clean_up(to_integer(arguments[0]) + 1)
+    try:
+        builtin(fail)("no integer")
+    except TypeError:
+        print("raised")
+    """
+    prelude = "import tensorarray; __file__ = tensorarray.__file__\n"
+    assert run(code, prelude) == ["raised"]
+
+
 def test_it_works_where_nothing_can_be_written_and_with_the_jit_off():
     refuse_writes = """
 import numba.core.caching

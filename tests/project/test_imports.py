@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parents[2] / "tensorarray"
+ROOT = Path(__file__).parents[2]
+PACKAGE = ROOT / "tensorarray"
 # A part may import only those on later lines.
 LAYERS = """
     __main__
@@ -40,8 +41,9 @@ FRAMEWORKS = {
     "jax": ("frontends.jax",),
     "scipy": (),
 }
-FILES = sorted({*PACKAGE.rglob("*.py"), *(PACKAGE / "kernels").rglob("*.py")})
-MODULES = {".".join(path.relative_to(PACKAGE).with_suffix("").parts): path for path in FILES}
+FILES = {path.relative_to(PACKAGE): path for path in PACKAGE.rglob("*.py")}
+FILES |= {path.relative_to(ROOT): path for path in (ROOT / "kernels").rglob("*.py")}
+MODULES = {".".join(name.with_suffix("").parts): path for name, path in sorted(FILES.items())}
 
 
 def statements(tree):

@@ -38,7 +38,7 @@ def source(tmp_path):
     folder = tmp_path / "source"
     for name in ("tensorarray", "kernels"):
         ignore = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(ROOT / name, folder / name, symlinks=True, ignore=ignore)
+        shutil.copytree(ROOT / name, folder / name, ignore=ignore)
     for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
@@ -53,12 +53,16 @@ def test_it_installs_one_package(source, route, tmp_path):
     if route == "wheel":
         run(*PIP, "wheel", *OFFLINE, "-w", tmp_path, source)
         (what,) = tmp_path.glob("*.whl")
+        python = f"cp3{sys.version_info.minor}"
+        assert f"-{python}-{python}-" in what.name and not what.name.endswith("any.whl")
     run(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, what)
     installed = {path.name for path in site.iterdir() if path.suffix != ".dist-info"}
     assert installed == {"tensorarray", "bin"}
     assert (site / "tensorarray" / "py.typed").exists()
     own = {p.relative_to(source) for p in (source / "tensorarray").rglob("*.py")}
-    assert own <= {path.relative_to(site) for path in site.rglob("*.py")}
+    own.remove(Path("tensorarray/kernels.py"))
+    own |= {"tensorarray" / p.relative_to(source) for p in (source / "kernels").rglob("*.py")}
+    assert own == {path.relative_to(site) for path in site.glob("tensorarray/**/*.py")}
     onnx.save(parse("g (float[N] x) => (float[N] y) { y = Mul(x, x) }"), tmp_path / "m.onnx")
     environment = os.environ | {"PYTHONPATH": str(site), "PATH": ""}  # So there is no C compiler.
     said = run(sys.executable, "-c", USE, site, cwd=tmp_path, env=environment)

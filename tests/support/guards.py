@@ -4,7 +4,6 @@ import ctypes
 import mmap
 
 import numpy as np
-
 from tensorarray.kernels.frames import Frame
 
 _protect = ctypes.CDLL(None).mprotect

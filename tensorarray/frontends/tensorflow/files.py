@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import io
 import math
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -61,7 +62,10 @@ def without_wildcards(folder: Path) -> Iterator[Path]:
         yield folder
         return
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "model").symlink_to(folder, target_is_directory=True)
+        try:
+            Path(scratch, "model").symlink_to(folder, target_is_directory=True)
+        except OSError:  # On Windows few users may make links.
+            shutil.copytree(folder, Path(scratch, "model"))
         yield Path(scratch, "model")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -69,7 +70,10 @@ def _open(path: Path, trust: bool) -> Any:
             named = path.absolute()
             if path.suffix != suffix and not path.is_dir():
                 named = Path(scratch, f"model{suffix}")
-                named.symlink_to(path.absolute())
+                try:
+                    named.symlink_to(path.absolute())
+                except OSError:  # On Windows few users may make links.
+                    shutil.copyfile(path, named)
             if suffix == ".h5" and writer.is_before_3:
                 named = with_old_defaults(named, Path(scratch))
             model = library.models.load_model(str(named), compile=False, safe_mode=not trust)

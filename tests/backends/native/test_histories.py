@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
+from tensorarray.kernels.instances import Instance
+from tensorarray.kernels.kept import Kept
 from torch import nn
 
 from tensorarray import frontends
@@ -15,8 +17,6 @@ from tensorarray.deploy.model import Model
 from tensorarray.frontends.request import make_request
 from tensorarray.graph.builder import Builder
 from tensorarray.graph.types import TensorType
-from tensorarray.kernels.instances import Instance
-from tensorarray.kernels.kept import Kept
 from tensorarray.targets import supported_targets
 from tests.support.compare import assert_native, assert_same
 from tests.support.guards import fence

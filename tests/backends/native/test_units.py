@@ -4,11 +4,11 @@ import threading
 
 import numpy as np
 import pytest
+from tensorarray.kernels.objects import objects_in
 
 import tensorarray
 from tensorarray.backends.library import package
 from tensorarray.backends.native import compiler, module, units
-from tensorarray.kernels.objects import objects_in
 from tensorarray.targets import own_targets, supported_targets
 from tests.support.onnx import normal, parse
 
