@@ -11,7 +11,7 @@ import zlib
 
 from .binding import Kernel
 from .machine import is_bare
-from .native import Pointer, Words, external, fetch_add, inline, inlined, symbol
+from .native import Pointer, Words, dim_at, external, fetch_add, inline, inlined, symbol
 from .system import get_local
 from .systems import BLOCK, BLOCK_HEAD
 
@@ -53,7 +53,7 @@ def define(kind: str, template: str) -> int:
 def set_shape(shape: Shape, rank: int, dims: Words) -> None:
     shape.rank = rank
     for axis in range(rank):
-        shape.dims[axis] = dims[axis]
+        shape.dims[axis] = dim_at(dims, axis)
 
 
 @Kernel

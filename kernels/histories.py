@@ -6,7 +6,7 @@ from .binding import Kernel
 from .faults import NO_MEMORY, fault, set_shape
 from .frames import Frame, port_at
 from .kept import Kept, copy_items, head_bytes, place_data, with_capacity
-from .native import Words, address
+from .native import Words, address, dim_at
 from .system import free
 
 AXIS_BITS = 4  # `order` holds the axes, with the fastest in its lowest bits.
@@ -30,7 +30,7 @@ def lay_out(
     old, spare, rank, dims = Kept(port.kept), Kept(place[0]), port.shape.rank, port.shape.dims
     step, rough = port.itemsize, float(port.itemsize) * wanted
     for other in range(rank):
-        step *= 1 if other == axis else dims[other]
+        step *= 1 if other == axis else dim_at(dims, other)
         rough *= 1 if other == axis else dims[other]
     if rough >= _MOST_BYTES:
         return fault(NO_MEMORY, 2**62, 1, 0, 0, 0)
@@ -51,9 +51,9 @@ def lay_out(
     for position in range(rank):
         own = order >> AXIS_BITS * position & _AXIS_MASK
         strides[own] = stride
-        stride *= room if own == axis else dims[own]
+        stride *= room if own == axis else dim_at(dims, own)
     is_blank = False
     for other in range(rank):
-        is_blank = is_blank or old.shape.dims[other] == 0
+        is_blank = is_blank or dim_at(old.shape.dims, other) == 0
     copy_items(kept, Kept(0) if is_blank else old, port.itemsize)
     return 0

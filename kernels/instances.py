@@ -22,6 +22,7 @@ from .native import (
     address,
     call_address,
     compare_and_swap,
+    dim_at,
     fetch_add,
     inline,
     inlined,
@@ -101,7 +102,8 @@ def check_tensor(tensor: Tensor, number: int, shape: Shape) -> int:
     fits = 0 <= tensor.rank <= _MOST_DIMS and (tensor.rank == 0 or bool(dims))
     items = 1.0
     for axis in range(tensor.rank if fits else 0):
-        items *= max(dims[axis], 1) if dims[axis] >= 0 else 2 * _MOST_ITEMS
+        dim = dim_at(dims, axis)
+        items *= max(dim, 1) if dim >= 0 else 2 * _MOST_ITEMS
     if not fits or items > _MOST_ITEMS:
         return fault(BAD_TENSOR, number, _MOST_DIMS, 0, 0, 0)
     set_shape(shape, tensor.rank, dims)
@@ -166,7 +168,7 @@ def begin(instance: Instance, frame: Frame, is_flush: int) -> None:
 def _is_in_place(port: Packed, kept: Kept) -> bool:
     is_same = port.data == kept.data and port.shape.rank == kept.shape.rank
     for axis in range(kept.shape.rank if is_same else 0):
-        is_same = is_same and port.shape.dims[axis] == kept.shape.dims[axis]
+        is_same = is_same and dim_at(port.shape.dims, axis) == kept.shape.dims[axis]
     return is_same
 
 

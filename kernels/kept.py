@@ -6,7 +6,7 @@ import ctypes
 
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault, set_shape
-from .native import Pointer, Words, address, inline, inlined, store_release
+from .native import Pointer, Words, address, dim_at, inline, inlined, store_release
 from .system import calloc, free, malloc, memcpy, memset, prefer_huge_pages, release_pages
 
 _LINE = 64
@@ -112,7 +112,7 @@ def _address_of(kept: Kept, number: int, itemsize: int) -> int:
         return kept.data + number * itemsize
     at = kept.data + kept.first * _stride(kept, kept.axis, 0)
     for axis in range(kept.shape.rank - 1, -1, -1):
-        at += number % kept.shape.dims[axis] * _stride(kept, axis, 0)
+        at += number % dim_at(kept.shape.dims, axis) * _stride(kept, axis, 0)
         number //= kept.shape.dims[axis]
     return at
 
@@ -122,7 +122,7 @@ def copy_items(target: Kept, source: Kept, itemsize: int) -> None:
     """Copy between two of one shape, however each lies. A null source gives zeros."""
     count, run = 1, 1
     for axis in range(target.shape.rank - 1, -1, -1):
-        dim, plain = target.shape.dims[axis], run * itemsize
+        dim, plain = dim_at(target.shape.dims, axis), run * itemsize
         is_joined = _stride(target, axis, plain) == plain and (
             not source or _stride(source, axis, plain) == plain
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 
-from .native import Pointer, inlined, symbol
+from .native import Pointer, Words, inlined, symbol
 
 
 class Machine(Pointer):
@@ -14,13 +14,14 @@ class Machine(Pointer):
 
 _own = (ctypes.c_int64 * Machine.words)(ctypes.sizeof(ctypes.c_void_p), 0)
 _machine = symbol("machine", ctypes.addressof(_own))
+_POINTER_BYTES, _IS_BARE = Machine.offsets.values()  # LLVM folds an index, but not a field.
 
 
 @inlined
 def pointer_bytes() -> int:
-    return Machine(_machine()).pointer_bytes
+    return Words(_machine())[_POINTER_BYTES]
 
 
 @inlined
 def is_bare() -> bool:
-    return Machine(_machine()).is_bare != 0
+    return Words(_machine())[_IS_BARE] != 0

@@ -178,6 +178,20 @@ def load_int32(builder: Any, location: Any) -> Any:
 
 
 @primitive()
+def dim_at(builder: Any, dims: Any, axis: Any) -> Any:
+    """Return `dims[axis]`, in a loop over axes that LLVM is to leave as small as it is.
+
+    It vectorises no atomic load, and unrolls no loop with a convergent call. Both are free.
+    """
+    kind = ir.FunctionType(ir.VoidType(), [])
+    nothing = internals.cgutils.get_or_insert_function(builder.module, kind, "llvm.sideeffect")
+    builder.call(nothing, [], attrs=("convergent",))
+    return builder.load_atomic(
+        builder.gep(pointer(builder, dims), [axis]), "monotonic", 8, typ=WORD
+    )
+
+
+@primitive()
 def load_pointer(builder: Any, location: Any) -> Any:
     """Read one of C's pointers, which in an exported library may be narrower than a word."""
     return builder.ptrtoint(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from .binding import Kernel, family
 from .faults import MAX_DIMS
 from .moves import fixed_move, move, parts_for
-from .native import Pointer, View, Words, call_address, inline, inlined, local
+from .native import Pointer, View, Words, call_address, dim_at, inline, inlined, local
 from .threads import run_parts
 
 _TILE = 64  # Rows. A line from each stays in the first cache while a tile is transposed.
@@ -32,7 +32,7 @@ class Walk(Pointer):
 def count_of(rank: int, dims: Words) -> int:
     count = 1
     for axis in range(rank):
-        count *= dims[axis]
+        count *= dim_at(dims, axis)
     return count
 
 

@@ -68,17 +68,27 @@ def export(
     stream: Axes = None,
     replaceable: bool = False,
     system: str | None = None,
+    max_piece: int | None = None,
 ) -> None:
     """Write a model as a C library, and as a Python package that needs NumPy alone.
 
     The library takes the folder's name. The arguments are `convert`'s, but `jit` must stay True.
     `system` is "linux", "windows", "macos", "android" or "none": by default this machine's, or the
-    only one that the target has.
+    only one that the target has. `max_piece` is the most steps that a stream takes in one call,
+    which "cortex-m4" must know, since it has no heap.
     """
     if not jit:
         raise ModelError("a library is machine code, so export cannot take jit=False; use convert")
     request = request_for(source, inputs, outputs, signature, trust, example, stream, replaceable)
-    write_export(source, Path(directory), request, force=force, targets=targets, system=system)
+    write_export(
+        source,
+        Path(directory),
+        request,
+        force=force,
+        targets=targets,
+        system=system,
+        max_piece=max_piece,
+    )
 
 
 def inspect(
@@ -168,13 +178,14 @@ def write_export(
     force: bool,
     targets: str | Sequence[str] | None = None,
     system: str | None = None,
+    max_piece: int | None = None,
     check: bool = False,
 ) -> Written:
     """As `write_package`. What is checked is the library itself."""
     from .backends import library
 
     chosen, name = library_targets(targets, system), directory.resolve().name
-    library.check_request(name, chosen, check)
+    library.check_request(name, chosen, check, max_piece)
     _, source = frontends.detect(source)
     check_target(directory, source, force, library.holds_only_a_library)
     translation = translate(source, request, jit=True, targets=chosen, readable=False, library=name)
@@ -182,8 +193,10 @@ def write_export(
     library.check_program(program)
     if isinstance(source, Model) and source._native and not (request.outputs or request.stream):
         translation.opened = restarted(source)  # It has packed the weights already.
-    sample = translation.sampler() if library.PACKAGING[chosen[0].system].takes_samples else list
+    block = library.plan_block(program, translation.example, max_piece) if program.twin else None
+    takes_samples = library.PACKAGING[chosen[0].system].takes_samples
+    sample = translation.sampler(max_piece) if takes_samples else list
     with staged_folder(directory) as staging:
-        library.write_library(name, program, staging, sample)
+        library.write_library(name, program, staging, sample, block)
         verdict = library.try_library(staging, translation.check) if check else None
     return Written(program, verdict)

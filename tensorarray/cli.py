@@ -165,6 +165,12 @@ def _parser() -> argparse.ArgumentParser:
                 help=f"one of {', '.join(SYSTEM_OPTIONS)} (by default this machine's, or the only "
                 "one that the target has)",
             )
+            sub.add_argument(
+                "--max-piece",
+                type=int,
+                metavar="N",
+                help="for cortex-m4: the most steps that a stream takes in one call",
+            )
 
     sub = command(
         _bench, "time the model beside its source framework, and list its costliest nodes"
@@ -246,7 +252,7 @@ def _convert(options: argparse.Namespace) -> None:
 
 @_framework_logs_hidden()
 def _export(options: argparse.Namespace) -> None:
-    _write(partial(write_export, system=options.system), options)
+    _write(partial(write_export, system=options.system, max_piece=options.max_piece), options)
 
 
 def _write(write: Callable[..., Written], options: argparse.Namespace) -> None:

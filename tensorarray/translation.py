@@ -34,6 +34,7 @@ from .kernels.internals import converting
 from .targets import SYSTEM, Target, supported_targets
 from .transforms.copies import copy_for_each_rank
 
+_MOST_PIECES = 64  # In an example, which must fit a small flash.
 _ADVICE = "Give inputs that it takes, with example= (--data), or their shapes (--input)."
 
 
@@ -55,6 +56,8 @@ class Translation:
 
     def _runnable(self) -> Program:
         """The program as it runs here: as NumPy, if a folder's machine code is for other CPUs."""
+        if self.program.twin:
+            return replace(self.program, machine=(self.program.twin.code,))
         codes = {code.target: code for code in self.program.machine if code.system == SYSTEM}
         own = [codes[target.name] for target in supported_targets() if target.name in codes][:1]
         if not self.library:
@@ -84,12 +87,12 @@ class Translation:
             return call.inputs
         raise ModelError(f"no made-up input fits ({judge.verdict.refusal}). {_ADVICE}")
 
-    def sampler(self) -> Callable[[], list[Sample]]:
+    def sampler(self, max_piece: int | None = None) -> Callable[[], list[Sample]]:
         """Open the model, and return a search for the calls of a library's example program."""
         judge = self.judge(self.model.clone(), None, BRIEF._replace(search=THOROUGH.search / 6))
-        return partial(self._sample, judge)
+        return partial(self._sample, judge, max_piece)
 
-    def _sample(self, judge: Judge) -> list[Sample]:
+    def _sample(self, judge: Judge, max_piece: int | None) -> list[Sample]:
         call, stream = judge.find_call(self.example, 2), self.program.stream
         if call is None:
             return []
@@ -97,10 +100,14 @@ class Translation:
         if not stream:
             return [Sample([*call.inputs.values()], [*call.outputs.values()], errors)]
         model, length = self.model.clone(), units_in(stream, call.inputs)
+        most = max_piece // stream.units[next(iter(stream.inputs))] if max_piece else length + 1
+        cuts = range(min(length // 3, most), length, most) if max_piece else [length // 3]
         samples = [
             Sample([*piece.values()], [*model.run(piece).values()], errors)
-            for piece in pieces(stream, call.inputs, [length // 3])
+            for piece in pieces(stream, call.inputs, cuts)[:_MOST_PIECES]
         ]
+        if len(cuts) >= _MOST_PIECES:
+            return samples
         return [*samples, Sample(None, [*model._flush_named().values()], errors)]
 
 

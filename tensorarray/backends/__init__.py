@@ -17,6 +17,7 @@ from ..graph.stored import rebuild_graph, store_graph
 from ..graph.types import dtype_name
 from ..lowering import is_claimed, is_native
 from ..targets import TARGETS, Target, supported_targets
+from ..targets.systems import BARE_METAL
 from ..transforms import finalize, optimize, simplify
 from ..transforms.declare import declare_arrays
 from ..transforms.expansion import expand_composites
@@ -46,7 +47,7 @@ def generate(
         )
     weights = Weights(replaceable=graph.weights)
     replaceable = {name: weights.name(x) for name, x in (graph.weights or {}).items()}
-    machine, on_host = list[MachineCode](), dict[str, set[str]]()
+    machine, on_host, twin = list[MachineCode](), dict[str, set[str]](), None
     _make_contiguous(graph)
     stored = store_graph(graph, weights.name)
     graph = expand_composites(graph, fold=fold, claims=is_claimed)
@@ -63,12 +64,16 @@ def generate(
         message = "there is no machine code for this CPU, so the model runs as NumPy"
         warnings.warn(message, stacklevel=2)
     elif jit:
-        from .native import compile_graph
+        from .native import compile_graph, compile_with_twin
 
         optimized = optimize(graph, is_claimed, is_native, fold=fold)
-        machine, on_host = compile_graph(
-            optimized, chosen, weights.name, apart=apart, timed=timed, library=library
-        )
+        if library and chosen[0].system == BARE_METAL:
+            code, twin, on_host = compile_with_twin(optimized, chosen[0], weights.name, library)
+            machine = [code]
+        else:
+            machine, on_host = compile_graph(
+                optimized, chosen, weights.name, apart=apart, timed=timed, library=library
+            )
         machine = [
             code if target.is_own else replace(code, system=target.system.name)
             for code, target in zip(machine, chosen)
@@ -92,6 +97,7 @@ def generate(
         stream=graph.stream,
         replaceable=None if graph.weights is None else replaceable,
         writer=None if readable else with_source,
+        twin=twin,
     )
 
 

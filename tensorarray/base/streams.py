@@ -23,3 +23,5 @@ class Stream:
     # Short lengths, in units, for which the source has a way of its own. A stream takes the way of
     # long inputs, so it is right only if the two agree there.
     special_lengths: tuple[int, ...] = ()
+    # The units after which a call's sizes only repeat those of earlier calls, or 0 if unknown.
+    cycle: int = 0

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from ..kernels.frames import FIRST_FAULT
 from ..targets import SYSTEM, Target
 
-__all__ = ["CONVENTION", "FIRST_FAULT", "HostStep", "MachineCode", "Place", "Target"]
+__all__ = ["CONVENTION", "FIRST_FAULT", "HostStep", "MachineCode", "Place", "Target", "Twin"]
 
 # Numbers the layouts in `kernels.frames` and the arguments of the kernels that models call. Code
 # made for another convention is never run.
@@ -95,6 +95,14 @@ class MachineCode:
             "steps": tuple(HostStep(text, *map(places, rest)) for text, *rest in fields["steps"]),
         }
         return cls(code=code, **fields | typed)
+
+
+class Twin(NamedTuple):
+    """For a target with no system: the same statements for this machine, which export runs."""
+
+    code: MachineCode
+    slot_bytes: tuple[int | None, ...]  # What each slot is known to need at most.
+    sized_by_data: str | None  # The name of a node whose size the data decides.
 
 
 def seal(description: dict[str, Any], code: bytes, source: str) -> str:

@@ -124,6 +124,9 @@ class Native:
         _copy_weights.call(holder, int(self._server[Engine.offsets["code"]]), table.ctypes.data)
         return copies
 
+    def packed_weights(self) -> np.ndarray:
+        return self._prepared
+
     def idle_frame(self) -> int:
         """Return the address of the frame that calls use for as long as none overlap."""
         return int(self._server[Server.offsets["idle"]])

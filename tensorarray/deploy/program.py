@@ -24,7 +24,7 @@ from ..base.dtypes import as_dtype
 from ..base.errors import ModelError
 from ..base.streams import Stream
 from ..targets import TARGETS
-from .machine_code import CONVENTION, MachineCode, seal
+from .machine_code import CONVENTION, MachineCode, Twin, seal
 from .old_formats import OLD_WEIGHTS_FILE, has_digest, may_miss_an_edit, read_old_arrays, upgraded
 from .weights_file import WEIGHTS_FILE, ChangedWeights, read_arrays, write_arrays
 
@@ -80,6 +80,7 @@ class Program:
     # If it was converted so: for each weight's source name, its key in `weights`.
     replaceable: dict[str, str] | None = None
     writer: Callable[[Program], Program] | None = None
+    twin: Twin | None = None
     _written: list[Program] = field(default_factory=list, init=False, repr=False)
 
     def with_source(self) -> Program:

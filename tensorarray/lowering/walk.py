@@ -23,6 +23,7 @@ from ..loops.nests import copy
 from ..loops.statements import Call, Nest, Statement
 from ..loops.tensors import Tensor, packed
 from ..targets import Target
+from ..targets.systems import BARE_METAL
 from ..transforms.cells import Cell, cells_in
 from ..transforms.chains import Chain, chains_in
 from ..transforms.independence import are_a_pair
@@ -76,7 +77,7 @@ def lower(graph: Graph, target: Target, on_nest: Callable[[Nest], object]) -> Lo
             if value in recalls:
                 node, is_growing = recalls[value]
                 n.histories[node] = History(place.number, position, is_growing)
-            else:
+            elif target.system != BARE_METAL:  # Where an undo log would need a heap.
                 take_state(n, n.items[value])
         walker.nodes(body)
         in_place = {x.position: x.advance for x in n.histories.values() if x.advance}

@@ -133,11 +133,12 @@ TARGETS = {
             BARE_METAL,
             "thumbv7em",
             pointer_bytes=4,
-            vector_bytes=8,
+            vector_bytes=8,  # It has no vectors, so these are pairs of its 32 registers.
             registers=16,
             cpu="cortex-m4",
             features="+reserve-r9",
             float_abi="eabihf",
+            has_threads=False,
         ),
         Target(
             "wasm32",

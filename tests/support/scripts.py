@@ -34,10 +34,10 @@ def _tensor(x, name, lines):
 
 
 def write_script(folder, script):
-    """Each step is a list of inputs, "flush", "seed" or "clone"."""
+    """Each step is a list of inputs, "flush", "seed", "reset" or "clone"."""
     manifest, lines, steps = _manifest(folder), [], []
     for number, step in enumerate(script):
-        verb, inputs = (step[0], []) if isinstance(step, str) else ("r", step)
+        verb, inputs = (step[0], []) if isinstance(step, str) else ("i", step)
         tensors = [_tensor(x, f"x{number}_{k}", lines) for k, x in enumerate(inputs)]
         steps.append(f"{{'{verb}', {len(inputs)}, {{{', '.join(tensors) or '{0, 0, 0}'}}}}}")
     sizes = [str(np.dtype(port["dtype"]).itemsize) for port in manifest["outputs"]]

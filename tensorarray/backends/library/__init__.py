@@ -28,13 +28,15 @@ from typing import Any, TypeVar
 from ...base.errors import ModelError
 from ...deploy.program import MANIFEST, Port, Program
 from ...targets import OWN_SYSTEM, Target, supported_targets, target_named
-from ...targets.systems import WEB, WINDOWS
+from ...targets.systems import BARE_METAL, WEB, WINDOWS
 from . import package as package
 from .description import Description, has_arrays
 from .example import Sample
 from .linking import write_objects
 from .objects import runtime_object
 from .packaging import FORMAT, FORMAT_VERSION, Export
+from .planning import BlockPlan
+from .planning import plan_block as plan_block
 from .systems import PACKAGING
 from .web.node import InNode, find_node
 
@@ -46,7 +48,7 @@ _TAKEN = """aio argp cnd epoll gai malloc memfd mtx posix_spawn_file_actions pos
     pthread_spin sem svc thrd timer timerfd tss"""
 
 
-def check_request(name: str, targets: Sequence[Target], check: bool) -> None:
+def check_request(name: str, targets: Sequence[Target], check: bool, max_piece: int | None) -> None:
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ModelError(
             f"the folder's name becomes the library's, so it must be letters, digits and "
@@ -64,6 +66,11 @@ def check_request(name: str, targets: Sequence[Target], check: bool) -> None:
         raise ModelError(
             f"the folder's name becomes the library's, but the system {first.system.option} has "
             f"its own use for {name!r}. Give the folder another name, such as {name}_net."
+        )
+    if max_piece is not None and first.system != BARE_METAL:
+        raise ModelError(
+            f"max_piece= (--max-piece) is for a target with no heap, but a library for {names} "
+            "takes pieces of any length. Leave it out."
         )
     if check and first.system == WEB:
         find_node()
@@ -133,10 +140,14 @@ def _meanwhile(work: Callable[[], None]) -> Iterator[None]:
 
 
 def write_library(
-    name: str, program: Program, folder: Path, samples: Callable[[], Sequence[Sample]]
+    name: str,
+    program: Program,
+    folder: Path,
+    samples: Callable[[], Sequence[Sample]],
+    block: BlockPlan | None,
 ) -> None:
     """`program` was generated for this name. The samples are found while another thread links."""
-    description = Description(name, program)
+    description = Description(name, program, block)
     target = target_named(program.machine[0].target, program.machine[0].system).family[0]
     packaging = PACKAGING[target.system]
     with tempfile.TemporaryDirectory(dir=folder) as place:

@@ -21,12 +21,14 @@ from ...kernels.prebuilt import symbol_for
 from ...targets import TARGETS, target_named
 from ..native.compiler import model_symbol
 from . import blocks, capacity, entering, lifetime, process, running, state, weights
+from .planning import BlockPlan
 from .records import Library, Message, NamedWeight, Process, Variant
 
 _KINDS = {"shape": 1, "axis": 1, "range": 2, "memory": 3, "model": 4, "misuse": 5}
 _NO_INSTANCE = (
     "there is no instance: creating one needs memory, and a CPU that the model was exported for"
 )
+_NO_BLOCK = "there is no instance: creating one needs an aligned block of the size in the header"
 # Each public function's result and parameters, as LLVM types them. "library" is not the caller's.
 _PUBLIC = {
     lifetime.create: "i32 library ptr",
@@ -43,6 +45,7 @@ _PUBLIC = {
     running.set_threads: "i32 ptr i32",
     entering.error: "ptr library ptr",
 }
+_ON_A_HEAP = (lifetime.create, lifetime.clone)
 _IN_BLOCKS = {blocks.create_in: "i32 library ptr size ptr", blocks.clone_in: "i32 ptr ptr size ptr"}
 _FOR_STREAMS = {running.flush_tensors: "i32 ptr ptr"}
 _FOR_WEIGHTS = {
@@ -60,8 +63,8 @@ def has_arrays(program: Program) -> bool:
 class Description:
     """`weights` is the memory that the symbol `NAME.weights` must hold."""
 
-    def __init__(self, name: str, program: Program) -> None:
-        self._name, self._program = name, program
+    def __init__(self, name: str, program: Program, block: BlockPlan | None = None) -> None:
+        self._name, self._program, self.block = name, program, block
         self._target = target_named(program.machine[0].target, program.machine[0].system)
         self._lines = [f"@{name}.weights = external hidden constant i8"]
         self._declared: set[str] = set()
@@ -70,12 +73,15 @@ class Description:
         self.weight_bytes = 0
         public = _PUBLIC | (_FOR_STREAMS if program.stream else {})
         public |= {} if program.replaceable is None else _FOR_WEIGHTS
+        if block:
+            public = {k: x for k, x in public.items() if k not in _ON_A_HEAP} | _IN_BLOCKS
         self.public = [f"{name}_{kernel.__name__}" for kernel in public]
         self.linked: list[str] = []  # What the model's own objects call.
         self.hooks = (f"{name}.constructor", f"{name}.destructor")  # What the loader calls.
         system = systems.module_for(self._target)
         self._lines += [system.functions(self._target), system.hooks(*self.hooks, self._target)]
-        self._lines.append(f"@process = internal global [{Process.words} x i64] zeroinitializer")
+        kind = "constant" if block else "global"
+        self._lines.append(f"@process = internal {kind} [{Process.words} x i64] zeroinitializer")
         library = self._library()
         self._forward("on_load", process.on_load, "void library", library)
         self._forward("on_fork", process.on_fork, "void library", library)
@@ -88,9 +94,11 @@ class Description:
             *[histories.lay_out] * bool(program.state),
             *handles.LINKED * has_arrays(program),
         ):
-            self.linked.append(f"{name}.{kernel.__name__}")
-            count = len(kernel.function(0).__annotations__) - 1
-            self._forward(self.linked[-1], kernel, "i64" + " i64" * count, library)
+            symbol = f"{name}.{kernel.__name__}"
+            if any(symbol.encode() in code.code for code in program.machine):  # If it is called.
+                self.linked.append(symbol)
+                count = len(kernel.function(0).__annotations__) - 1
+                self._forward(symbol, kernel, "i64" + " i64" * count, library)
 
     def __str__(self) -> str:
         return "\n".join([self._target.level_check, *self._lines])
@@ -105,13 +113,17 @@ class Description:
         result, *kinds = types.split()
         parameters, steps, words = [], [], []
         for number, kind in enumerate(kinds):
-            given = f"ptr {library}" if kind == "library" else f"{kind} %p{number}"
+            own = f"i{8 * self._target.pointer_bytes}" if kind == "size" else kind
+            given = f"ptr {library}" if kind == "library" else f"{own} %p{number}"
             parameters += [given] * (kind != "library")
-            cast = {"i32": "sext", "i64": "bitcast"}.get(kind, "ptrtoint")
+            cast = {"i32": "sext", "i64": "bitcast", "size": "zext"}.get(kind, "ptrtoint")
             steps.append(f"%w{number} = {cast} {given} to i64")
             words.append(f"i64 %w{number}")
         call = f"{self._function(symbol_for(kernel.name, 0))}({', '.join(words)})"
         steps.append(f"%word = call i64 {call}")
+        if self.block and symbol in self.public:  # The caller's own value of that local goes back.
+            steps.insert(0, f"%local = call i64 @{systems.PREFIX}get_local(i64 {systems.BLOCK})")
+            steps.append(f"call i64 @{systems.PREFIX}set_local(i64 {systems.BLOCK}, i64 %local)")
         if result != "void":
             cast = {"i32": "trunc", "i64": "bitcast", "ptr": "inttoptr"}[result]
             steps.append(f"%result = {cast} i64 %word to {result}")
@@ -156,7 +168,8 @@ class Description:
             prepare=self._function(model_symbol(self._name, code.target, "prepare")),
             constants=self._table(list(map(self._weight, constants))),
             weight_sizes=self._table([x.nbytes for x in constants[: code.weight_count]]),
-            **code.layout(len(self._program.state), bool(self._program.stream)),
+            **code.layout(len(self._program.state), bool(self._program.stream))
+            | ({"prepared_bytes": 0} if self.block else {}),
         )
         return self._struct(
             Variant,
@@ -164,8 +177,8 @@ class Description:
             code=layout,
             partners=self._table(code.partners),
             messages=self._table([self._message(0, *fault) for fault in code.faults]),
-            packed=0,
-            rooms=0,
+            packed=self._weight(self.block.packed) if self.block else 0,
+            rooms=self._table(self.block.rooms) if self.block else 0,
         )
 
     def _named_weights(self) -> list[str]:
@@ -199,10 +212,10 @@ class Description:
             weights=self._table(self._named_weights()),
             weight_count=len(program.replaceable or ()),
             messages=self._table([*messages, 0]),
-            no_instance=self._text(_NO_INSTANCE),
+            no_instance=self._text(_NO_BLOCK if self.block else _NO_INSTANCE),
             cpu="@cpu",
             process="@process",
-            block_bytes=0,
+            block_bytes=self.block.size if self.block else 0,
             release=self._function(release) if has_arrays(program) else 0,
             heap=int(has_arrays(program)),
         )

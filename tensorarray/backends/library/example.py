@@ -50,7 +50,17 @@ static double widened(uint16_t bits)
 """
 
 
-def _without_a_run(name: str, usage: str) -> str:
+def _creation(name: str, program: Program) -> tuple[str, str]:
+    """Return what `main` must declare first, and the call that makes `model`."""
+    if program.twin:
+        return (
+            f"static {name}_block block;\n    ",
+            f"{name}_create_in(&block, sizeof block, &model)",
+        )
+    return "", f"{name}_create(&model)"
+
+
+def _without_a_run(name: str, block: str, create: str, usage: str) -> str:
     return f"""\
 /* Makes an instance of {name}. No inputs were found that it takes, so it is not run: export it
  * with example= (--data) for a program that checks its outputs.
@@ -62,9 +72,9 @@ def _without_a_run(name: str, usage: str) -> str:
 
 int main(void)
 {{
-    {name}_model *model;
+    {block}{name}_model *model;
 
-    if ({name}_create(&model) != {name.upper()}_OK) {{
+    if ({create} != {name.upper()}_OK) {{
         fprintf(stderr, "%s\\n", {name}_error(model));
         return 2;
     }}
@@ -89,7 +99,8 @@ def _call(name: str, program: Program, sample: Sample, tag: str) -> tuple[list[s
     for number, (item, value, error) in enumerate(zip(named(program.outputs), expected, errors)):
         if error is None:
             continue
-        data.append(f"/* {item.name} */\n" + _array(item.type, f"expected{number}{tag}", value))
+        if value.size:
+            data.append(f"/* {item.name} */\n" + _array(item.type, f"expected{number}{tag}", value))
         field, count = f"outputs.{item.name}", value.size * (1 + (value.dtype.kind == "c"))
         dims = [f"{field}_dim{axis} == {value.shape[axis]}" for axis in item.free]
         if item.port.shape is None:
@@ -112,8 +123,9 @@ def example(
 ) -> str:
     """Its own names have no underscore, so none can be the header's, whatever that is called."""
     usage = "".join(f" *     {command}\n" for command in commands)
+    block, create = _creation(name, program)
     if not samples:
-        return _without_a_run(name, usage)
+        return _without_a_run(name, block, create, usage)
     data, body, newline = [], "", "\n"
     for number, sample in enumerate(samples):
         tag = "" if not program.stream else "rest" if sample.inputs is None else f"piece{number}"
@@ -149,11 +161,11 @@ static int failed({name}_model *model)
 
 int main(void)
 {{
-    {name}_model *model;
+    {block}{name}_model *model;
     {name}_outputs outputs;
     bool matches = true;
 
-    if ({name}_create(&model) != {name.upper()}_OK) return failed(model);
+    if ({create} != {name.upper()}_OK) return failed(model);
 
 {body}    puts(matches ? "the outputs match" : "the outputs differ");
     {name}_destroy(model);

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ...base.shape import format_shape
 from ...deploy.program import Port, Program
+from .blocks import ALIGNMENT
 from .records import STATUSES
 
 _TYPES = {"float16": "uint16_t", "float32": "float", "float64": "double", "bool": "bool"}
@@ -182,7 +183,53 @@ int {name}_set_weights(
 """
 
 
-def header(name: str, program: Program, version: int) -> str:
+class Footprint(NamedTuple):
+    """What a library needs where there is no heap."""
+
+    block_bytes: int
+    stack_bytes: int
+    max_piece: int | None
+
+
+def _on_a_heap(name: str) -> str:
+    return f"""\
+/* Makes an instance with the first state and one thread. */
+int {name}_create({name}_model **model);
+
+/* Makes another instance with copies of the state and the generator. It shares the weights. */
+int {name}_clone({name}_model *model, {name}_model **copy);
+
+/* Frees an instance, which may be NULL. */"""
+
+
+def _in_a_block(name: str, needs: Footprint) -> str:
+    upper = name.upper()
+    longest = f"""
+/* The most steps in one piece. A longer one may fail with {upper}_NO_MEMORY. */
+#define {upper}_MAX_PIECE {needs.max_piece}"""
+    return f"""\
+/* An instance lives in one block of this size and alignment, and writes to no other memory. */
+#define {upper}_BLOCK_BYTES {needs.block_bytes}
+#define {upper}_BLOCK_ALIGNMENT {ALIGNMENT}
+/* The most stack that any of these functions uses, apart from the arrays that you see here. */
+#define {upper}_STACK_BYTES {needs.stack_bytes}{longest * bool(needs.max_piece)}
+
+/* Memory that is such a block, for a static variable. */
+typedef struct {name}_block {{
+    uint64_t words[{upper}_BLOCK_BYTES / 8];
+}} {name}_block;
+
+/* Makes an instance with the first state, in a block that must then stay where it is. It gives
+ * {upper}_NO_MEMORY if the block is too small, and {upper}_MISUSED if it is misaligned. */
+int {name}_create_in(void *block, size_t bytes, {name}_model **model);
+
+/* Makes another instance in another block, with copies of the state and the generator. */
+int {name}_clone_in({name}_model *model, void *block, size_t bytes, {name}_model **copy);
+
+/* Ends an instance, which may be NULL. Its block is then yours again. */"""
+
+
+def header(name: str, program: Program, version: int, needs: Footprint | None = None) -> str:
     used = [f"{name}_{own}" for own in ("tensor", "outputs", "run_tensors")]  # In `run`.
     inputs, outputs, upper = named(program.inputs, used), named(program.outputs), name.upper()
     stream = program.stream
@@ -261,13 +308,7 @@ typedef struct {name}_tensor {{
 typedef struct {name}_outputs {{
 {fields or "    char nothing;" + chr(10)}}} {name}_outputs;
 
-/* Makes an instance with the first state and one thread. */
-int {name}_create({name}_model **model);
-
-/* Makes another instance with copies of the state and the generator. It shares the weights. */
-int {name}_clone({name}_model *model, {name}_model **copy);
-
-/* Frees an instance, which may be NULL. */
+{_in_a_block(name, needs) if needs else _on_a_heap(name)}
 void {name}_destroy({name}_model *model);
 
 /* Why the instance's last call failed, or "" if it did not. */

@@ -6,7 +6,7 @@ from ...kernels.binding import Kernel
 from ...kernels.faults import Shape, define, fault
 from ...kernels.instances import Tensor, check_tensor, data_of, keep_first_state, take_spare_state
 from ...kernels.kept import Kept, keep, keep_copy
-from ...kernels.native import Words, local, store_release
+from ...kernels.native import Words, dim_at, local, store_release
 from ...kernels.strided import count_of
 from .capacity import release_memory
 from .entering import enter, report
@@ -62,7 +62,7 @@ def set_state(model: Model, number: int, tensor: Tensor) -> int:
     declared = Shape(model.library.state_shapes[number])
     fits = declared.rank in (-1, shape.rank)
     for axis in range(declared.rank if fits else 0):
-        fits &= declared.dims[axis] in (-1, shape.dims[axis])
+        fits &= dim_at(declared.dims, axis) in (-1, shape.dims[axis])
     if not fits:
         return report(model, fault(WRONG_STATE, number, 0, 0, declared, shape))
     size = count_of(shape.rank, shape.dims) * model.library.itemsizes[number]

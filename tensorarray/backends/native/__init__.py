@@ -8,13 +8,17 @@ from functools import partial
 
 import numpy as np
 
-from ...deploy.machine_code import MachineCode, Target
+from ...base.errors import ModelError
+from ...deploy.machine_code import MachineCode, Target, Twin
 from ...graph.ir import Graph
 from ...graph.types import dtype_name
 from ...kernels.internals import converting
 from ...kernels.objects import archive
 from ...loops.expressions import term_scope
 from ...lowering.walk import Lowered, lower
+from ...targets import supported_targets
+from ...transforms.data_sizes import node_sized_by_data
+from .bounds import most_slot_bytes
 from .compiler import Compiler
 from .functions import Nests
 from .module import SUPPORT, ModuleText
@@ -46,6 +50,26 @@ def compile_graph(
             codes.append(_described(lowered, module, target, weight_name))
     codes = [replace(x, code=archive(compiler.objects(t))) for x, t in zip(codes, targets)]
     return codes, lowered.on_host
+
+
+def compile_with_twin(
+    graph: Graph, target: Target, weight_name: Callable[[np.ndarray], str], library: str
+) -> tuple[MachineCode, Twin, dict[str, set[str]]]:
+    """For a target with no system. Only the twin packs weights, so that they can lie in flash."""
+    if not supported_targets():
+        raise ModelError(f"export for {target.name} runs code here, but there is none for this CPU")
+    codes = []
+    with converting, term_scope():
+        lowered = lower(graph, target, lambda _: None)
+        for own, name in ((target, library), (supported_targets()[0], None)):
+            with Compiler(name) as compiler:
+                nests = Nests(Units(partial(compiler.submit, own), SUPPORT), own)
+                module = ModuleText(lowered, nests, own, apart=False, timed=False)
+            code = _described(lowered, module, own, weight_name)
+            codes.append(replace(code, code=archive(compiler.objects(own))))
+        slot_bytes = most_slot_bytes(lowered.body, module.plan, only_fixed=bool(graph.stream))
+    node = node_sized_by_data(graph)
+    return codes[0], Twin(codes[1], slot_bytes, node and node.origin), lowered.on_host
 
 
 def _described(

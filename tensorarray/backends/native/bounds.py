@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...base.dtypes import INT64
 from ...loops.expressions import Term, Variable, as_term
-from ...loops.statements import Assign, Statement, While
+from ...loops.memory import Plan, fixed_bytes
+from ...loops.statements import Allocate, Assign, Statement, While, walk
 
 
 class Span(NamedTuple):
@@ -84,3 +86,24 @@ class Bounds:
         if x.op == "quotient":
             return Span(min(first.low, 0), max(first.high, 0) // second.low)
         return Span(1 - second.high if first.low < 0 else 0, second.high - 1)
+
+
+def most_slot_bytes(
+    body: list[Statement], plan: Plan, *, only_fixed: bool
+) -> tuple[int | None, ...]:
+    """Return the largest size that each slot is known to be given, or None if it may be larger.
+
+    With `only_fixed`, the sizes that vary are left for the caller to find.
+    """
+    statements = list(walk(body))
+    bounds, sizes = Bounds(statements), defaultdict[int, list[int]](list)
+    for x in statements:
+        if isinstance(x, Allocate) and x.buffer in plan.slots:
+            most = (
+                fixed_bytes(x) or 0
+                if only_fixed
+                else math.prod(bounds.span(k).high for k in x.factors)
+            )
+            sizes[plan.slots[x.buffer]].append(most)
+    largest = (max(sizes[slot], default=0) for slot in range(plan.slot_count))
+    return tuple(size if size < 2**31 else None for size in largest)

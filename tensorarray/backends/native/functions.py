@@ -21,6 +21,7 @@ from ...loops.routines import ROUTINES
 from ...loops.templates import bound_variables
 from ...loops.vectors import lanes
 from ...targets import Target
+from ...targets.systems import BARE_METAL
 from .bounds import Bounds
 from .instructions import BYTE, Instructions, stored_dtype, type_of, width_of
 from .units import Attributes, Units, pointer_from_word
@@ -324,6 +325,7 @@ class Steering(_Function):
             kind = Attributes.QUICK if quick else Attributes.COLD
             loops = _has_loop(part) if quick else any(isinstance(x, s.While) for x in s.walk(part))
             kind = Attributes.OPTIMISED if hot or loops or self.module.is_urgent else kind
+            kind = Attributes.SMALL if self.target.system == BARE_METAL else kind
             lines = Steering(self.module, part, hot, quick).lines
             function = self.module.nests.units.define("part", ["ptr %frame"], lines, kind)
             self._succeed(self.emit(f"call i64 {function}(ptr %frame)"))
@@ -392,11 +394,14 @@ class Steering(_Function):
         body = self.module.nests.units.define(
             "region", ["i64 %frame.word", "i64 %first", "i64 %stop"], lines, Attributes.OPTIMISED
         )
+        if not self.target.has_threads:
+            tasks = f"{self.word('%frame')}, i64 0, {self.typed(region.tasks)}"
+            return self._succeed(self.emit(f"call i64 {body}({tasks})"))
         words = [
             *map(self.word, ("%frame", body)),
             *map(self.typed, (region.tasks, region.threads)),
         ]
-        self._succeed(self.call("i64", "@tensorarray_run_region", *words))
+        return self._succeed(self.call("i64", "@tensorarray_run_region", *words))
 
     def on_nest(self, nest: s.Nest) -> None:
         if (offset := self.module.clock_of(nest.origin)) is None:

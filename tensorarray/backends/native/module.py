@@ -12,6 +12,7 @@ from ...loops.expressions import Buffer, Term, Variable
 from ...loops.memory import plan_memory
 from ...loops.statements import SHARED_WORK, walk
 from ...lowering.walk import Lowered
+from ...targets.systems import BARE_METAL
 from .functions import JOB, Nests, Steering
 from .preparation import arranged
 from .units import Attributes, pointer_from_word
@@ -245,11 +246,12 @@ class ModuleText:
         self.constants = list(lowered.weights)
         self._numbers: dict[Buffer, int] = {}
         self._variables: dict[Term, int] = {}
-        preparation = arranged(lowered.preparation)
+        preparation = [] if target.system == BARE_METAL else arranged(lowered.preparation)
         for name, statements in (("prepare", preparation), ("run", lowered.body)):
             lines = [pointer_from_word("%frame"), *Steering(self, statements, quick=is_heavy).lines]
             nests.units.add("i64", f"@{name}", ["i64 %frame.word"], lines, Attributes.OPTIMISED)
             self._is_timed, self.is_urgent = timed, lowered.is_stream and not is_heavy
+            self.is_urgent &= target.system != BARE_METAL
         nests.units.flush()
 
     def offset_of(self, variable: Term) -> int:

@@ -20,6 +20,7 @@ class Attributes(IntEnum):
     COLD = 2  # Compiled quickly, since it runs only once in a call.
     VNNI = 3
     QUICK = 4  # Cold, and with LLVM's crudest code: a quarter longer, in a quarter of the time.
+    SMALL = 5  # For flash.
 
 
 _ATTRIBUTES = f"""
@@ -27,6 +28,7 @@ attributes #{Attributes.OPTIMISED} = {{ noinline nounwind {_WIDE} }}
 attributes #{Attributes.INLINED} = {{ alwaysinline nounwind {_WIDE} }}
 attributes #{Attributes.COLD} = {{ noinline nounwind optnone }}
 attributes #{Attributes.QUICK} = {{ noinline nounwind optnone }}
+attributes #{Attributes.SMALL} = {{ noinline nounwind minsize }}
 attributes #{Attributes.VNNI} = {{ noinline nounwind {_WIDE}
   "target-cpu"="x86-64-v4" "target-features"="+avx512vnni" }}
 """

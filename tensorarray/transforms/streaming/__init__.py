@@ -111,6 +111,8 @@ def _streamed(graph: Graph, axes: dict[str, int], units: dict[str, int], fold: b
         units=units,
         histories={name: axis for name, axis in call.histories.items() if name in result.state},
         special_lengths=tuple(short_lengths(w.doubts)),
+        cycle=max((x.start for x in call.counts), default=0)
+        + math.lcm(*(x.period for x in call.counts)),
     )
     return replace(
         result, port_options=graph.port_options, output_paths=graph.output_paths, stream=stream

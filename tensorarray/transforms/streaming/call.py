@@ -42,6 +42,7 @@ class Call:
 
     is_stateless: bool = False  # As in a loop's body, where each step would need its own.
     reader: str = ""  # The layer whose nodes are being added, which names their histories.
+    counts: set[Count] = field(default_factory=set)  # Those that say where steps start and end.
 
     @property
     def now(self) -> Value:
@@ -49,12 +50,15 @@ class Call:
 
     def rehearsal(self, left: dict[str, Value]) -> Call:
         b = self.b
-        return Call(b, self.now, b.constant(0), b.constant(True), rehearsed=iter(left.items()))
+        again = Call(b, self.now, b.constant(0), b.constant(True), counts=self.counts)
+        return replace(again, rehearsed=iter(left.items()))
 
     def at_start(self, count: Count) -> Value:
+        self.counts.add(count)
         return named(evaluated(self.b, count, self.before), "start")
 
     def at_end(self, count: Count, in_flush: Count | None = None) -> Value:
+        self.counts.update((count, count if in_flush is None else in_flush))
         usual = named(evaluated(self.b, count, self.now), "stop")
         if in_flush is None or in_flush == count:
             return usual

@@ -5,16 +5,25 @@
 #include "net.h"
 
 typedef struct {
-    char verb; /* To run, flush, seed or clone. */
+    char verb; /* To give inputs, flush, seed, reset or clone. */
     int count;
     net_tensor inputs[8];
 } call;
 
 #include "script.h"
 
-#ifndef CREATE
-#define CREATE(model) net_create(model)
-#define CLONE(model, copy) net_clone(model, copy)
+#ifdef NET_BLOCK_BYTES
+#include "blocks.h"
+#else
+#define WATCHED(call) (call)
+#define create net_create
+
+static int clone(net_model *model, net_model **copy)
+{
+    const int status = net_clone(model, copy);
+    net_destroy(model);
+    return status;
+}
 #endif
 
 static void print_tensor(const net_tensor *tensor, size_t bytes)
@@ -41,17 +50,17 @@ static int follow(net_model **model, const call *step)
         inputs[k].shape = step->inputs[k].shape;
     }
     if (step->verb == 's') return net_seed(*model, 7);
+    if (step->verb == 'r') return net_reset(*model);
     if (step->verb == 'c') {
-        if ((status = CLONE(*model, &copy))) return status;
-        net_destroy(*model);
+        if ((status = clone(*model, &copy))) return status;
         *model = copy;
         return net_set_threads(copy, 2);
     }
 #ifdef IS_STREAM
-    if (step->verb == 'f') status = net_flush_tensors(*model, outputs);
+    if (step->verb == 'f') status = WATCHED(net_flush_tensors(*model, outputs));
     else
 #endif
-        status = net_run_tensors(*model, inputs, outputs);
+        status = WATCHED(net_run_tensors(*model, inputs, outputs));
     for (int k = 0; k < OUTPUTS && !status; k++) print_tensor(outputs + k, itemsizes[k]);
     return status;
 }
@@ -60,7 +69,7 @@ int main(void)
 {
     net_model *model;
 
-    if (CREATE(&model)) return 1;
+    if (create(&model)) return 1;
     for (size_t k = 0; k < sizeof script / sizeof *script; k++) {
         const int status = follow(&model, script + k);
         printf("|%d|%s~", status, net_error(model));

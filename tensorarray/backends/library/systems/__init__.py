@@ -1,7 +1,7 @@
 """How each system's libraries are linked and packaged: one module for each."""
 
-from ....targets.systems import ANDROID, LINUX, MACOS, WEB, WINDOWS
-from . import android, linux, macos, web, windows
+from ....targets.systems import ANDROID, BARE_METAL, LINUX, MACOS, WEB, WINDOWS
+from . import android, linux, macos, none, web, windows
 
 PACKAGING = {
     LINUX: linux.PACKAGING,
@@ -9,4 +9,5 @@ PACKAGING = {
     MACOS: macos.PACKAGING,
     ANDROID: android.PACKAGING,
     WEB: web.PACKAGING,
+    BARE_METAL: none.PACKAGING,
 }

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from ....targets import Target
 from .. import cmake, elf, hosted
+from ..arm_helpers import HELPERS
 from ..example import Sample
-from ..linking import find_zig
+from ..linking import compiled, find_zig
 from ..packaging import Export, Packaging
 
 _NEEDED = ("libc.so.6", "libm.so.6", "libpthread.so.0")  # musl takes each of them for itself.
@@ -20,6 +21,9 @@ def _check_tools(target: Target) -> None:
 
 
 def link_shared(name: str, objects: Sequence[str], target: Target, scratch: Path) -> Path:
+    if target.architecture == "armv7":
+        (scratch / "helpers.o").write_bytes(compiled(HELPERS, target))
+        objects = [*objects, "helpers.o"]
     return elf.link_shared(name, objects, target, scratch, _NEEDED)
 
 
