@@ -44,7 +44,6 @@ class Packaging:
     link: Callable[[Export, Sequence[str]], list[Path]]
     # Returns the folder's text files by name, all but the manifest. It runs after `link`.
     texts: Callable[[Export, Sequence[Sample]], dict[str, str]]
-    file_names: Callable[[str], set[str]] | None = None  # Unused: the manifest lists the files.
     # Raises a `ModelError` if a tool is missing, before the model is read.
     check_tools: Callable[[Target], None] = _needs_zig
     # Writes the object files that define `NAME.weights` in `scratch`, and returns their names.
