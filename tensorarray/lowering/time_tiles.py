@@ -192,7 +192,7 @@ class _Tiles:
         with n.range(f.outputs, 0, rows) as top:
             top = n.size(e.minimum(top, f.outputs - rows)) if f.outputs % rows else top
             sums = [self._zero(vector) for _ in range(rows)]
-            unrolled = f.taps if f.taps <= _UNROLLED_TAPS else 1
+            unrolled = f.taps if f.taps <= _UNROLLED_TAPS and not n.target.is_virtual else 1
             with n.range(f.inputs) as channel, n.range(f.taps, 0, unrolled) as first:
                 for tap in range(unrolled):
                     here = at | {_INPUT: channel, _TAP: first + tap}

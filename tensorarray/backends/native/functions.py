@@ -124,7 +124,7 @@ class _Function(Instructions):
         return self.emit(f"load {type_of(term.dtype, width_of(term))}, ptr {self.home(term)}")
 
     def in_frame(self, offset: int, frame: str = "%frame") -> str:
-        return self.emit(f"getelementptr i8, ptr {frame}, i64 {offset}")
+        return self.emit(f"getelementptr nuw i8, ptr {frame}, i64 {offset}")
 
     def field(self, name: str) -> str:
         return self.in_frame(8 * Frame.offsets[name])
@@ -304,7 +304,8 @@ class Steering(_Function):
         self._loops: list[s.While] = []
         self._is_hot, self._is_quick, self._job_words = hot, quick, 0
         self.block(statements)
-        self.lines.insert(0, f"%job = alloca [{self._job_words} x i64], align 64")
+        if self._job_words:
+            self.lines.insert(0, f"%job = alloca [{self._job_words} x i64], align 64")
         self.lines.append("ret i64 0")
 
     def block(self, statements: Sequence[s.Statement]) -> None:
@@ -354,9 +355,7 @@ class Steering(_Function):
         if isinstance(buffer, Constant | Weight):
             table = self.emit(f"load ptr, ptr {self.field('constants')}")
             number = self.module.constant_number(buffer)
-            return self.emit(
-                f"load ptr, ptr {self.emit(f'getelementptr i64, ptr {table}, i64 {number}')}"
-            )
+            return self.emit(f"load ptr, ptr {self.in_frame(8 * number, table)}")
         if isinstance(buffer, Prepared):
             start = self.emit(f"load ptr, ptr {self.field('prepared')}")
             return self.emit(f"getelementptr i8, ptr {start}, i64 {plan.offsets[buffer]}")
@@ -389,7 +388,7 @@ class Steering(_Function):
         self.module.outer = set()
         for name, variable in (("first", region.first), ("stop", region.stop)):
             place = f"getelementptr i8, ptr %frame, i64 {self.module.offset_of(variable)}"
-            lines.insert(1, f"%{name}.at = {place}\nstore i64 %{name}, ptr %{name}.at")
+            lines.insert(0, f"%{name}.at = {place}\nstore i64 %{name}, ptr %{name}.at")
         lines.insert(0, pointer_from_word("%frame"))
         body = self.module.nests.units.define(
             "region", ["i64 %frame.word", "i64 %first", "i64 %stop"], lines, Attributes.OPTIMISED
