@@ -42,7 +42,7 @@ jobs:
       - name: Install from a git URL
         run: |
           url=$(python -c 'import pathlib; print(pathlib.Path.cwd().as_uri())')
-          python -m pip install "git+$url" onnx onnxruntime pyarrow pytest hypothesis
+          python -m pip install "git+$url" onnx onnxruntime pyarrow scipy pytest hypothesis
           rm -r tensorarray kernels
       - name: Test the array and ONNX models
         run: >

@@ -146,3 +146,23 @@ def test_a_live_run_s_folder_is_kept_and_a_killed_one_s_is_removed():
     assert (len(hidden), os.listdir("out")) == (1, ["second"])
     write("out", "third")
     assert (os.listdir(), os.listdir("out")) == (["out"], ["third"])
+
+
+UNARY = (np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan, np.sinh, np.cosh, np.arcsinh)
+BINARY = (np.arctan2, np.power, np.fmod, np.hypot)
+
+
+def mathematics(x):
+    results = [function(x) for function in UNARY] + [function(x, x * x) for function in BINARY]
+    rows = tensorarray.TensorArray()
+    for row in np.stack(results):
+        rows = rows.append(np.exp(row).astype(np.float16) + np.arccosh(x + 1).astype(np.float16))
+    return np.stack(results), rows.stack()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_python_function_compiles_and_finds_the_c_library_s_mathematics(dtype):
+    x = np.array([0.3, 0.55, 0.7], dtype)
+    results, rows = tensorarray.compile(mathematics, example={"x": x})(x)
+    np.testing.assert_allclose(results, mathematics(x)[0], rtol=1e-5)
+    np.testing.assert_allclose(rows, mathematics(x)[1], rtol=2e-3)

@@ -3,6 +3,7 @@
 A test skips if one is absent. With TENSORARRAY_ALL_TOOLS set, as in CI, it fails instead.
 """
 
+import contextlib
 import importlib.util
 import os
 import shutil
@@ -18,6 +19,14 @@ def absent(reason):
     if os.environ.get("TENSORARRAY_ALL_TOOLS"):
         pytest.fail(f"{reason}, and TENSORARRAY_ALL_TOOLS is set", pytrace=False)
     pytest.skip(reason)
+
+
+def make_link(path, target):
+    """Skip where there are no symbolic links, as for most users of Windows, and under wine."""
+    with contextlib.suppress(OSError):
+        path.symlink_to(target)
+    if not path.is_symlink():
+        absent("needs symbolic links")
 
 
 def _is_here(tool):

@@ -18,6 +18,7 @@ from tensorarray.cli import main
 from tensorarray.frontends.onnx import data_files
 from tests.support.compare import assert_same
 from tests.support.onnx import assert_like_onnxruntime, normal, open_session, parse
+from tests.support.tools import make_link
 
 X = normal(5, 3)
 APPEND_LOOP = """g (float[?, 3] x) => (float[?, 3] y, seq(float[3]) rows) {
@@ -62,7 +63,8 @@ def test_external_data(tmp_path):
 def test_external_data_stays_inside_the_models_folder(tmp_path, location):
     (tmp_path / "other.bin").write_bytes(bytes(40))
     path = save_with_external_data(tmp_path / "model", location=location.format(tmp_path))
-    (path.parent / "link").symlink_to(tmp_path / "other.bin")
+    if location == "link":
+        make_link(path.parent / "link", tmp_path / "other.bin")
     with pytest.raises(ModelError, match="outside the model's folder"):
         tensorarray.load(path)
 
@@ -74,7 +76,7 @@ def linked_into_blobs(cache, **entries):
     snapshot.mkdir(parents=True)
     for name, digest in (("model.onnx", "0a1b"), ("weights.bin", "2c3d")):
         (blobs / name).rename(blobs / digest)
-        (snapshot / name).symlink_to(f"../../blobs/{digest}")
+        make_link(snapshot / name, f"../../blobs/{digest}")
     return snapshot / "model.onnx"
 
 
