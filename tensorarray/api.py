@@ -18,7 +18,7 @@ from .frontends.checking import Verdict
 from .frontends.report import Repair, Report
 from .frontends.request import Request, make_request
 from .frontends.streams import streamed
-from .loading import Axes, Example, Inputs, request_for
+from .loading import Axes, Example, Inputs, WeightDType, request_for
 from .targets.choosing import library_targets, target_names
 from .transforms import simplify
 from .translation import translate
@@ -27,6 +27,7 @@ from .translation import translate
 class Written(NamedTuple):
     program: Program
     verdict: Verdict | None  # Of the check, if one was asked for.
+    notes: tuple[str, ...]
 
 
 def convert(
@@ -43,13 +44,16 @@ def convert(
     example: Example = None,
     stream: Axes = None,
     replaceable: bool = False,
+    weight_dtype: WeightDType = None,
 ) -> None:
     """Write a model as a Python package that runs without its framework.
 
     It holds machine code for `targets`, by default those of this machine's architecture. The folder
     appears whole or not at all. `force=True` replaces an earlier conversion.
     """
-    request = request_for(source, inputs, outputs, signature, trust, example, stream, replaceable)
+    request = request_for(
+        source, inputs, outputs, signature, trust, example, stream, replaceable, weight_dtype
+    )
     write_package(source, Path(directory), request, jit=jit, force=force, targets=targets)
 
 
@@ -67,6 +71,7 @@ def export(
     example: Example = None,
     stream: Axes = None,
     replaceable: bool = False,
+    weight_dtype: WeightDType = None,
     system: str | None = None,
     max_piece: int | None = None,
 ) -> None:
@@ -79,7 +84,9 @@ def export(
     """
     if not jit:
         raise ModelError("a library is machine code, so export cannot take jit=False; use convert")
-    request = request_for(source, inputs, outputs, signature, trust, example, stream, replaceable)
+    request = request_for(
+        source, inputs, outputs, signature, trust, example, stream, replaceable, weight_dtype
+    )
     write_export(
         source,
         Path(directory),
@@ -167,7 +174,7 @@ def write_package(
     with staged_folder(directory) as staging:
         write_program(translation.program, staging)
         verdict = translation.check(open_model(staging)) if check else None
-    return Written(translation.program, verdict)
+    return Written(translation.program, verdict, translation.notes)
 
 
 def write_export(
@@ -191,7 +198,8 @@ def write_export(
     translation = translate(source, request, jit=True, targets=chosen, readable=False, library=name)
     program = translation.program
     library.check_program(program)
-    if isinstance(source, Model) and source._native and not (request.outputs or request.stream):
+    is_changed = request.outputs or request.stream or request.weight_dtype
+    if isinstance(source, Model) and source._native and not is_changed:
         translation.opened = restarted(source)  # It has packed the weights already.
     block = library.plan_block(program, translation.example, max_piece) if program.twin else None
     takes_samples = library.PACKAGING[chosen[0].system].takes_samples
@@ -199,4 +207,4 @@ def write_export(
     with staged_folder(directory) as staging:
         library.write_library(name, program, staging, sample, block)
         verdict = library.try_library(staging, translation.check) if check else None
-    return Written(program, verdict)
+    return Written(program, verdict, translation.notes)

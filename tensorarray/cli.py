@@ -26,6 +26,7 @@ from .api import (
     write_package,
 )
 from .array.tensor_array import TensorArray
+from .base.dtypes import WEIGHT_BITS
 from .base.errors import ModelError, TensorArrayError
 from .base.version import __version__
 from .deploy.staging import staged_file
@@ -128,6 +129,11 @@ def _parser() -> argparse.ArgumentParser:
             sub.add_argument(
                 "--replaceable", action="store_true", help="keep the weights settable by name"
             )
+            sub.add_argument(
+                "--weight-dtype",
+                metavar="DTYPE",
+                help=f"round large matrices to one of {', '.join(WEIGHT_BITS)}",
+            )
         return sub
 
     sub = command(_inspect, "show the inputs, the outputs and each tensor array's inferred type")
@@ -227,6 +233,7 @@ def _parse_stream(text: str) -> tuple[str, int]:
 def _choices(options: argparse.Namespace) -> dict[str, Any]:
     stream = vars(options).get("stream")
     return {
+        **{name: x for name, x in vars(options).items() if name in ("replaceable", "weight_dtype")},
         "stream": stream and dict(stream),
         "inputs": options.input and dict(options.input),
         "outputs": options.output,
@@ -256,21 +263,19 @@ def _export(options: argparse.Namespace) -> None:
 
 
 def _write(write: Callable[..., Written], options: argparse.Namespace) -> None:
-    request = request_for(
-        options.model, **_choices(options), example=options.data, replaceable=options.replaceable
-    )
+    request = request_for(options.model, **_choices(options), example=options.data)
     targets = options.targets and [name for text in options.targets for name in text.split(",")]
     settings = {"force": options.force, "targets": targets, "check": options.check}
-    program, verdict = write(options.model, options.target, request, **settings)
+    _, verdict, notes = write(options.model, options.target, request, **settings)
     if verdict:
         print(f"check passed: {verdict}")
-    print(f"wrote {options.target}", *program.notes, sep="\n")
+    print(f"wrote {options.target}", *notes, sep="\n")
 
 
 @_framework_logs_hidden()
 def _bench(options: argparse.Namespace) -> None:
     check_threads(options.threads)
-    request = make_request(**_choices(options), replaceable=options.replaceable)
+    request = make_request(**_choices(options))
     data = options.data and read_arrays(options.data)
     settings = options.threads, options.top, options.piece
     for line in timing.report(options.model, request, data, *settings):

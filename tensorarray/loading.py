@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from numpy.typing import DTypeLike
+
 from . import frontends
 from .base.errors import ModelError
 from .deploy.model import Model, open_model
@@ -22,6 +24,7 @@ from .source_cache import Entry
 Inputs: TypeAlias = Sequence[Any] | Mapping[str, Any] | None
 Example: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | None
 Axes: TypeAlias = Mapping[str, int] | None
+WeightDType: TypeAlias = DTypeLike | None
 _NAME_THEIR_INPUTS = ("onnx", "tensorflow", "keras", "converted")
 
 
@@ -37,6 +40,7 @@ def load(
     example: Example = None,
     stream: Axes = None,
     replaceable: bool = False,
+    weight_dtype: WeightDType = None,
 ) -> Model:
     """Convert a model in memory, or open a converted folder, and return it ready to call.
 
@@ -49,13 +53,16 @@ def load(
     `stream={"x": 1}` makes a stream of a whole-clip model: each call takes the next piece of `x`
     along axis 1, and gives the output steps that are now determined. `flush` gives the rest.
     With `replaceable=True`, `model.weights` reads and replaces the weights by their source names.
+    `weight_dtype` is "float16", "bfloat16", "int8" or "int4": large matrices are rounded to it.
     """
     check_threads(threads)
     kind, source = frontends.detect(path)
-    if kind == "converted" and isinstance(source, Path) and stream is None:
+    if kind == "converted" and isinstance(source, Path) and stream is None and weight_dtype is None:
         request = make_request(inputs, outputs, signature, trust, replaceable=replaceable)
         return _open(source, request, threads)
-    request = make_request(inputs, outputs, signature, trust, example, stream, replaceable)
+    request = make_request(
+        inputs, outputs, signature, trust, example, stream, replaceable, weight_dtype
+    )
     entry = Entry(kind, source, request, jit)
     if program := entry.read():
         return Model(program, threads=threads)
@@ -63,7 +70,15 @@ def load(
 
     if isinstance(example, str | os.PathLike) and inputs is None:
         request = request_for(
-            source, None, request.outputs, signature, trust, example, stream, replaceable
+            source,
+            None,
+            request.outputs,
+            signature,
+            trust,
+            example,
+            stream,
+            replaceable,
+            weight_dtype,
         )
     translation = translate(source, request, jit=jit, threads=threads, readable=False)
     program = translation.program  # Unpickling its own writer would import the compiler.
@@ -81,6 +96,7 @@ def compile(
     example: Example = None,
     stream: Axes = None,
     replaceable: bool = False,
+    weight_dtype: WeightDType = None,
 ) -> Model:
     """Make a model of a Python function over NumPy and `TensorArray`, which may call other models.
 
@@ -108,6 +124,7 @@ def compile(
         example=example,
         stream=stream,
         replaceable=replaceable,
+        weight_dtype=weight_dtype,
     )
 
 
@@ -145,6 +162,7 @@ def request_for(
     example: Example,
     stream: Axes,
     replaceable: bool,
+    weight_dtype: WeightDType,
 ) -> Request:
     """Arrays that were saved with no names take those that the model's file gives its inputs."""
     if isinstance(example, str | os.PathLike) and inputs is None:
@@ -153,4 +171,6 @@ def request_for(
         if is_nameless and frontends.detect(source)[0] in _NAME_THEIR_INPUTS:
             graph = frontends.read(source, make_request(None, outputs, signature, trust))
             example = by_position(example, graph.inputs)
-    return make_request(inputs, outputs, signature, trust, example, stream, replaceable)
+    return make_request(
+        inputs, outputs, signature, trust, example, stream, replaceable, weight_dtype
+    )

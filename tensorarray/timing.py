@@ -14,7 +14,7 @@ from .backends import generate
 from .base.errors import ModelError
 from .deploy.model import Model
 from .frontends.arrays import by_position
-from .frontends.checking import THOROUGH, as_inputs, pieces, units_in
+from .frontends.checking import as_inputs, pieces, units_in
 from .frontends.original import Named, Timing
 from .frontends.request import Request
 from .kernels.internals import converting
@@ -89,8 +89,7 @@ def _report(
         inputs = as_inputs(program.inputs, by_position(data, model.inputs))
     shapes = (f"{name} {list(np.shape(x))}" for name, x in inputs.items() if hasattr(x, "shape"))
     yield f"inputs: {', '.join(shapes) or 'none'}"
-    judge = translation.judge(model, capture.original(None), THOROUGH)
-    yield f"the results agree: {judge.compare(inputs, once=True)}"
+    yield f"the results agree: {translation.compare(model, inputs, once=True)}"
     calls, peer = [list(inputs.values())], capture.original(Timing(threads))
     if stream:
         unit = next(stream.units[name] for name in stream.inputs)
@@ -113,7 +112,7 @@ def _report(
         each = _shown(ours / (len(calls) + 1))
         yield f"  in {len(calls)} piece(s) of {units * unit} steps and a flush: {each} for each"
     yield f"the source framework: {_shown(theirs)}"
-    yield from program.notes[1:]
+    yield from translation.notes[1:]
     with converting:
         program = generate(
             translation.graph, jit=True, fold=request.fold, readable=False, timed=True

@@ -17,6 +17,7 @@ INT64 = np.dtype(np.int64)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 OBJECT = np.dtype(object)
+WEIGHT_BITS = {"float16": 16, "bfloat16": 16, "int8": 8, "int4": 4}  # For each `weight_dtype`.
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _KIND_NAMES = ("bool", "integer", "float", "complex")
 

@@ -7,14 +7,15 @@ import operator
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..base.dtypes import as_dtype
-from ..base.errors import ModelError, ShapeError
+from ..base.dtypes import WEIGHT_BITS, as_dtype
+from ..base.errors import DTypeError, ModelError, ShapeError
 from ..base.shape import Dim, Shape, format_shape, merge
 from ..deploy.ports import own_name
 from .arrays import by_position, read_arrays
@@ -55,6 +56,7 @@ class Request:
     example: dict[str, Any] | None = field(default=None, compare=False)  # Inputs, by name.
     stream: dict[str, int] | None = None  # The time axes, as the user spells them.
     replaceable: bool = False
+    weight_dtype: str | None = None  # One of `WEIGHT_BITS`.
 
     def freed(self, name: str, shape: Shape) -> Shape:
         """Return an input's shape with its time axis free, if it has one."""
@@ -69,10 +71,16 @@ def make_request(
     example: Any = None,
     stream: Any = None,
     replaceable: Any = False,
+    weight_dtype: Any = None,
 ) -> Request:
     """Check and normalise the arguments of `load`, `convert` and `inspect`."""
     if not isinstance(replaceable, bool | np.bool_):
         raise ModelError(f"replaceable must be True or False, but it is {replaceable!r}")
+    if weight_dtype is not None and replaceable:
+        raise ModelError(
+            "replaceable weights keep the source's dtype, so they cannot have a weight_dtype too. "
+            "Leave out one of the two."
+        )
     stream = None if stream is None else _stream(stream)
     if example is not None:
         example = _example(example, inputs)
@@ -101,7 +109,22 @@ def make_request(
         example=example,
         stream=stream,
         replaceable=bool(replaceable),
+        weight_dtype=None if weight_dtype is None else _weight_dtype(weight_dtype),
     )
+
+
+def _weight_dtype(given: Any) -> str:
+    """It may be a name, or any framework's dtype."""
+    name = given
+    if not isinstance(given, str):
+        with suppress(DTypeError):
+            name = as_dtype(given).name
+    if not isinstance(name, str) or name not in WEIGHT_BITS:
+        raise ModelError(
+            f"weight_dtype must be one of {list(WEIGHT_BITS)}, but it is {given!r}. "
+            "Leave it out to round nothing."
+        )
+    return name
 
 
 def _stream(given: Any) -> dict[str, int]:

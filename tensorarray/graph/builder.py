@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ..base.dtypes import is_half
 from ..base.errors import DTypeError, ModelError, ShapeError
 from ..base.limits import MAX_BLOCK_DEPTH, MAX_NODES
 from ..base.shape import Dim, static_shape
@@ -52,6 +53,7 @@ class Builder:
         self._may_fix = replaceable
         self._seeds: dict[Value, np.ndarray] = {}  # The weights that variables start as.
         self._fixed: set[int] = set()  # The ids of the weights that have become constants.
+        self._half_dtypes: set[str] = set()
 
     @classmethod
     def beside(cls, graph: Graph, *, fold: bool = True) -> Builder:
@@ -97,7 +99,8 @@ class Builder:
         body.results = [*outputs.values(), *(self.cells[name] for name in self._state)]
         state = {name: initial for name, (_, initial) in self._state.items()}
         weights = self.weights and self._remaining(self.weights, body)
-        return Graph(self.name, body, list(self._inputs), list(outputs), state, weights=weights)
+        graph = Graph(self.name, body, list(self._inputs), list(outputs), state, weights=weights)
+        return replace(graph, half_dtypes=frozenset(self._half_dtypes))
 
     def _remaining(self, weights: dict[str, np.ndarray], body: Block) -> dict[str, np.ndarray]:
         """Leave out those that have become constants, or that only start a variable."""
@@ -312,6 +315,8 @@ class Builder:
             return values
         if self.fold and node.op.name != "dims":
             self.blocks[-1].nodes.pop()
+            if node.op.name == "cast" and is_half(node.inputs[0].dtype) and node.output.rank:
+                self._half_dtypes.add(node.inputs[0].dtype.name)
             name = next((v.name for v in node.inputs if v.rank), "")
             return tuple(self.constant(item, name=name) for item in contents)
         for value, item in zip(values, contents):
@@ -382,7 +387,8 @@ def _needs_only_weights(node: Node) -> bool:
 
 def _may_be_kept(node: Node, operand_elements: int) -> bool:
     """Whether a node's results may be computed once and stored, if its operands never change."""
-    if not node.op.pure or node.op.effect or any(value.is_array for value in node.outputs):
+    op = node.op
+    if not (op.pure and op.folds) or op.effect or any(value.is_array for value in node.outputs):
         return False
     budget = max(_FOLD_ELEMENTS, operand_elements)
     shapes = [static_shape(value.shape) for value in node.outputs]

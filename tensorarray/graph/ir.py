@@ -92,6 +92,7 @@ class Op:
     elementwise: bool = False
     effect: bool = False  # Runs even if nothing uses its result, as an assertion does.
     pure: bool = True  # False for random numbers, which must not be folded, shared or moved.
+    folds: bool = True  # False if its operands are stored because they are the smaller form.
     axes: Callable[[Node, int], Axes | None] | None = None
     expand: Callable[..., Any] | None = None
 
@@ -170,6 +171,8 @@ class Graph:
     stream: Stream | None = None
     # If they are replaceable: the weights by their source names. Tied names hold one array.
     weights: dict[str, np.ndarray] | None = None
+    # The 16-bit dtypes of the source's matrices that folding has widened.
+    half_dtypes: frozenset[str] = frozenset()
 
     @property
     def given_inputs(self) -> list[str]:

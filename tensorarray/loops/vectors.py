@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from enum import Enum, auto
 
-from ..base.dtypes import BOOL, INT32, INT64
-from .expressions import Scalar, Size, Term, as_term, for_dtype, make
+import numpy as np
+
+from ..base.dtypes import BOOL, FLOAT32, INT32, INT64
+from ..targets import Target
+from .expressions import Scalar, Size, Term, as_term, cast, for_dtype, make
 
 
 class ByteDot(Enum):
@@ -15,6 +18,13 @@ class ByteDot(Enum):
     WIDENED = auto()  # x86's `pmaddwd`, on bytes widened to 16 bits.
     SEVEN_BIT = auto()  # x86's `pmaddubsw`, which saturates unless the weights are within ±64.
     VNNI = auto()  # x86's `vpdpbusd`.
+
+
+class PairDot(Enum):
+    """The instructions that multiply 16-bit integers and add two products to an int32."""
+
+    PLAIN = auto()  # x86's `pmaddwd`.
+    VNNI = auto()  # x86's `vpdpwssd`.
 
 
 def lanes(width: int, limit: Size | None = None) -> Term:
@@ -46,3 +56,15 @@ def dot(method: ByteDot, total: Scalar, left: Scalar, right: Scalar) -> Scalar:
     for place in range(0, 32, 8):
         total = total + (left >> place & 255) * (right << 24 - place >> 24)
     return total
+
+
+def pair_dot(method: PairDot, total: Scalar, left: Scalar, right: Scalar) -> Term:
+    """Add to an int32 the products of two words' signed halves."""
+    return make("pair_dot", INT32, (as_term(total), as_term(left), as_term(right)), method)
+
+
+def extended(target: Target, x: Term) -> Scalar:
+    """Return a 16-bit float as float32, by one instruction if the target has it."""
+    if x.dtype == np.float16 and target.extends_float16:
+        return make("extend", FLOAT32, (x,))
+    return cast(x, FLOAT32)

@@ -11,6 +11,7 @@ from ..loops.tensors import Tensor, own_index
 from ..loops.views import broadcast
 from ..transforms.cells import Cell, columns_of, first_column
 from .context import Context
+from .narrow import NarrowMatrix
 from .ops import FORMS
 from .steps import gated_product
 from .threads import operand_of
@@ -26,6 +27,8 @@ def lower_cell(n: Context, cell: Cell) -> dict[Value, Tensor] | None:
         return item
 
     x, matrix = given(product, 0), given(product, 1)
+    if isinstance(matrix, NarrowMatrix):  # Its columns are not packed, so they keep their order.
+        return None
     if not is_invariant(n, matrix) or any(node.op.name not in FORMS for node in cell.nodes):
         return None
     dims, operands = (*x.dims[:-1], cell.units), dict[tuple[Node, int], Tensor]()

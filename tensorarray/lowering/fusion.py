@@ -58,7 +58,7 @@ class Fusion:
 
     def stores(self, value: Value, tensor: Tensor) -> bool:
         cost, readers = tensor.term.cost, self._readers[value]
-        if tensor.is_view or cost == 0 or not readers:
+        if tensor.is_view or cost == 0 or not readers or value.made_by("widen"):
             return False
         if value.made_by("dims", "stack", "shape") and not buffers_in(tensor):
             return False  # A few scalars, which are picked out again one by one.

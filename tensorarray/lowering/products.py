@@ -15,6 +15,7 @@ from ..loops.nests import assign, cheap, early, is_invariant, stored
 from ..loops.tensors import AXES, Tensor, astype, in_layout, packed, widened
 from ..loops.vectors import ByteDot
 from ..loops.views import head, pick, reinterpreted, sliced
+from .narrow import NarrowMatrix, narrow_product
 from .tiles import multiply_by_tiles, pack
 
 _CHUNK_ROWS = 48  # A chunk fills half the second cache, but fewer rows do not pay for the matrix.
@@ -28,6 +29,11 @@ def product(
 
     `batch` and `depth` count those axes. uint8 by int8 gives int32.
     """
+    if isinstance(b, NarrowMatrix) and not batch and depth == b.rank - 1:
+        result = narrow_product(n, a, b)
+        if out:
+            assign(n, out, result)
+        return out or result
     if (a.dtype, b.dtype) == (np.uint8, np.int8):
         return _of_bytes(n, a, stored(n, b), batch, depth, out)
     dims, dtype = (*a.dims[: a.rank - depth], b.dims[-1]), a.dtype
@@ -140,7 +146,7 @@ def row_product(n: Builder, whole: Tensor, position: Size, matrix: Tensor) -> Te
         room = n.new(whole.dtype, (e.minimum(most, length * each), columns))
         chunk = packed(room.buffer, whole.dtype, n.named((count, *rest, columns)))
         first, filled = n.variable(0), n.variable(0)
-        matrix = stored(n, matrix)
+        matrix = matrix if isinstance(matrix, NarrowMatrix) else stored(n, matrix)
     with n.when(e.not_(e.below(position - first, filled))):
         start: Size = 0
         if not same(count, length):

@@ -43,6 +43,7 @@ from .decoding import ctc_beams
 from .histories import recall
 from .images import crop_and_resize, resample, suppress_boxes
 from .indexing import gather_nd, pad, scatter_into, scatter_nd, set_index, split, take, take_along
+from .narrow import widen
 from .reductions import (
     cumprod,
     cumsum,
@@ -136,6 +137,7 @@ __all__ = [
     "trace_beams",
     "trunc_div",
     "unique",
+    "widen",
     "within",
     "zero_array",
 ]

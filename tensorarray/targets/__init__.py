@@ -43,6 +43,7 @@ class Target:
     # An engine compiles the code again, for a 64-bit CPU. V8 does all the loads of a loop's body
     # ahead of its arithmetic, so each of them takes a register.
     is_virtual: bool = False
+    extends_float16: bool = False  # To float32, a vector at a time.
     first_cache: int = 2**15  # Bytes that nearly every such core has, of level 1
     second_cache: int = 2**18  # and of level 2.
     counter: str = "llvm.readsteadycounter"  # The clock of a profile.
@@ -97,6 +98,7 @@ def _x86(name: str, vector_bytes: int, needs: str) -> Target:
         has_masks=is_avx512,
         has_byte_pairs=True,
         may_have_vnni=is_avx512,
+        extends_float16=vector_bytes > 16,
         counter="llvm.readcyclecounter",
         level_check=X86_LEVELS,
     )
@@ -117,6 +119,7 @@ TARGETS = {
             vector_bytes=16,
             registers=32,
             systems=_AARCH64_SYSTEMS,
+            extends_float16=True,
         ),
         Target(
             "armv7",

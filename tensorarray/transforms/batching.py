@@ -71,12 +71,12 @@ class _Batcher(Rewriter):
         parts = joined.inputs if joined and is_wide else (x,)
         widths = static_shape(tuple((part.shape or (None,))[-1] for part in parts))
         rows = [self._row(part, shape[1]) for part in parts]
-        if not any(rows) or widths is None:
+        if not any(rows) or widths is None or (len(parts) > 1 and w.made_by("widen")):
             return None
         terms, start = [], 0
         for part, width, row in zip(parts, widths, rows):
             folds, b.fold = b.fold, False  # A folded slice would be stored beside its whole.
-            matrix = b.index(w, slice(start, start := start + width))
+            matrix = b.index(w, slice(start, start := start + width)) if len(parts) > 1 else w
             b.fold = folds
             if row is None:
                 terms.append(b("matmul", part, matrix))

@@ -8,10 +8,10 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from ...base.dtypes import BOOL, INT32, INT64, is_half
+from ...base.dtypes import BOOL, FLOAT32, INT32, INT64, is_half
 from ...loops.expressions import Scalar, Size, Term, as_term, constant, number_of
 from ...loops.indices import slope, split_off
-from ...loops.vectors import ByteDot, active, width_of
+from ...loops.vectors import ByteDot, PairDot, active, width_of
 from ...targets import Target
 from .bounds import Bounds
 
@@ -268,6 +268,28 @@ class Instructions(ABC):
             pairs = self.call(kind, pair_up, f"{halves} {first}", f"{halves} {second}")
             total = f"{kind} {self.emit(f'add {total}, {pairs}')}"
         return total.rpartition(" ")[2]
+
+    def _pair_dot(self, x: Term) -> str:
+        """Where a function may use VNNI, LLVM joins the two instructions into one."""
+        self.uses_vnni |= x.data is PairDot.VNNI
+        width, halves = width_of(x), f"<{2 * width_of(x)} x i16>"
+        total, *words = (self.typed(arg, width) for arg in x.args)
+        operands = [f"{halves} {self.emit(f'bitcast {word} to {halves}')}" for word in words]
+        pairs = self.call(type_of(INT32, width), f"@llvm.x86.{_PAIRS[width]}", *operands)
+        return self._fenced(self.emit(f"add {total}, {pairs}"), width)
+
+    def _fenced(self, total: str, width: int) -> str:
+        """LLVM would regroup a run of integer sums, and so run out of registers."""
+        whole, real = type_of(INT32, width), type_of(FLOAT32, width)
+        bits = self.emit(f"bitcast {whole} {total} to {real}")
+        bits = self.call(real, f"@llvm.arithmetic.fence.v{width}f32", f"{real} {bits}")
+        return self.emit(f"bitcast {real} {bits} to {whole}")
+
+    def _extend(self, x: Term) -> str:
+        kind = type_of(x.dtype, width_of(x))
+        halves = kind.replace("float", "half")
+        bits = self.emit(f"bitcast {self.typed(x.args[0])} to {halves}")
+        return self.emit(f"fpext {halves} {bits} to {kind}")
 
     def _poly(self, x: Term) -> str:
         return self._polynomial(x, type_of(INT64, width_of(x)), self.value)

@@ -8,6 +8,7 @@ never end. `clips` feeds a stream whole clips, in pieces.
 
 from .clips import Converted, joined, pieces, units_in
 from .judge import BRIEF, THOROUGH, Effort, Judge, Verdict
+from .rounding import rounding_errors
 from .samples import as_inputs
 
 __all__ = [
@@ -20,5 +21,6 @@ __all__ = [
     "as_inputs",
     "joined",
     "pieces",
+    "rounding_errors",
     "units_in",
 ]

@@ -62,6 +62,7 @@ class Verdict:
     largest: float = 0.0  # The largest absolute difference.
     unchecked: frozenset[str] = frozenset()  # Outputs whose values no call could judge.
     refusal: str = ""  # Why the first inputs that were skipped could not be used.
+    rounding: tuple[str, ...] = ()  # What narrow weights then did to each output.
 
     def __str__(self) -> str:
         text = f"the largest difference in {self.calls} call(s) is {self.largest:.3g}"
@@ -70,6 +71,8 @@ class Verdict:
                 f". The values of {sorted(self.unchecked)!a} could not be compared one by one: "
                 "they are random or NaN, or rounding decides them"
             )
+        if self.rounding:
+            text = "\n  ".join([f"before rounding, {text}. With narrow weights:", *self.rounding])
         return text
 
 

@@ -87,6 +87,13 @@ def _split(x: Any, lengths: Any, axis: int) -> tuple[Any, ...]:
     return tuple(map(result, current()("split", as_value(x), *_operand(lengths), axis=axis)))
 
 
+def _widen(*arguments: Any) -> Any:
+    """Its operands may be bfloat16, which a user's function cannot compute on."""
+    t, (*parts, shape, bits, may_round) = current(), map(known, arguments)
+    operands = [t.b.constant(x) for x in parts if x is not None]
+    return result(t("widen", *operands, shape=tuple(shape), bits=bits, may_round=may_round))
+
+
 def _within(indices: Any, size: Any) -> Any:
     t, x = current(), as_value(indices)
     fits = t("and", t("greater_equal", x, 0), t("less", t.cast(x), value_of(size)))
@@ -104,6 +111,7 @@ def _translations() -> dict[int, Callable[..., Any]]:
         name: partial(_emitted, *call, getattr(runtime, name)) for name, call in calls.items()
     }
     found |= {"set_index": _set_index, "scatter_into": _scatter_into, "split": _split}
+    found["widen"] = _widen
     found |= {
         f"reduce_{x}": partial(_reduced, x)
         for x in ["sum", "prod", "mean", "max", "min", "all", "any"]

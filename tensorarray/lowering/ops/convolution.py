@@ -21,6 +21,7 @@ from ..context import Context
 from ..epilogues import TIME_LAST, in_rows, is_adjacent, postpone
 from ..form import Forms
 from ..items import AnyTensor, ranked
+from ..narrow import NarrowMatrix, narrow_product
 from ..products import product
 from ..time_tiles import Filter, TimeConvolution, as_variable, filter_of, packed_weights, width_for
 from .padding import padded
@@ -91,8 +92,11 @@ def _conv(
     **settings: Unpack[Settings],
 ) -> Tensor:
     count = len(settings["strides"])
-    x, kernel = ranked(n, x, count + 2), stored(n, ranked(n, kernel, count + 2))
+    x, kernel = ranked(n, x, count + 2), ranked(n, kernel, count + 2)
     (*window, inputs, outputs), (groups, each) = kernel.dims, _groups(n, x.dims[-1], kernel)
+    if isinstance(kernel, NarrowMatrix) and same(groups, 1):
+        return narrow_product(n, windows_of(n, x, window, 0, True, **settings), kernel)
+    kernel = stored(n, kernel)
     if not fill and (f := _filter_along_time(n, x, kernel, groups, settings["strides"])):
         return astype(_along_time(n, widened(x), widened(kernel), f, **settings), x.dtype)
     patches = windows_of(n, widened(x), window, n.let(fill[()]) if fill else 0, True, **settings)

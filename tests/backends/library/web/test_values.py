@@ -93,3 +93,15 @@ def test_a_function(exported, function, inputs):
 def test_a_trained_model(exported):
     path, choices, inputs, outputs = load_case("gtcrn_denoise")
     assert_gives(exported(path, **choices), dict(zip(choices["inputs"], inputs)), outputs, 1e-3)
+
+
+@pytest.mark.parametrize("weight_dtype", ["float16", "int4"])
+def test_narrow_weights(exported, weight_dtype):
+    """With "int4" the output layer has 8 bits."""
+    first, second = normal(70, 90) / 9, normal(90, 40) / 9
+    plain = tensorarray.compile(
+        lambda x: x @ first @ second, {"x": (None, 70)}, jit=False, weight_dtype=weight_dtype
+    )
+    model = exported(plain)
+    for x in (normal(1, 70), normal(6, 70)):
+        assert_gives(model, {"x": x}, [plain(x)], 1e-4)

@@ -1,0 +1,109 @@
+"""Makes the operands of `widen`: rounds a matrix, and lays it out as `runtime.narrow` says."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..base.dtypes import FLOAT32, WEIGHT_BITS, as_dtype
+from ..runtime.narrow import PANEL, shift_of
+from .builder import Builder
+from .ir import Value
+
+BLOCK = 32  # Weights along the depth that share a scale.
+_CHUNK = 2**16  # Weights that are rounded at a time, so that they stay cached.
+# Where a block's largest weight may land, in codes of 4 bits. Clipping it often suits the others.
+_REACHES = (8.0, 7.0, 7.5, 8.5, 9.0)
+
+
+class Narrow(NamedTuple):
+    arrays: tuple[np.ndarray, ...]  # The panels, then any scales and zeros.
+    bits: int
+    may_round: bool = False
+
+    def widened(self, b: Builder, shape: tuple[int, ...], name: str) -> Value:
+        """Add the weights, as float32 of this shape."""
+        names = name, f"{name}_scales", f"{name}_zeros"
+        with b.outside(0):
+            operands = [b.constant(x, name=own) for x, own in zip(self.arrays, names)]
+            wide: Value = b(
+                "widen", *operands, shape=shape, bits=self.bits, may_round=self.may_round
+            )
+        wide.name = wide.name or f"wide_{name}"
+        return wide
+
+
+def stored_bytes(depth: int, columns: int, bits: int) -> int:
+    """Return the size of a rounded matrix, with its scales and what fills it out."""
+    blocks = -(-depth // BLOCK)
+    each = 2 * depth if bits == 16 else blocks * (BLOCK * bits // 8 + 2)
+    return each * -(-columns // PANEL) * PANEL
+
+
+def _in_panels(matrix: np.ndarray, rows: int | None = None) -> np.ndarray:
+    (depth, columns), whole = matrix.shape, matrix.shape[1] // PANEL
+    panels = np.zeros((-(-columns // PANEL), rows or depth, PANEL), matrix.dtype)
+    panels[:whole, :depth] = matrix[:, : whole * PANEL].reshape(depth, whole, PANEL).swapaxes(0, 1)
+    panels[whole:, :depth, : columns % PANEL] = matrix[:, whole * PANEL :]
+    return panels
+
+
+def _in_words(codes: np.ndarray, bits: int) -> np.ndarray:
+    places = codes.reshape(len(codes), -1, 32 // bits, PANEL)
+    words = np.zeros_like(places[:, :, 0], np.uint32)
+    for place in range(32 // bits):
+        words |= places[:, :, place].astype(np.uint32) << shift_of(place, bits)
+    return words.view(np.int32)
+
+
+def from_codes(
+    codes: np.ndarray, scales: np.ndarray, zeros: np.ndarray | None, bits: int, may_round: bool
+) -> Narrow:
+    """Lay out a matrix that is quantised already.
+
+    `codes` is uint8 [blocks * block, columns], and the others are [blocks, columns]. A block is a
+    multiple of 16. Without `zeros`, the middle code means 0.
+    """
+    given = [scales] if zeros is None else [scales, zeros]
+    return Narrow((_in_words(_in_panels(codes), bits), *map(_in_panels, given)), bits, may_round)
+
+
+def rounded(matrix: np.ndarray, weight_dtype: str) -> Narrow:
+    """Round [depth, columns]. For an integer form it must be finite."""
+    (depth, columns), bits = matrix.shape, WEIGHT_BITS[weight_dtype]
+    step, parts = max(_CHUNK // (depth * PANEL), 1) * PANEL, []
+    for start in range(0, columns, step):
+        part = matrix[:, start : start + step]
+        if bits == 16:
+            parts.append([_in_panels(part.astype(as_dtype(weight_dtype), copy=False))])
+            continue
+        panels = _in_panels(part.astype(FLOAT32, copy=False), -(-depth // BLOCK) * BLOCK)
+        blocks = panels.reshape(len(panels), -1, BLOCK, PANEL)
+        # bfloat16 has float32's range, and the codes make up for its rounding.
+        scales = _scales(blocks, bits).astype(as_dtype("bfloat16"))
+        codes = _codes(blocks, scales.astype(FLOAT32), bits) + 2 ** (bits - 1)
+        parts.append([_in_words(codes.astype(np.uint8), bits), scales[:, :, 0]])
+    return Narrow(tuple(map(np.concatenate, zip(*parts))), bits, may_round=bits < 16)
+
+
+def _codes(blocks: np.ndarray, scales: np.ndarray, bits: int) -> np.ndarray:
+    codes = blocks / np.where(scales == 0, np.float32(np.inf), scales)
+    return np.clip(np.rint(codes, out=codes), -(2 ** (bits - 1)), 2 ** (bits - 1) - 1, out=codes)
+
+
+def _scales(blocks: np.ndarray, bits: int) -> np.ndarray:
+    """The lowest code is the furthest from 0, so the sign puts the largest weight on that side."""
+    low, high = blocks.min(2, keepdims=True), blocks.max(2, keepdims=True)
+    peak = -np.where(high > -low, high, low)
+    if bits == 8:
+        return peak / 127
+    # Of a few roundings, keep that whose best scale leaves the least squared error.
+    units = blocks / np.where(peak == 0, 1, peak)
+    best, most = np.zeros_like(peak), np.zeros_like(peak)
+    for reach in _REACHES:
+        codes = _codes(units, np.array(1 / reach, FLOAT32), bits)
+        along, length = (np.einsum("pbkc,pbkc->pbc", codes, x)[:, :, None] for x in (units, codes))
+        scale = along / np.maximum(length, 1)
+        best, most = np.where(scale * along > most, scale, best), np.maximum(scale * along, most)
+    return best * peak
