@@ -162,7 +162,7 @@ class _Gauge:
     def call(self, model: Model, inputs: Mapping[str, np.ndarray] | None) -> None:
         """With no inputs it is a flush."""
         frame = _words(self.native.idle_frame())
-        frame[Frame.offsets["grow"]] = ctypes.cast(self._grow, ctypes.c_void_p).value
+        frame[Frame.offsets["grow"]] = ctypes.cast(self._grow, ctypes.c_void_p).value or 0
         outputs = model._flush_named() if inputs is None else model.run(inputs)
         start, count = self._code.regions["slots"]
         slots = frame[start // 8 + Slot.offsets["capacity"] : start // 8 + count * Slot.words]

@@ -68,8 +68,8 @@ def compile_with_twin(
             code = _described(lowered, module, own, weight_name)
             codes.append(replace(code, code=archive(compiler.objects(own))))
         slot_bytes = most_slot_bytes(lowered.body, module.plan, only_fixed=bool(graph.stream))
-    node = node_sized_by_data(graph)
-    return codes[0], Twin(codes[1], slot_bytes, node and node.origin), lowered.on_host
+    origin = node.origin if (node := node_sized_by_data(graph)) else None
+    return codes[0], Twin(codes[1], slot_bytes, origin), lowered.on_host
 
 
 def _described(
