@@ -126,7 +126,7 @@ def test_other_code_of_the_library_has_its_own_entry(tmp_path):
     save()
     assert_answers()
     shutil.copytree(Path(tensorarray.__file__).parent, "tensorarray")
-    shutil.copytree(*tensorarray.kernels.__path__, "tensorarray/kernels", dirs_exist_ok=True)
+    shutil.copytree(*tensorarray.kernels.__path__, "kernels")
     code = """
     import sys; sys.path.insert(0, ".")
     import tensorarray; tensorarray.load("m.onnx"); print("onnx" in sys.modules)

@@ -33,8 +33,9 @@ def run(*command, **options):
 
 
 @pytest.fixture
-def source(tmp_path):
+def source(tmp_path, monkeypatch):
     """A copy of what the package is built from, as a repository of its own."""
+    monkeypatch.delenv("PYTHONPATH", raising=False)  # Our `kernels` would hide a plug-in of pip's.
     folder = tmp_path / "source"
     for name in ("tensorarray", "kernels"):
         ignore = shutil.ignore_patterns("__pycache__")
