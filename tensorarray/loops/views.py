@@ -12,7 +12,7 @@ from .builder import Builder
 from .expressions import Scalar, Size, as_term
 from .indices import count_of, estimate, same
 from .nests import cheap, copy
-from .tensors import AXES, Tensor, own_index, packed
+from .tensors import AXES, Tensor, in_layout, own_index, packed
 
 _SHORT_VECTOR = 16  # Items that are worth keeping in registers.
 
@@ -139,10 +139,22 @@ def reshape(n: Builder, x: Tensor, dims: Sequence[Size]) -> Tensor:
     """The caller makes sure that the count stays."""
     dims = n.named(dims)
     if (start := x.start()) is None:
-        if (split := _split_axes(x, dims)) is not None:
+        if (split := _split_axes(x, dims) or _repeated(x, dims)) is not None:
             return split
         x, start = copy(n, x, range(x.rank)), 0
     return packed(x.buffer, x.dtype, dims, offset=start)
+
+
+def _repeated(x: Tensor, dims: Sequence[Size]) -> Tensor | None:
+    """Reshape with no copy, if it only repeats rows: a broadcast axis joins the one before it."""
+    for axis in range(1, x.rank - 1) if x.is_view and len(dims) == x.rank - 1 else ():
+        before, count, after = x.dims[: axis - 1], x.dims[axis], x.dims[axis + 1 :]
+        if isinstance(count, int) and count > 1 and AXES[axis] not in x.term.free:
+            if all(map(same, dims, (*before, x.dims[axis - 1] * count, *after))):
+                *index, source = own_index(dims)[:axis]
+                place = (*index, e.divide(source, count)[0], 0, *own_index(dims)[axis:])
+                return in_layout(Tensor(tuple(dims), x[place]), range(len(dims)))
+    return None
 
 
 def _split_axes(x: Tensor, dims: Sequence[Size]) -> Tensor | None:

@@ -21,7 +21,7 @@ from ..loops.expressions import Scalar, Size, Term, as_term
 from ..loops.folds import SHORT_SUM
 from ..loops.indices import ceil, count_of, same
 from ..loops.nests import contiguous, early, unravel
-from ..loops.statements import Prefetch
+from ..loops.statements import LINE_BYTES, Prefetch
 from ..loops.templates import once
 from ..loops.tensors import Tensor, flat_index, packed
 from ..loops.vectors import PairDot, across, extended, lanes, pair_dot
@@ -36,7 +36,6 @@ _CACHED = (
     4  # Times the second cache. Much of a matrix of this size is still there at the next step.
 )
 _AHEAD = 1024  # Bytes by which a prefetch leads.
-_LINE = 64
 _LONGEST_ROUNDED = 128  # A longer block's sums could overflow an int32.
 _ROUNDER = 1.5 * 2**23  # Adding it leaves a small number's nearest integer in the low bits.
 
@@ -255,7 +254,7 @@ class _Tile:
     def _prefetch(self, part: Tensor, at: Size, count: int = 1) -> None:
         size = part.dtype.itemsize
         for panel in dict.fromkeys(panel for panel, _ in self.columns):
-            for offset in range(_AHEAD, _AHEAD + count * PANEL * size, _LINE):
+            for offset in range(_AHEAD, _AHEAD + count * PANEL * size, LINE_BYTES):
                 ahead = part[panel, at, 0].args[0] + offset // size
                 self.n.emit(Prefetch(e.load(part.buffer, ahead, part.dtype)))
 
@@ -277,7 +276,7 @@ class _Tile:
     def of_floats(self) -> list[list[Term]]:
         """Each stage of the depth sums from zero, as a running sum's error grows with it."""
         n, (panels,), totals = self.n, self.p.parts, self._sums(FLOAT32)
-        stride, depth = _LINE // (2 * PANEL), _number(panels.dims[1])
+        stride, depth = LINE_BYTES // (2 * PANEL), _number(panels.dims[1])
 
         def add(sums: list[list[Term]], at: Size) -> None:
             weights = [extended(n.target, x) for x in self._vectors(panels, at)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ...base.dtypes import BOOL
@@ -14,27 +14,35 @@ from ...loops import expressions as e
 from ...loops.builder import Builder
 from ...loops.expressions import Scalar, Size, Term
 from ...loops.folds import fold
-from ...loops.indices import ceil, count_of
-from ...loops.nests import assign, cheap, stored, unravel
+from ...loops.indices import ceil, count_of, same, slope
+from ...loops.nests import assign, cheap, copy, early, is_invariant, stored, unravel
 from ...loops.statements import REGION_WORK
-from ...loops.tensors import Tensor, astype, in_layout, widened
+from ...loops.tensors import AXES, Tensor, astype, in_layout, widened
 from ...loops.views import broadcast, broadcast_dims, expand_dims, mapped, move_axis
 from ..form import Forms
+from ..lone_queries import attend_one_by_one, masked_score
 from ..tiles import Panels, multiply_by_tiles, pack
 
 form = Forms()
 
 _BLOCK_ROWS = 48  # A multiple of every tile's height. 2,048 scores for each fit the second cache.
 _FEWEST_SCORES = 2**10  # For fewer in a head, vectors are fuller if they run across the heads.
+_FEW_ROWS = 4  # Up to here, packing the keys and values costs more than it saves.
+_LONE_WIDTHS = range(8, 257)  # Features that fill a vector, and few enough to be unrolled.
+
+
+def _suits_lone_queries(*widths: object) -> bool:
+    return all(isinstance(width, int) and width in _LONE_WIDTHS for width in widths)
 
 
 def _is_worth_it(node: Node) -> bool:
-    query, key, *_ = operands = node.inputs[:3]
+    query, key, value = operands = node.inputs[:3]
     if any(x.rank is None for x in node.inputs) or any((x.rank or 0) < 2 for x in operands):
         return False
     rows, length = ((x.shape or ())[-2] for x in (query, key))
     is_few = isinstance(rows, int) and isinstance(length, int) and rows * length < _FEWEST_SCORES
-    return is_float(query.dtype) and rows != 1 and not is_few
+    has_kernel = rows != 1 or _suits_lone_queries(*((x.shape or ())[-1] for x in (query, value)))
+    return is_float(query.dtype) and has_kernel and not is_few
 
 
 @form("attention", claims=_is_worth_it)
@@ -63,10 +71,47 @@ def _attention(
         for_each_head(queries, rows, features),
         mask and for_each_head(mask, rows, length),
     )
-    keys = move_axis(n, for_each_head(stored(n, key), length, features), -1, -2)
-    key_panels = pack(n, keys, len(heads))
-    value_panels = pack(n, for_each_head(stored(n, value), length, outputs), len(heads))
     result = n.new(query.dtype, (*heads, rows, outputs))
+    is_few = _suits_lone_queries(features, outputs) and e.plain(rows <= _FEW_ROWS)
+    if is_few is not True and is_invariant(n, key):  # They are packed once, ahead of the loop.
+        is_few = False
+
+    def operands(prepared: Callable[[Builder, Tensor], Tensor]) -> list[Tensor]:
+        pairs = (key, features), (value, outputs)
+        return [queries, *(for_each_head(prepared(n, x), length, width) for x, width in pairs)]
+
+    if is_few is True:
+        attend_one_by_one(n, result, operands(_in_rows), mask, causal)
+    elif is_few is False:
+        _by_blocks(n, result, operands(_in_memory), mask, causal)
+    else:
+        with n.when(is_few):
+            attend_one_by_one(n, result, operands(_in_rows), mask, causal)
+        with n.otherwise():
+            _by_blocks(n, result, operands(_in_memory), mask, causal)
+    return result
+
+
+def _in_memory(n: Builder, x: Tensor) -> Tensor:
+    """It need not be a view: a group of heads may share their rows."""
+    return x if x.term.op == "load" else stored(n, x)
+
+
+def _in_rows(n: Builder, x: Tensor) -> Tensor:
+    """Return `x` with each row adjacent in memory."""
+    if is_invariant(n, x) and x.start() is None:  # Then each head's are adjacent too.
+        return early(n, x)
+    line = slope(x.term.args[0], AXES[x.rank - 1]) if x.term.op == "load" else None
+    return x if line and same(line[0], 1) else copy(n, x, range(x.rank))
+
+
+def _by_blocks(
+    n: Builder, result: Tensor, operands: Sequence[Tensor], mask: Tensor | None, causal: bool
+) -> None:
+    (queries, keys, values), (*heads, rows, outputs) = operands, result.dims
+    (length, features), dtype = keys.dims[-2:], queries.dtype
+    key_panels = pack(n, move_axis(n, keys, -1, -2), len(heads))
+    value_panels = pack(n, values, len(heads))
     counts, most = (*heads, n.size(ceil(rows, _BLOCK_ROWS))), n.size(e.minimum(rows, _BLOCK_ROWS))
     is_long = e.cast(result.count, float) * e.cast(length, float) >= REGION_WORK
     with n.tasks_apart(n.size(count_of(counts)), is_long) as task:
@@ -97,7 +142,6 @@ def _attention(
             return e.cast(e.where(is_blind, 0, x / total), result.dtype)
 
         assign(n, part(result, outputs), mapped(n, mean, mixed, totals, largest))
-    return result
 
 
 def _of_head(n: Builder, panels: Panels, head: Sequence[Size], columns: Size) -> Panels:
@@ -110,8 +154,6 @@ def _masked(n: Builder, scores: Tensor, mask: Tensor | None, first: Size | None)
 
     def element(i: Size, j: Size) -> Scalar:
         score = scores[i, j] if first is None else e.where(j <= first + i, scores[i, j], -math.inf)
-        if mask is None:
-            return score
-        return e.where(mask[i, j], score, -math.inf) if mask.dtype == BOOL else score + mask[i, j]
+        return masked_score(score, mask[i, j]) if mask else score
 
     return in_layout(n.tensor(scores.dims, element), (0, 1))
