@@ -30,9 +30,10 @@ bench-all: $(DEV)/bench
 	$(BENCH) -k tensorflow_peer --tensorflow-threads 1 --benchmark-json build/one.json
 	$(DEV)/bin/python -m bench.report build/all.json build/one.json
 
-# Without its dependencies, OpenVINO has no telemetry.
+# Without its dependencies, OpenVINO has no telemetry. llama.cpp is compiled for this CPU.
 $(DEV)/bench: $(DEV)/ready
 	$(DEV)/bin/pip install --quiet --no-deps openvino
+	CMAKE_ARGS=-DLLAVA_BUILD=OFF $(DEV)/bin/pip install --quiet llama-cpp-python gguf ctranslate2
 	mkdir -p build && touch $@
 
 $(DEMO)/ready: pyproject.toml
