@@ -28,7 +28,8 @@ _CONTAINERS = (OrderedDict, dict, list, set, deque)
 _HOLDERS = {"builtins", "types", "argparse", "functools", "collections"}
 # Their objects are shared with the rest of the process, as loggers and locks are.
 _SHARED = (sys.stdlib_module_names - _HOLDERS - {"__main__", "test"}) | {"_pytest", "numpy"}
-_SHARED |= {__name__.partition(".")[0]}
+_OURS = __name__.partition(".")[0]
+_SHARED |= {_OURS}
 _FRAMEWORKS = {"torch", "jax", "jaxlib", "tensorflow", "keras", "tf_keras", "flax"}
 _CACHED_CLASSES = 256  # More than a model has, and bounded so that old classes can be collected.
 
@@ -239,7 +240,13 @@ class Undo(Snapshot):
 
 
 def is_shared(item: Any) -> bool:
-    return package_of(item) in _SHARED
+    return package_of(item) in _SHARED and not is_plain_module(str(type(item).__module__))
+
+
+def is_plain_module(name: str) -> bool:
+    """Whether it is one of our own that are read on stand-ins, as a user's code is."""
+    package, _, rest = name.partition(".")
+    return package == _OURS and (rest.startswith("generation.") or rest.endswith(".plain"))
 
 
 def package_of(item: Any) -> str:

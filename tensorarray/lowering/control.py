@@ -69,9 +69,10 @@ def _growing_axis(carried: Value, result: Value) -> int | None:
     """Return the axis along which each step joins more to a tensor, as to a key/value cache."""
 
     def source(value: Value) -> Value:
-        return source(check.inputs[0]) if (check := value.made_by("ensure_shape")) else value
+        step = value.made_by("ensure_shape", "set_index")
+        return source(step.inputs[0]) if step else value
 
-    join = source(result).made_by("concat")
+    join = source(result).made_by("concat", "recall")
     if not join or not carried.rank or source(join.inputs[0]) is not carried:
         return None
     return join.attributes["axis"] % carried.rank

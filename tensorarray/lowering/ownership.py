@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from ..graph.ir import Value
-from ..graph.ops.rules import with_dim
 from ..loops.buffers import Scratch
 from ..loops.expressions import Buffer, Size, as_term
 from ..loops.indices import same
@@ -92,12 +91,12 @@ def can_grow(n: Context, x: Tensor, axis: int) -> bool:
 
 
 def lengthened(
-    n: Context, x: Tensor, axis: int, length: Size, *others: Tensor
+    n: Context, x: Tensor, axis: int, dims: Sequence[Size], *others: Tensor
 ) -> tuple[Tensor, ...]:
-    """As `writable`, with room for `length` along an axis. Room is doubled as it runs out."""
+    """As `writable`, with room for `dims`, which are longer along an axis. Room doubles."""
     order = slowest_first(x.order, axis)
     x, *rest = writable(n, x, *others, order=order)
-    buffer, dims = x.buffer, with_dim(x.dims, axis, length)
+    buffer = x.buffer
     assert isinstance(buffer, Scratch)
     buffer.moves = True
     n.emit(Allocate(buffer, tuple(map(as_term, (x.dtype.itemsize, *dims))), keeps=True))

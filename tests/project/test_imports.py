@@ -19,7 +19,7 @@ LAYERS = """
     loading
     translation source_cache
     frontends backends
-    lowering
+    lowering generation
     transforms
     graph loops
     runtime

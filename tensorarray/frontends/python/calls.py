@@ -13,7 +13,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from ..imperative.values import NotConstant
-from ..snapshot import names_in
+from ..snapshot import is_plain_module, names_in
 from . import sequences
 from .comprehensions import listed
 from .control import choose
@@ -115,11 +115,12 @@ def _package(function: Any) -> str:
 
 def _run(function: Any, args: Any, kwargs: Any) -> Any:
     t, package = current(), _package(function)
-    if package.startswith(f"{_OURS}.frontends") and not package.endswith(".plain"):
+    is_plain = is_plain_module(package)
+    if package.startswith(f"{_OURS}.frontends") and not is_plain:
         t.locate()
         return function(*args, **kwargs)
     is_standard = package in sys.stdlib_module_names and package not in (*_WRAPPERS, "test")
-    is_ours = package.startswith(f"{_OURS}.") and not package.endswith(".plain")
+    is_ours = package.startswith(f"{_OURS}.") and not is_plain
     if is_standard or is_ours or package in _NUMERIC or type(function) is not FunctionType:
         return _run_natively(function, args, kwargs)
     if new := rewritten(function, t.hooks):

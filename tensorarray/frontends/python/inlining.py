@@ -23,7 +23,7 @@ from .stand_ins import Scalar, StandIn, present
 from .trace import current
 
 
-class _Copier(Rewriter):
+class Copier(Rewriter):
     def __init__(self, graph: Graph, place: str, prefix: str) -> None:
         super().__init__(graph)
         self.b, self._place, self._prefix = current().b, place, prefix
@@ -99,7 +99,7 @@ class Inlined(StandIn):
     def _copy(self, given: list[Value], place: str, *, is_flush: bool = False) -> list[Any]:
         t = current()
         flag = [t.b.constant(np.array(is_flush))] if self._graph.stream else []
-        results = _Copier(self._graph, place, self._prefix).block(
+        results = Copier(self._graph, place, self._prefix).block(
             self._graph.body, *given, *flag, *map(t.flow.read, self._state)
         )
         for variable, value in zip(self._state, results[len(self.outputs) :]):

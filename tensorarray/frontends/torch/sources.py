@@ -14,7 +14,7 @@ import torch
 from ...base.errors import ModelError
 from ..original import Capture
 from ..request import Request
-from . import eager, exported, oracle
+from . import eager, exported, generating, oracle
 from .files import load
 from .importer import Importer
 from .scripting import python_around, scripted
@@ -23,6 +23,8 @@ from .scripting import python_around, scripted
 def captures(source: Any, request: Request) -> Iterator[Capture]:
     if isinstance(source, Path):
         yield replace(_as_it_is(load(source, request.trust), request), is_live=False)
+    elif generating.is_asked_for(source, request):
+        yield generating.capture(source, request)
     elif _is_plain(source):
         yield from _converted(source, request)
     else:

@@ -7,6 +7,7 @@ the next call: its last `maxlen` steps, or all of it.
 from __future__ import annotations
 
 from ...base.shape import normal_axis, total
+from ..emitter import Emitter
 from ..ir import Node, Op, Value
 from ..types import TensorType
 from .rules import common_dtype, ranked, runtime_op, with_dim
@@ -16,6 +17,10 @@ def _recall_type(past: Value, piece: Value, *, axis: int) -> TensorType:
     dims = piece.shape or ()
     length = total([ranked(past, len(dims))[normal_axis(axis, len(dims))], dims[axis]])
     return TensorType(common_dtype(past, piece), with_dim(dims, axis, length))
+
+
+def _simplify_recall(_b: Emitter, past: Value, piece: Value, *, axis: int) -> Value | None:
+    return piece if past.constant is not None and past.constant.shape[axis] == 0 else None
 
 
 def _remember_type(steps: Value, *, axis: int, maxlen: int) -> TensorType:
@@ -31,7 +36,7 @@ def _remember_source(node: Node, steps: str) -> str:
 
 
 OPS = [
-    runtime_op("recall", "past piece", "axis", _recall_type),
+    runtime_op("recall", "past piece", "axis", _recall_type, simplify=_simplify_recall),
     # The last `maxlen` steps of what `recall` gave, which has at least as many.
     Op("remember", "steps", _remember_type, _remember_source),
 ]

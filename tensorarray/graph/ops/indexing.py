@@ -14,7 +14,7 @@ from ...base.symbols import Formula, is_size, positive
 from ..emitter import Emitter
 from ..ir import Axes, Node, Op, Value
 from ..types import TensorType
-from .rules import common_dtype, require_index, same_type, without_cast
+from .rules import common_dtype, require_index, same_type, with_dim, without_cast
 from .sizes import is_stacked
 
 WHOLE = slice(None)
@@ -140,6 +140,8 @@ def _simplify_index(b: Emitter, x: Value, *operands: Value, key: Key) -> Value |
         shape = _index_type(x, *operands, key=key).shape or ()
         if all(p == WHOLE or same_dim(*dims) for p, *dims in zip(key, x.shape, shape)):
             return x
+    if (first := _first_in_order(b, x, key)) is not None:
+        return first
     if x.rank == 0 and key == (None,):
         return b("stack", x, axis=0)
     if is_stacked(x) and len(key) == 1 and not operands:
@@ -150,6 +152,20 @@ def _simplify_index(b: Emitter, x: Value, *operands: Value, key: Key) -> Value |
         if isinstance(key[0], int) and -len(values) <= key[0] < len(values):
             return values[key[0]]
     return None
+
+
+def _first_in_order(b: Emitter, x: Value, key: Key) -> Value | None:
+    """The first few of a sort need no full sort."""
+    if not (sort := x.made_by("top_k")) or not x.shape or len(key) != len(x.shape):
+        return None
+    axis = sort.attributes["axis"] % len(key)
+    count, length = getattr(key[axis], "stop", None), x.shape[axis]
+    if not isinstance(count, int) or not isinstance(length, int) or not 0 < count < length:
+        return None
+    if key != with_dim((WHOLE,) * len(key), axis, slice(count)):
+        return None
+    first: Value = b("top_k", sort.inputs[0], count, **sort.attributes)[sort.outputs.index(x)]
+    return first
 
 
 def key_source(parts: Sequence[Any]) -> str:

@@ -35,7 +35,7 @@ def _concat(n: Context, *values: Tensor, axis: int) -> Tensor:
     if len(values) == 1:
         return first
     if can_grow(n, first, axis):
-        result, *parts = lengthened(n, first, axis, length, *values[1:])
+        result, *parts = lengthened(n, first, axis, with_dim(first.dims, axis, length), *values[1:])
         start = first.dims[axis]
     else:
         order = max(values, key=lambda x: (x.term.cost > 0, estimate(x.count))).order

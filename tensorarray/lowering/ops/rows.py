@@ -24,7 +24,7 @@ def _write_row(n: Context, x: Tensor, index: Tensor, row: Tensor, *, grow: bool)
     n.check(e.below(at, MAX_SIZE if grow else size), "range", _PAST_THE_END, at, size)
     n.check_dims(row.dims, x.dims[1:])
     if grow:
-        x, row = lengthened(n, x, 0, n.size(e.maximum(size, at + 1)), row)
+        x, row = lengthened(n, x, 0, (n.size(e.maximum(size, at + 1)), *x.dims[1:]), row)
         with n.when(at > size):
             skipped = sliced(n, x, 0, size, n.size(at - size))
             assign(n, skipped, n.full(skipped.dims, 0, x.dtype))

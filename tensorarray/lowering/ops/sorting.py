@@ -19,7 +19,8 @@ from .solving import Matrix, Row
 
 form = Forms()
 Order: TypeAlias = Callable[[Size, Size], Scalar]  # Whether one place comes before another.
-_FEW = 16  # Up to this many of the best are kept by insertion.
+_FEW = 16  # Up to this many of the best are kept by insertion,
+_FEW_OF_MANY = 256  # and up to this many, if they are a small share of all.
 
 
 def is_below(x: Scalar, y: Scalar) -> Scalar:
@@ -63,7 +64,8 @@ def insert_best(n: Builder, places: Row, length: Size, count: Size, precedes: Or
 def sorted_places(n: Builder, x: Tensor, count: Size, largest: bool) -> Tensor:
     """Return the places of the first `count` in order, along the last axis of a stored tensor."""
     *outer, length = x.dims
-    is_few = isinstance(count, int) and count <= _FEW
+    share = length // 16 if isinstance(length, int) else 0
+    is_few = isinstance(count, int) and count <= max(_FEW, min(_FEW_OF_MANY, share))
     result = n.new(INT64, [*outer, count])
     room = n.new(INT64, [*outer, 1, count + 1] if is_few else [*outer, 2, length])
     with n.nest(x.count * (4 if is_few else 100), count_of(outer)) as task:

@@ -32,8 +32,10 @@ from .walk import OutOfPace, Unstreamable, Walk, short_lengths
 __all__ = ["Unstreamable", "stream_graph"]
 
 
-def stream_graph(graph: Graph, axes: Mapping[str, int], *, fold: bool = True) -> Graph:
-    """`axes` has the time axis of each input that arrives in pieces."""
+def stream_graph(
+    graph: Graph, axes: Mapping[str, int], *, fold: bool = True, is_decoding: bool = False
+) -> Graph:
+    """`axes` has the time axis of each input that arrives in pieces. See `Call.is_decoding`."""
     _check(graph, axes)
     graph, rates = without_idioms(graph, fold=fold), dict.fromkeys(axes, Fraction(1))
     for _ in range(len(axes) ** 2):
@@ -41,7 +43,7 @@ def stream_graph(graph: Graph, axes: Mapping[str, int], *, fold: bool = True) ->
         steps = [int(rate * common) for rate in rates.values()]
         units = {name: count // math.gcd(*steps) for name, count in zip(rates, steps)}
         try:
-            return _streamed(graph, dict(axes), units, fold)
+            return _streamed(graph, dict(axes), units, fold, is_decoding)
         except OutOfPace as found:
             rates.update({name: rates[name] * found.factor for name in found.inputs})
     raise Unstreamable(
@@ -68,11 +70,13 @@ def _check(graph: Graph, axes: Mapping[str, int]) -> None:
             )
 
 
-def _streamed(graph: Graph, axes: dict[str, int], units: dict[str, int], fold: bool) -> Graph:
+def _streamed(
+    graph: Graph, axes: dict[str, int], units: dict[str, int], fold: bool, is_decoding: bool
+) -> Graph:
     b = Builder(graph.name, fold=fold)
     inputs = {name: b.input(name, x.type) for name, x in zip(graph.inputs, graph.body.parameters)}
     call = _open(b, inputs, axes, units)
-    opened = len(call.next_state)
+    call.is_decoding, opened = is_decoding, len(call.next_state)
 
     def walked(call: Call, pieces: dict[str, Value]) -> tuple[Walk, list[Streamed]]:
         w = Walk(graph, call, RULES, frozenset(axes.items()))

@@ -19,6 +19,8 @@ from .counts import Count
 from .formulas import evaluated
 from .values import UNMERGED, Extent, Span, Spans, Timed
 
+_MOST_COPIED = 8  # Steps of a window that a search may copy for each token.
+
 
 class NeedsState(Exception):
     """A history was wanted where none can be kept."""
@@ -40,6 +42,9 @@ class Call:
     # A rehearsal is a flush that changes nothing. It starts from what the real call left.
     rehearsed: Iterator[tuple[str, Value]] | None = None
 
+    # A search carries the state through its loop, where a history can grow in place but not slide.
+    # And its source keeps a cache too, so no step of that can see a later piece.
+    is_decoding: bool = False
     is_stateless: bool = False  # As in a loop's body, where each step would need its own.
     reader: str = ""  # The layer whose nodes are being added, which names their histories.
     counts: set[Count] = field(default_factory=set)  # Those that say where steps start and end.
@@ -205,7 +210,7 @@ class _Steps:
     def fetch(self, spans: Spans) -> Value:
         call, b, axis, span = self.call, self.call.b, self.axis, spans[self.axis]
         behind = self.extent.ready - span.first
-        grows = behind.gain > 0
+        grows = behind.gain > 0 or (call.is_decoding and behind.most > _MOST_COPIED)
         steps = max(int(-span.first.least if grows else behind.most), 0)
         window = self._window(steps, grows) if steps or grows else self.piece
         start = call.at_start(span.first + steps if grows else behind * -1 + steps)

@@ -211,18 +211,25 @@ def _is_plain(item: Any) -> bool:
     return not isinstance(narrowed(item), list | Partial | Run)
 
 
-def capture(module: Any, request: Request, *, only_plain: bool = False) -> Capture:
+def capture(
+    module: Any,
+    request: Request,
+    *,
+    only_plain: bool = False,
+    through: Callable[..., Any] | None = None,
+) -> Capture:
     """With `only_plain` it leaves out a method whose interface TorchScript would make otherwise.
 
     The model must then also take each input that the comparison finds the module to take.
+    `through` is a function that calls the module, to be read in place of the method.
     """
     method = request.signature or "forward"
     if not callable(getattr(module, method, None)):
         raise unknown_name("method", method, ["forward"])
-    binding = Binding(getattr(module, method), request.arguments)
+    binding = Binding(through or getattr(module, method), request.arguments)
     if only_plain and not binding.is_plain:
         raise ModelError("it has parameters that are not given as tensors or numbers")
-    function = module if method == "forward" else getattr(module, method)
+    function = through or (module if method == "forward" else getattr(module, method))
     usual = usual_dtype([*module.parameters(), *module.buffers()])
     numbers = {x.name for x in binding.leaves if binding.annotation(x) in NUMBERS and not x.shape}
     if any(x.shape is None and x.name not in numbers for x in binding.leaves):

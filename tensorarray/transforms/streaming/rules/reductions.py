@@ -121,7 +121,7 @@ def require_a_key(
         later = Region(query, key, most + 1, math.inf)
         return ranges.flat(bounds(later), later).high == -math.inf
 
-    if _reach(is_absolute) is None:
+    if not w.call.is_decoding and _reach(is_absolute) is None:
         reason = "its mask hides every key from a step, so that step attends to later ones too"
         w.call.require(w.b("not", w.b("less_equal", largest, HIDDEN)), w.blame(reason))
 
