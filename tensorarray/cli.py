@@ -111,7 +111,10 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument(
             "--output", action="append", metavar="NAME", help="a tensor to return (repeatable)"
         )
-        sub.add_argument("--signature", help="a SavedModel's signature or a TorchScript method")
+        sub.add_argument(
+            "--signature",
+            help="a SavedModel's signature, a PyTorch method, or generate for a transformers model",
+        )
         sub.add_argument(
             "--trust",
             action="store_true",

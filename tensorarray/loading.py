@@ -54,6 +54,7 @@ def load(
     along axis 1, and gives the output steps that are now determined. `flush` gives the rest.
     With `replaceable=True`, `model.weights` reads and replaces the weights by their source names.
     `weight_dtype` is "float16", "bfloat16", "int8" or "int4": large matrices are rounded to it.
+    `signature="generate"` converts a transformers model with the search of its `generation_config`.
     """
     check_threads(threads)
     kind, source = frontends.detect(path)

@@ -207,7 +207,8 @@ def _verify(translation: Translation) -> None:
     """Raise `Mismatch` where the reading of a source, or its stream, cannot be taken on trust."""
     capture, stream = translation.capture, translation.graph.stream
     if capture.is_live or (stream and stream.special_lengths and not capture.graph.stream):
-        own = translation.exact() if translation.exact else translation
+        is_run = not capture.is_live or BRIEF.runs_model(capture.graph, translation.example)
+        own = translation.exact() if translation.exact and is_run else translation
         if capture.is_live:
             own.judge(own.model.clone(), capture.original(None), BRIEF).compare(own.example)
         else:

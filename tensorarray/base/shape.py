@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from itertools import zip_longest
 from typing import TypeAlias
 
@@ -60,7 +61,11 @@ def _combined(op: Callable[[Formula, Formula], Formula], result: Dim, dims: Iter
 
 
 def product(dims: Iterable[Dim]) -> Dim:
-    dims = list(dims)
+    return _product(*dims)
+
+
+@lru_cache(1024, typed=True)  # Every layer of a deep model reshapes alike.
+def _product(*dims: Dim) -> Dim:
     return 0 if 0 in dims else _combined(operator.mul, 1, dims)
 
 

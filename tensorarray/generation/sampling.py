@@ -6,6 +6,8 @@ import numpy as np
 
 from .settings import Settings
 
+_RUN = 256
+
 
 def sampled(scores: np.ndarray, settings: Settings) -> np.ndarray:
     scores = scores / settings.temperature
@@ -40,4 +42,11 @@ def _from_nucleus(weights: np.ndarray, settings: Settings) -> int:
 
 
 def _drawn(weights: np.ndarray) -> int:
+    """A running sum is slow, so it first draws a run of tokens, and then one of those."""
+    runs = np.pad(weights, (0, -len(weights) % _RUN)).reshape(-1, _RUN)
+    run = _chosen(runs.sum(axis=1))
+    return run * _RUN + _chosen(runs[run])
+
+
+def _chosen(weights: np.ndarray) -> int:
     return int(np.random.choice(len(weights), p=weights / weights.sum()))

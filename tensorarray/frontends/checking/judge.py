@@ -46,6 +46,10 @@ class Effort(NamedTuple):
     # Whether the model itself runs on inputs that a loop with no bound has been seen to end on.
     runs_open_loops: bool
 
+    def runs_model(self, graph: Graph, example: Named | None) -> bool:
+        """Whether a comparison calls the model, and does not only interpret its graph."""
+        return self.runs_open_loops or example is not None or not open_loops(graph)
+
 
 BRIEF = Effort(usual=0.5, most=4, search=1, runs_open_loops=False)
 THOROUGH = Effort(usual=5, most=30, search=30, runs_open_loops=True)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ...base.dtypes import INT64
+from ...base.dtypes import FLOAT32, FLOAT64, INT64
 from ...loops import expressions as e
 from ...loops.builder import Builder
-from ...loops.expressions import Scalar, Size
+from ...loops.expressions import Scalar, Size, Term
+from ...loops.folds import fold
 from ...loops.indices import count_of
 from ...loops.nests import stored, unravel
-from ...loops.tensors import Tensor
+from ...loops.tensors import Tensor, in_layout
 from ...loops.views import checked_axis, head, integer, move_axis
 from ..form import Forms
 from ..items import ranked
@@ -21,6 +22,7 @@ form = Forms()
 Order: TypeAlias = Callable[[Size, Size], Scalar]  # Whether one place comes before another.
 _FEW = 16  # Up to this many of the best are kept by insertion,
 _FEW_OF_MANY = 256  # and up to this many, if they are a small share of all.
+_RUN = 32  # Items that are passed over together.
 
 
 def is_below(x: Scalar, y: Scalar) -> Scalar:
@@ -54,11 +56,23 @@ def _merge_sort(n: Builder, places: Matrix, length: Size, precedes: Order) -> Sc
 def insert_best(n: Builder, places: Row, length: Size, count: Size, precedes: Order) -> None:
     """Keep the best `count` in `places(k)`, which has room for one more."""
     with n.range(length) as item:
-        at = n.variable(e.minimum(item, count))
-        with n.while_(e.guarded(at > 0, precedes(item, places(at - 1)), False)):
-            n.store(places(at), places(at - 1))
-            n.set(at, at - 1)
-        n.store(places(at), item)
+        _insert(n, places, item, count, precedes)
+
+
+def _insert(n: Builder, places: Row, item: Size, count: Size, precedes: Order) -> None:
+    at = n.variable(e.minimum(item, count))
+    with n.while_(e.guarded(at > 0, precedes(item, places(at - 1)), False)):
+        n.store(places(at), places(at - 1))
+        n.set(at, at - 1)
+    n.store(places(at), item)
+
+
+def _best_of_runs(n: Builder, x: Tensor, largest: bool) -> Tensor:
+    """Return the best of each whole run along the last axis, or NaN if the run has one."""
+    dims = (*x.dims[:-1], x.dims[-1] // _RUN, _RUN)
+    runs = n.tensor(dims, lambda *i: x[(*i[:-2], i[-2] * _RUN + i[-1])])
+    op = "maximum" if largest else "minimum"
+    return stored(n, fold(n, op, in_layout(runs, range(len(dims))), [x.rank]))
 
 
 def sorted_places(n: Builder, x: Tensor, count: Size, largest: bool) -> Tensor:
@@ -68,6 +82,9 @@ def sorted_places(n: Builder, x: Tensor, count: Size, largest: bool) -> Tensor:
     is_few = isinstance(count, int) and count <= max(_FEW, min(_FEW_OF_MANY, share))
     result = n.new(INT64, [*outer, count])
     room = n.new(INT64, [*outer, 1, count + 1] if is_few else [*outer, 2, length])
+    # Most runs of a vocabulary hold none of its best, which a pass in vectors shows.
+    skips = is_few and share >= _RUN and count != 0 and x.dtype in (FLOAT32, FLOAT64)
+    bests = _best_of_runs(n, x, largest) if skips else None
     with n.nest(x.count * (4 if is_few else 100), count_of(outer)) as task:
         row = unravel(n, task, outer)
 
@@ -75,9 +92,21 @@ def sorted_places(n: Builder, x: Tensor, count: Size, largest: bool) -> Tensor:
             items = x[(*row, first)], x[(*row, second)]
             return is_below(*(reversed(items) if largest else items))
 
+        def places(k: Size) -> Term:
+            return room[(*row, 0, k)]
+
         side: Size = 0
-        if is_few:
-            insert_best(n, lambda k: room[(*row, 0, k)], length, count, precedes)
+        if bests:
+            with n.range(bests.dims[-1]) as run:
+                best, worst = bests[(*row, run)], x[(*row, places(count - 1))]
+                is_out = best <= worst if largest else best >= worst
+                is_open = e.not_(e.guarded(run * _RUN >= count, is_out, False))
+                with n.when(is_open), n.range(_RUN) as k:
+                    _insert(n, places, run * _RUN + k, count, precedes)
+            with n.range(length, bests.dims[-1] * _RUN) as item:
+                _insert(n, places, item, count, precedes)
+        elif is_few:
+            insert_best(n, places, length, count, precedes)
         else:
             side = _merge_sort(n, lambda side, k: room[(*row, side, k)], length, precedes)
         with n.range(count) as k:
