@@ -27,6 +27,7 @@ HEADLINES = (
     "LSTM, 128 units, batch 32",
     "MiniLM, 128 tokens",
     "CRNN",
+    "SmolLM2, int8",
     "compile: the README's loop",
     "Read and compile GTCRN",
     "Import GTCRN, exported",
@@ -122,7 +123,7 @@ def write_pages(machine, results):
         f"these shares of it: {'; '.join(shares)}."
     )
     page = DOCS / "performance.md"
-    for name in ("array", "models", "waiting"):
+    for name in ("array", "models", "decoders", "waiting"):
         own = [row for row in found if row.facts["table"] == name]
         chart(own, DOCS / f"{name}.png")
         notes = (
