@@ -91,7 +91,7 @@ def in_float32(name, threads):
 
 
 def narrow(name, weight_dtype, threads):
-    """Each entrant rounds in its own way, so its text need only be one that float32 mostly gives."""
+    """Each entrant rounds in its own way, so float32 need only agree with most of its text."""
     own = language_model(name)
     entrants = {
         FLOAT32: own.ours(None, threads),

@@ -36,9 +36,9 @@ def target_machine(target: Target, level: int = 2, *, is_shared: bool = False) -
     return create(reloc="static", codemodel="large")
 
 
-def compile_text(text: str, target: Target) -> bytes:
-    """Return an object file for `Loaded`."""
-    machine, module = target_machine(target), binding.parse_assembly(text)
+def compile_text(text: str, target: Target, *, is_shared: bool = False) -> bytes:
+    """Return the object file of a module of LLVM's IR: for `Loaded`, or for a linker."""
+    machine, module = target_machine(target, is_shared=is_shared), binding.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     return machine.emit_object(module)
 

@@ -76,6 +76,20 @@ def staged_file(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
+def hidden_folder(parent: Path) -> Iterator[Path]:
+    """Yield a temporary folder whose files may be moved out.
+
+    On Windows they would keep the rights of a private one, such as `tempfile` makes.
+    """
+    folder = parent / f"{_HIDDEN}{os.urandom(4).hex()}"
+    folder.mkdir(0o777 if os.name == "nt" else 0o700)
+    try:
+        yield folder
+    finally:  # Windows deletes no file that is in use. A later run removes what is left.
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def _scratch(parent: Path) -> Iterator[Path]:
     """Yield a free path in a hidden folder, and remove the folders that killed runs left.
 
@@ -83,9 +97,7 @@ def _scratch(parent: Path) -> Iterator[Path]:
     """
     parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        # Windows deletes no file that is in use. A later run removes what is left.
-        hidden = tempfile.TemporaryDirectory(None, _HIDDEN, parent, ignore_cleanup_errors=True)
-        own = Path(stack.enter_context(hidden))
+        own = stack.enter_context(hidden_folder(parent))
         stack.enter_context(locked_folder(own))
         for folder in parent.glob(_HIDDEN + "?" * 8):
             with suppress(OSError):

@@ -69,6 +69,13 @@ def keyword_spotter(steps=49):
     return parse(graph, one=[1], words=normal(64, 12) / 4, **weights)
 
 
+def narrow_weights():
+    """The GRU has 4 bits. The answers are those of `graph.py` as NumPy."""
+    model = tensorarray.load(keyword_spotter(5), jit=False, weight_dtype="int4")
+    x = normal(5, 1, 10)
+    return Case(model, {}, [[x]], lambda answers: _assert_gives(*answers, [model(x)]))
+
+
 def recurrent():
     return _calls(keyword_spotter(), [[normal(49, 1, 10, seed=k)] for k in range(2)])
 

@@ -27,6 +27,7 @@ from typing import Any, TypeVar
 
 from ...base.errors import ModelError
 from ...deploy.program import MANIFEST, Port, Program
+from ...deploy.staging import hidden_folder
 from ...targets import OWN_SYSTEM, Target, supported_targets, target_named
 from ...targets.systems import BARE_METAL, WEB, WINDOWS
 from . import package as package
@@ -150,8 +151,8 @@ def write_library(
     description = Description(name, program, block)
     target = target_named(program.machine[0].target, program.machine[0].system).family[0]
     packaging = PACKAGING[target.system]
-    with tempfile.TemporaryDirectory(dir=folder) as place:
-        export = Export(name, program, target, description, scratch := Path(place))
+    with hidden_folder(folder) as scratch:
+        export = Export(name, program, target, description, scratch)
         objects = [file for code in program.machine for file in write_objects(code, scratch)]
         kernels = runtime_object(description, target, has_arrays(program))
         objects += ["kernels.o", *packaging.write_weights(export)]

@@ -13,6 +13,7 @@ from llvmlite import binding
 from ...deploy.machine_code import MachineCode
 from ...deploy.native import LINKED
 from ...kernels.binding import MAX_ARGUMENTS
+from ...kernels.objects import compile_text
 from ...targets import TARGETS
 from ...targets.systems import LINUX
 from ..native.compiler import model_symbol
@@ -51,4 +52,4 @@ def borrowed(name: str, code: MachineCode) -> MachineCode:
         binding.load_library_permanently(str(link_shared(table, objects, target, Path(place))))
     addresses = (ctypes.c_int64 * 2).from_address(binding.address_of_symbol(table))[:]
     calls = list(map(_forwarding, _ENTRIES, addresses))
-    return replace(code, code=compiled("\n".join(calls), target, is_shared=False))
+    return replace(code, code=compile_text("\n".join(calls), target))

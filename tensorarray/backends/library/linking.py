@@ -8,20 +8,15 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from llvmlite import binding
-
 from ...base.errors import ModelError
 from ...deploy.machine_code import MachineCode
-from ...kernels.objects import objects_in, target_machine
+from ...kernels.objects import compile_text, objects_in
 from ...targets import OWN_SYSTEM, Target
 from ...targets.systems import WINDOWS
 
 
-def compiled(text: str, target: Target, *, is_shared: bool = True) -> bytes:
-    """Return the object file of a module of LLVM's IR."""
-    machine, module = target_machine(target, is_shared=is_shared), binding.parse_assembly(text)
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    return machine.emit_object(module)
+def compiled(text: str, target: Target) -> bytes:
+    return compile_text(text, target, is_shared=True)
 
 
 def write_objects(code: MachineCode, folder: Path) -> list[str]:

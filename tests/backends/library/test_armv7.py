@@ -15,7 +15,7 @@ GLIBC = "/usr/arm-linux-gnueabihf"
 CASES = ["dtypes", "huge_sizes", "streamed_convolution", "state_and_draws"]
 if os.environ.get("TEST_EVERYTHING"):
     CASES += ["recurrent", "streamed_recurrent", "convolution_and_attention", "growing_arrays"]
-    CASES += ["activations"]
+    CASES += ["activations", "narrow_weights"]
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ from tests.support.tools import require
 BOARD = Path(__file__).parents[3] / "examples" / "board"
 GCC = "arm-none-eabi-gcc -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16 --specs=rdimon.specs"
 QEMU = "qemu-system-arm -machine mps2-an386 -display none -semihosting -kernel"
-CASES = ["streamed_recurrent", "streamed_convolution", "state_and_draws"]
+CASES = ["streamed_recurrent", "streamed_convolution", "state_and_draws", "narrow_weights"]
 if os.environ.get("TEST_EVERYTHING"):
     CASES += ["recurrent", "convolution_and_attention", "dtypes", "activations"]
 
