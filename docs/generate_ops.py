@@ -61,8 +61,9 @@ def onnx():
 - Axes must be constants, except those of reductions. Where a rank is known only at run time, an op
   that depends on it takes up to {HIGHEST_RANK} dimensions.
 - Random ops ignore their seeds.
-- Not supported: dtypes under 8 bits, 8-bit floats, maps, sequences of sequences, and the ops of
-  other domains, such as `ai.onnx.ml`, but for those of `com.microsoft` that are listed here."""
+- Stored integers of 4 or 2 bits are read by `DequantizeLinear` and `GatherBlockQuantized`.
+- Not supported: other uses of dtypes under 8 bits, 8-bit floats, maps, sequences of sequences, and
+  the ops of other domains, such as `ai.onnx.ml`, but for the listed ones of `com.microsoft`."""
     yield from _section("ONNX", {family: set(family.op) for family in ops.FAMILIES}, notes)
     yield """### Functions
 

@@ -12,6 +12,8 @@ from .builder import Builder
 from .ir import Value
 
 BLOCK = 32  # Weights along the depth that share a scale.
+FEWEST_CHANNELS = 48  # A narrower convolution runs along time, from weights in registers.
+BLOCKS = (128, 64, 32, 16)  # That a matrix may have which is quantised already.
 _CHUNK = 2**16  # Weights that are rounded at a time, so that they stay cached.
 # Where a block's largest weight may land, in codes of 4 bits. Clipping it often suits the others.
 _REACHES = (8.0, 7.0, 7.5, 8.5, 9.0)
@@ -67,6 +69,40 @@ def from_codes(
     """
     given = [scales] if zeros is None else [scales, zeros]
     return Narrow((_in_words(_in_panels(codes), bits), *map(_in_panels, given)), bits, may_round)
+
+
+def from_blocks(
+    values: np.ndarray, scales: np.ndarray, zeros: np.ndarray, block: int, may_round: bool = False
+) -> Narrow:
+    """Lay out `(values - zeros) * scales` exactly, in as few bits as it takes.
+
+    `values` is [depth, columns] of bytes, and the others have a row for each block of the depth.
+    """
+    low, high, zeros = int(values.min()), int(values.max()), zeros.astype(FLOAT32)
+    bits = 4 if high - low < 16 else 8
+    first = float(zeros[0, 0]) - 2 ** (bits - 1)  # What code 0 is, if the middle one means 0.
+    is_centred = first.is_integer() and first <= low and high < first + 2**bits
+    is_centred = is_centred and bool((zeros == zeros[0, 0]).all())
+    first = int(first) if is_centred else max(min(low, 0), high + 1 - 2**bits)
+    codes = np.zeros((len(scales) * block, values.shape[1]), np.uint8)
+    codes[: len(values)] = values.view(np.uint8) - np.uint8(first % 256)
+    zeros = zeros - first
+    zeros = zeros.astype(np.uint8) if (np.clip(np.rint(zeros), 0, 255) == zeros).all() else zeros
+    return from_codes(codes, scales, None if is_centred else zeros, bits, may_round)
+
+
+def from_elements(values: np.ndarray, scales: np.ndarray, zeros: np.ndarray) -> Narrow | None:
+    """As `from_blocks`, given a scale and a zero for each value. None if they form no blocks."""
+
+    def is_even(x: np.ndarray, block: int) -> bool:
+        starts = range(0, len(x), block) if x.strides[0] else ()
+        return all((x[k : k + block] == x[k]).all() for k in starts)
+
+    # A block's scale takes as much room as four weights.
+    for block in sorted(BLOCKS, key=lambda size: -(-len(values) // size) * (size + 4)):
+        if is_even(scales, block) and is_even(zeros, block):
+            return from_blocks(values, scales[::block], zeros[::block], block)
+    return None
 
 
 def rounded(matrix: np.ndarray, weight_dtype: str) -> Narrow:

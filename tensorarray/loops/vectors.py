@@ -15,8 +15,8 @@ class ByteDot(Enum):
     """The instructions that multiply bytes and add four products to an int32."""
 
     PORTABLE = auto()  # Shifts and whole multiplications.
-    WIDENED = auto()  # x86's `pmaddwd`, on bytes widened to 16 bits.
-    SEVEN_BIT = auto()  # x86's `pmaddubsw`, which saturates unless the weights are within ±64.
+    WIDENED = auto()  # x86's `pmaddwd`, on bytes widened to 16 bits: see `byte_pair`.
+    SEVEN_BIT = auto()  # x86's `pmaddubsw`, which saturates if two weights add up past ±128.
     VNNI = auto()  # x86's `vpdpbusd`.
 
 
@@ -61,6 +61,11 @@ def dot(method: ByteDot, total: Scalar, left: Scalar, right: Scalar) -> Scalar:
 def pair_dot(method: PairDot, total: Scalar, left: Scalar, right: Scalar) -> Term:
     """Add to an int32 the products of two words' signed halves."""
     return make("pair_dot", INT32, (as_term(total), as_term(left), as_term(right)), method)
+
+
+def byte_pair(word: Scalar, first: int) -> Term:
+    """Return a word's signed bytes `first` and `first + 2` as the halves that `pair_dot` takes."""
+    return make("byte_pair", INT32, (as_term(word),), first)
 
 
 def extended(target: Target, x: Term) -> Scalar:

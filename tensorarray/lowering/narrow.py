@@ -325,7 +325,7 @@ class _Tile:
         n, p = self.n, self.p
         assert p.sums
         for k, parts in enumerate(zip(*(self._vectors(x, block) for x in p.parts[1:]))):
-            scale, *zero = (n.let(e.cast(x, FLOAT32)) for x in parts)
+            scale, *zero = (n.let(extended(n.target, x)) for x in parts)
             for row, total, own in zip(self.rows, totals[k], sums[k]):
                 less = -(zero[0] if zero else 2 ** (p.bits - 1))
                 centred = e.apply("fma", p.sums[row, block, 0], less, e.cast(own, FLOAT32))

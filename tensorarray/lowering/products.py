@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..base.dtypes import BOOL, FLOAT32, FLOAT64, INT32
+from ..base.dtypes import FLOAT32, FLOAT64, INT32
 from ..loops import expressions as e
-from ..loops.buffers import Constant, header_word
 from ..loops.builder import Builder
 from ..loops.expressions import Scalar, Size
 from ..loops.folds import fold
-from ..loops.indices import ceil, count_of, same, slope, substitute
+from ..loops.indices import count_of, same
 from ..loops.nests import assign, cheap, early, is_invariant, stored
-from ..loops.tensors import AXES, Tensor, astype, in_layout, packed, widened
-from ..loops.vectors import ByteDot
-from ..loops.views import head, pick, reinterpreted, sliced
+from ..loops.tensors import Tensor, astype, in_layout, packed, widened
+from ..loops.views import head, pick, sliced
+from .byte_products import multiply_bytes
 from .narrow import NarrowMatrix, narrow_product
 from .tiles import multiply_by_tiles, pack
 
@@ -52,58 +51,15 @@ def product(
     return out or result
 
 
-def _has_seven_bits(weights: Tensor) -> bool:
-    """Whether two of their products with any unsigned bytes add up within an int16."""
-    if not isinstance(weights.buffer, Constant):
-        return False
-    known = weights.buffer.contents
-    return known.dtype == np.int8 and known.min() >= -64 and known.max() <= 64
-
-
 def _of_bytes(
     n: Builder, a: Tensor, b: Tensor, batch: int, depth: int, out: Tensor | None
 ) -> Tensor:
-    dims, length = (*a.dims[: a.rank - depth], b.dims[-1]), a.dims[-1]
+    dims = (*a.dims[: a.rank - depth], b.dims[-1])
     if same(dims[-1], 1) or any(same(dim, 0) for dim in (*a.dims, *dims)):
         return product(n, astype(a, INT32), astype(b, INT32), batch, depth, out)
-    count = n.size(ceil(length, 4))
-
-    def word(*i: Size) -> Scalar:
-        def byte(k: int) -> Scalar:
-            item = e.bitcast(b[(*i[:-2], 4 * i[-2] + k, i[-1])], np.uint8)
-            is_inside = same(4 * count, length) or 4 * i[-2] + k < length
-            return e.cast(e.guarded(is_inside, item, 0), INT32) << 8 * k
-
-        return byte(0) | byte(1) | byte(2) | byte(3)
-
-    out, left = out or n.new(INT32, dims), _words(n, a, count)
-    panels = pack(n, n.tensor((*b.dims[:-2], count, b.dims[-1]), word), batch)
-    method = ByteDot.SEVEN_BIT if _has_seven_bits(b) else ByteDot.WIDENED
-    if not n.target.has_byte_pairs or panels.width < 4:
-        multiply_by_tiles(n, out, left, panels, batch, depth, ByteDot.PORTABLE)
-    elif n.target.may_have_vnni:
-        with n.when(e.cast(header_word("has_dots"), BOOL)):
-            multiply_by_tiles(n, out, left, panels, batch, depth, ByteDot.VNNI)
-        with n.otherwise():
-            multiply_by_tiles(n, out, left, panels, batch, depth, method)
-    else:
-        multiply_by_tiles(n, out, left, panels, batch, depth, method)
+    out = out or n.new(INT32, dims)
+    multiply_bytes(n, out, a, b, batch, depth)
     return out
-
-
-def _words(n: Builder, a: Tensor, count: Size) -> Tensor:
-    """Return bytes four at a time along the last axis, which is filled out with zeros."""
-    length, last = a.dims[-1], AXES[a.rank - 1]
-    if a.is_view and same(4 * count, length) and (slope(a.term.args[0], last) or (0,))[0] == 1:
-        start = e.exact_quotient(substitute(a.term.args[0], {last: 0}), 4)
-        if start is not None:
-            index = start + (0 if same(count, 1) else last)
-            return Tensor((*a.dims[:-1], count), e.load(a.buffer, index, INT32))
-    whole = n.tensor(
-        (*a.dims[:-1], 4 * count),
-        lambda *i: e.guarded(same(4 * count, length) or i[-1] < length, a[i], 0),
-    )
-    return reinterpreted(n, whole, INT32, (*a.dims[:-1], count))
 
 
 def _by_sums(n: Builder, a: Tensor, b: Tensor, batch: int, depth: int) -> Tensor:

@@ -6,11 +6,13 @@ through. The left one is read where it lies: a convolution's patches are never c
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
-from ..base.dtypes import FLOAT32
+from ..base.dtypes import FLOAT32, INT64
 from ..loops import expressions as e
 from ..loops.builder import Builder
 from ..loops.expressions import Scalar, Size, Term, as_term
@@ -29,11 +31,19 @@ from ..loops.nests import (
 from ..loops.statements import Prefetch
 from ..loops.templates import once
 from ..loops.tensors import AXES, Tensor, flat_index, own_index
-from ..loops.vectors import ByteDot, dot, lanes
+from ..loops.vectors import ByteDot, PairDot, byte_pair, dot, lanes, pair_dot
 
 _TILES_IN_A_TASK = 8  # They reuse one panel while it is cached.
 _MOST_ROWS = 8  # Each takes a register for its address.
 _PANEL, _COLUMN = AXES[-2:]
+
+
+class Excess(NamedTuple):
+    """Vectors of byte weights that are multiplied besides the panels' own."""
+
+    starts: Tensor  # The first entry of each vector of the columns, and then their end.
+    places: Tensor  # Of each entry, along the whole depth.
+    words: Tensor  # [entries, width]
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class Panels:
     columns: Size
     width: int  # Of a vector.
     vectors: int  # In a panel's span.
+    excess: Excess | None = None
 
 
 def sums_under_way(n: Builder) -> int:
@@ -51,7 +62,7 @@ def sums_under_way(n: Builder) -> int:
     return 4 if n.target.is_virtual else 8
 
 
-def _panel_shape(n: Builder, b: Tensor) -> tuple[int, int]:
+def panel_shape(n: Builder, b: Tensor) -> tuple[int, int]:
     columns = b.dims[-1]
     width = narrowed(vector_width(n, b.term), columns)
     vectors = most = 4 if n.target.registers > 16 else 2
@@ -64,7 +75,7 @@ def _panel_shape(n: Builder, b: Tensor) -> tuple[int, int]:
 
 def pack(n: Builder, b: Tensor, batch: int, shape: tuple[int, int] | None = None) -> Panels:
     """Pack [*batch, *depth, columns], as early as it can be. `shape` is (width, vectors)."""
-    width, vectors = shape or _panel_shape(n, b)
+    width, vectors = shape or panel_shape(n, b)
     columns, span = b.dims[-1], vectors * width
     own = [dim if AXES[k] in b.term.free else 1 for k, dim in enumerate(b.dims[:batch])]
 
@@ -92,6 +103,7 @@ class _Product:
     vectors: int
     step: Size  # The counter of the model's loop.
     bytes_by: ByteDot | None  # If the operands are words of four bytes.
+    excess: Sequence[Scalar]  # The parts of any `Excess`, each indexed by `_PANEL`.
 
     @property
     def span(self) -> int:
@@ -120,23 +132,32 @@ def multiply_by_tiles(
     right = panels.tensor[(*index[:batch], _PANEL, *index[first:], _COLUMN)]
 
     def write(given: Sequence[Scalar]) -> None:
-        terms, (columns, step, *dims) = given[:3], given[3:]
+        terms, (columns, step, *dims), own_excess = (
+            given[:3],
+            given[3 : 5 + a.rank],
+            given[5 + a.rank :],
+        )
         loops, groups = list(zip(AXES, dims)), []
         for group in (loops[:batch], loops[batch:first], loops[first:]):
             terms, group = merged(terms, group)
             groups.append(group)
         own = as_term(terms[0]), terms[1], terms[2], groups[0], groups[1], groups[2]
-        _choose_height(n, _Product(*own, columns, panels.width, panels.vectors, step, bytes_by))
+        shape = columns, panels.width, panels.vectors
+        _choose_height(n, _Product(*own, *shape, step, bytes_by, own_excess))
 
     terms = [out[(*index[:first], _COLUMN)], a.term, right, panels.columns, n.step, *a.dims]
-    once(n, write, ("tiles", batch, first, panels.width, panels.vectors, bytes_by), terms)
+    terms += [x[(_PANEL, _COLUMN)[: x.rank]] for x in panels.excess or ()]
+    key = "tiles", batch, first, a.rank, panels.width, panels.vectors, bytes_by
+    once(n, write, key, terms)
 
 
 def _choose_height(n: Builder, p: _Product) -> None:
     """A tile is as tall as the registers allow, or shorter where that wastes fewer rows."""
     rows, spare = count_of(length for _, length in p.rows), n.target.registers - p.vectors - 1
-    if p.bytes_by in (ByteDot.WIDENED, ByteDot.PORTABLE):
-        spare -= p.vectors + 3  # For the operands' halves.
+    if p.bytes_by is ByteDot.PORTABLE:
+        spare -= p.vectors + 3  # For the operands' parts.
+    elif p.bytes_by is ByteDot.WIDENED:
+        spare -= 1  # For the products.
     elif p.bytes_by is ByteDot.SEVEN_BIT:
         spare -= 2  # For a vector of ones, and the 16-bit sums.
     tall = min(spare // (p.vectors + n.target.is_virtual), _MOST_ROWS)
@@ -235,16 +256,14 @@ def _tile(
             offset = own.args[0] + ahead + flat_index(index, stage.lengths) * pace
             n.emit(Prefetch(e.load(own.buffer, offset, own.dtype)))
         weights = [
-            n.let(substitute(right, {_PANEL: panel, _COLUMN: lanes(p.width) + start}))
+            substitute(right, {_PANEL: panel, _COLUMN: lanes(p.width) + start})
             for panel, start in columns
         ]
-        for row, totals in zip(rows, zip(*sums)):
-            factor = n.let(substitute(p.left, row | at))
-            for total, weight in zip(totals, weights):
-                if p.bytes_by:
-                    n.set(total, dot(p.bytes_by, total, factor, weight))
-                else:
-                    n.set(total, e.apply("fma", factor, weight, total))
+        _add_products(n, p.bytes_by, sums, [at_position(p.left, row | at) for row in rows], weights)
+    if p.excess:
+        with n.when(is_whole(stage.cuts) or e.equal(sum(stage.starts), 0)):
+            for (panel, start), totals in zip(columns, sums):
+                _add_excess(n, p, rows, panel * p.vectors + start // p.width, totals)
     results = list(zip(chain(*places), chain(*sums)))
     if not is_whole(stage.cuts):
         with n.when(sum(stage.starts) > 0):
@@ -252,6 +271,47 @@ def _tile(
                 n.set(total, total + place)
     for place, total in results:
         n.store(place, total)
+
+
+def _add_excess(
+    n: Builder, p: _Product, rows: list[Position], vector: Size, totals: Sequence[Term]
+) -> None:
+    starts, places, words = p.excess
+
+    def read(table: Scalar, at: Size) -> Size:
+        return n.size(e.cast(at_position(table, {_PANEL: at}), INT64))
+
+    with n.range(read(starts, vector + 1), read(starts, vector)) as entry:
+        at = _position(n, p.depth, read(places, entry))
+        weight = at_position(words, {_PANEL: entry, _COLUMN: lanes(p.width)})
+        factors = [at_position(p.left, row | at) for row in rows]
+        _add_products(n, p.bytes_by, [totals], factors, [weight])
+
+
+def _add_products(
+    n: Builder,
+    method: ByteDot | None,
+    sums: Sequence[Sequence[Term]],
+    factors: Sequence[Term],
+    weights: Sequence[Scalar],
+) -> None:
+    """Take one step along the depth. `sums` has a variable for each weight and factor."""
+
+    def add(step: Callable[..., Scalar], left: Iterable[Scalar], right: Iterable[Scalar]) -> None:
+        held = [n.let(x) for x in right]
+        for item, totals in zip(left, zip(*sums)):
+            factor = n.let(item)
+            for total, weight in zip(totals, held):
+                n.set(total, step(total, factor, weight))
+
+    if method is ByteDot.WIDENED:
+        for half in (0, 1):
+            pairs = (e.load(x.buffer, x.args[0] + half, x.dtype) for x in factors)
+            add(partial(pair_dot, PairDot.PLAIN), pairs, (byte_pair(x, half) for x in weights))
+    elif method:
+        add(partial(dot, method), factors, weights)
+    else:
+        add(lambda total, x, y: e.apply("fma", x, y, total), factors, weights)
 
 
 def _result_columns(p: _Product, panel: Size, start: int) -> Size:

@@ -14,7 +14,7 @@ from ..base.dtypes import FLOAT32, WEIGHT_BITS, as_dtype, is_half
 from ..base.errors import ModelError
 from ..graph.expression import evaluate
 from ..graph.ir import Block, Graph, Node, Value
-from ..graph.narrow import Narrow, rounded, stored_bytes
+from ..graph.narrow import FEWEST_CHANNELS, Narrow, rounded, stored_bytes
 from ..graph.ops.linalg import einsum_letters
 from ..graph.types import is_float
 from .expansion import Claims, expand_composites
@@ -24,7 +24,6 @@ from .rewrite import Rewriter
 _FEWEST = 2**10  # Weights in a matrix that is rounded,
 _FEWEST_KEPT = 2**14  # and in one whose own 16 bits are kept.
 _MOST_LEFT = 0.6  # Of its size as float32. Filling out a thin matrix would cost more.
-_FEWEST_CHANNELS = 48  # A narrower convolution runs along time, from weights in registers.
 
 
 @dataclass(eq=False)
@@ -83,7 +82,7 @@ def _uses(node: Node) -> Iterator[_Use]:
         yield _Use(node, 0, (1 - (axis := node.attributes["axis"] % 2),), (axis,))
     elif name == "conv" and (kernel := inputs[1].shape):
         is_whole = kernel[-2] == (inputs[0].shape or (None,))[-1]  # It has one group.
-        if is_whole and isinstance(kernel[-1], int) and kernel[-1] >= _FEWEST_CHANNELS:
+        if is_whole and isinstance(kernel[-1], int) and kernel[-1] >= FEWEST_CHANNELS:
             yield _Use(node, 1, tuple(range(len(kernel) - 1)), (len(kernel) - 1,))
     elif name == "einsum" and len(inputs) == 2:
         *terms, result = einsum_letters(node)

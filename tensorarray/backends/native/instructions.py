@@ -251,23 +251,20 @@ class Instructions(ABC):
         if x.data is ByteDot.VNNI:
             self.uses_vnni = True
             return self.call(kind, f"@llvm.x86.avx512.vpdpbusd.{32 * width}", *operands)
-        halves = f"<{2 * width} x i16>"
-        total, *words = operands
+        assert x.data is ByteDot.SEVEN_BIT
+        halves, bytes_, (total, *words) = f"<{2 * width} x i16>", f"<{4 * width} x i8>", operands
+        operands = [f"{bytes_} {self.emit(f'bitcast {word} to {bytes_}')}" for word in words]
+        sums = self.call(halves, f"@llvm.x86.{_BYTE_PAIRS[width]}", *operands)
         pair_up = f"@llvm.x86.{_PAIRS[width]}"
-        if x.data is ByteDot.SEVEN_BIT:
-            bytes_ = f"<{4 * width} x i8>"
-            operands = [f"{bytes_} {self.emit(f'bitcast {word} to {bytes_}')}" for word in words]
-            sums = self.call(halves, f"@llvm.x86.{_BYTE_PAIRS[width]}", *operands)
-            fours = self.call(kind, pair_up, f"{halves} {sums}", f"{halves} splat (i16 1)")
-            return self.emit(f"add {total}, {fours}")
-        left, right = (self.emit(f"bitcast {word} to {halves}") for word in words)
-        raised = self.emit(f"shl {halves} {right}, splat (i16 8)")
-        for own, step, other in (("and", 255, raised), ("lshr", 8, right)):
-            first = self.emit(f"{own} {halves} {left}, splat (i16 {step})")
-            second = self.emit(f"ashr {halves} {other}, splat (i16 8)")
-            pairs = self.call(kind, pair_up, f"{halves} {first}", f"{halves} {second}")
-            total = f"{kind} {self.emit(f'add {total}, {pairs}')}"
-        return total.rpartition(" ")[2]
+        fours = self.call(kind, pair_up, f"{halves} {sums}", f"{halves} splat (i16 1)")
+        return self._fenced(self.emit(f"add {total}, {fours}"), width)
+
+    def _byte_pair(self, x: Term) -> str:
+        halves = f"<{2 * (width_of(x) or 1)} x i16>"
+        word = self.emit(f"bitcast {self.typed(x.args[0])} to {halves}")
+        word = word if x.data else self.emit(f"shl {halves} {word}, splat (i16 8)")
+        word = self.emit(f"ashr {halves} {word}, splat (i16 8)")
+        return self.emit(f"bitcast {halves} {word} to {type_of(INT32, width_of(x))}")
 
     def _pair_dot(self, x: Term) -> str:
         """Where a function may use VNNI, LLVM joins the two instructions into one."""

@@ -38,6 +38,7 @@ class Call(call.Call):
     run: Callable[[SourceGraph, Sequence[Item]], list[Item]]  # Translates one of its graphs.
     inline: Callable[[Sequence[Item | None]], list[Any]]  # Translates its standard function body.
     read: set[str] = field(default_factory=set)
+    is_packed: Callable[[int], bool] = lambda _: False  # Whether an input had under 8 bits.
 
     def __getitem__(self, name: str) -> Any:
         return self.get(name, None)

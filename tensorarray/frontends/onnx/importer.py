@@ -12,6 +12,7 @@ from ...deploy.ports import unknown_name
 from ...graph.builder import Builder
 from ...graph.ir import Graph
 from ...graph.types import ArrayType, TensorType, Type
+from ...transforms.quantized import keep_integers
 from ..request import Request, pinned
 from ..unsupported import Unsupported
 from .files import open_model, text
@@ -82,7 +83,7 @@ class Importer:
         except Unsupported as error:
             raise ModelError(f"an output has {error}, which is not supported") from None
         graph = b.finish({n: unwrap(b, x, f"the output {n!r}") for n, x in zip(outputs, results)})
-        return replace(graph, port_options=options)
+        return replace(keep_integers(graph, fold=request.fold), port_options=options)
 
     def is_optional(self, name: str) -> bool:
         return name in self.graph.declared and self.graph.declared[name].HasField("optional_type")

@@ -14,7 +14,7 @@ from onnx import AttributeProto
 from ...base.errors import ModelError
 from ...base.limits import MAX_BLOCK_DEPTH, MAX_OUTPUTS
 from .files import text
-from .protos import decode_tensor
+from .protos import PACKED, decode_packed, decode_tensor
 
 
 def domain_of(proto: Any) -> str:
@@ -30,6 +30,14 @@ class Tensor:
     @cached_property
     def contents(self) -> np.ndarray:
         return decode_tensor(self._proto, self._model_path)
+
+    @property
+    def is_packed(self) -> bool:
+        return getattr(self._proto, "data_type", None) in PACKED
+
+    @cached_property
+    def as_bytes(self) -> np.ndarray:
+        return decode_packed(self._proto, self._model_path)
 
 
 class Attribute:

@@ -23,6 +23,12 @@ DTYPES = {
     for number in map(TensorProto.DataType.Value, _DTYPE_NAMES.split())
 }
 _NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+# Integers that share bytes: their bits, and whether they are signed.
+PACKED = {
+    number: (int(name[-1]), name[0] == "I")
+    for name, number in TensorProto.DataType.items()
+    if name in ("INT4", "UINT4", "INT2", "UINT2")
+}
 
 
 def decode_dtype(number: int) -> np.dtype:
@@ -90,6 +96,35 @@ def decode_tensor(proto: Any, model_path: Path | None) -> np.ndarray:
             f"the data of tensor {proto.name!r} does not fit its shape, {list(proto.dims)} "
             f"({error}). The file is damaged."
         ) from None
+
+
+def unpacked(data: np.ndarray, bits: int, count: int) -> np.ndarray:
+    """Return `count` unsigned numbers from the bytes along the last axis, low bits first."""
+    if data.shape[-1] != -(-count * bits // 8):
+        raise ModelError(f"{data.shape[-1]} bytes are not {count} numbers of {bits} bits")
+    data, outer = data.view(np.uint8), data.shape[:-1]
+    if 8 % bits:
+        flags = np.unpackbits(data, -1, count * bits, "little").reshape(*outer, count, bits)
+        return np.packbits(flags, -1, "little")[..., 0]
+    parts = [data >> shift & 2**bits - 1 for shift in range(0, 8, bits)]
+    return np.stack(parts, -1).reshape(*outer, data.shape[-1] * len(parts))[..., :count]
+
+
+def decode_packed(proto: Any, model_path: Path | None) -> np.ndarray:
+    """Return a tensor of one of the `PACKED` dtypes as int8 or uint8."""
+    bits, is_signed = PACKED[proto.data_type]
+    count = _byte_size(proto.name, proto.dims, np.dtype(np.uint8), math.inf)
+    if proto.data_location == TensorProto.EXTERNAL:
+        data = np.frombuffer(external_bytes(proto, model_path, -(-count * bits // 8)), np.uint8)
+    elif proto.HasField("raw_data"):
+        data = np.frombuffer(proto.raw_data, np.uint8)
+    else:
+        data = np.array(proto.int32_data, np.int32).astype(np.uint8)
+    try:
+        values = unpacked(data, bits, count).reshape(tuple(proto.dims))
+    except ModelError as error:
+        raise ModelError(f"tensor {proto.name!r} is damaged: {error}") from None
+    return (values << 8 - bits).view(np.int8) >> 8 - bits if is_signed else values
 
 
 def _byte_size(name: str, dims: Any, dtype: np.dtype, limit: float) -> int:

@@ -60,13 +60,11 @@ class Schema:
 
 @lru_cache(maxsize=4096)
 def find_schema(domain: str, op: str, opset: int) -> Schema | None:
-    if domain == microsoft.DOMAIN:
-        definition = microsoft.definition_of(op)
-        return definition and Schema(definition)
-    try:
+    # The second error is for a version that fits no C int.
+    with suppress(onnx.defs.SchemaError, TypeError):
         return Schema(onnx.defs.get_schema(op, opset, domain))
-    except (onnx.defs.SchemaError, TypeError):  # The latter for a version that fits no C int.
-        return None
+    definition = microsoft.definition_of(domain, op)
+    return Schema(definition) if definition else None
 
 
 def likely_types(

@@ -25,17 +25,28 @@ class Scope:
     def inner(self, graph: SourceGraph) -> Scope:
         return replace(self, graph=graph, values={}, parent=self)
 
-    def find(self, b: Builder, name: str) -> Item | None:
+    def _owner(self, name: str) -> Scope:
         scope: Scope | None = self
-        while scope and name:
-            if name in scope.values:
-                return scope.values[name]
-            if name in scope.graph.initializers:
-                return b.weight(name, scope.graph.initializers[name].contents)
+        while scope:
+            if name in scope.values or name in scope.graph.initializers:
+                return scope
             scope = scope.parent
-        if name:
-            raise ModelError(f"nothing gives the tensor {name!r}; the model is damaged")
-        return None
+        raise ModelError(f"nothing gives the tensor {name!r}; the model is damaged")
+
+    def find(self, b: Builder, name: str, unpacks: bool = False) -> Item | None:
+        """Stored integers of under 8 bits are unsupported, unless it `unpacks` them to bytes."""
+        if not name:
+            return None
+        if name in (scope := self._owner(name)).values:
+            return scope.values[name]
+        stored = scope.graph.initializers[name]
+        if unpacks and stored.is_packed:
+            return b.constant(stored.as_bytes, name=name)
+        return b.weight(name, stored.contents)
+
+    def is_packed(self, name: str) -> bool:
+        scope = self._owner(name)
+        return name not in scope.values and scope.graph.initializers[name].is_packed
 
     def attributes(self, node: SourceNode) -> dict[str, Attribute]:
         """Return a node's attributes, with those that refer to its function's filled in."""

@@ -13,6 +13,7 @@ from ...graph.builder import Builder
 from ...graph.ir import Value
 from ...graph.types import Type
 from ..unsupported import Unsupported, stand_ins
+from . import microsoft
 from .call import Call, ShapeMismatch
 from .functions import Function, Library, definition, has_definition
 from .nodes import Attribute, SourceGraph, SourceNode
@@ -27,6 +28,12 @@ _MALFORMED = (ArithmeticError, LookupError, MemoryError, RuntimeError, TypeError
 # The names, or the ends of names, that exporters make up and that tell a reader nothing.
 _GENERATED_NAME = re.compile(r"^onnx::.*|^[\d.]+$|^val_\d+$|_output_\d+$|\.\d+$")
 _MEMORY_HINTS = {"consumed_inputs"}  # Many ops of the first opsets have this attribute.
+# The ops that take stored integers of 4 or 2 bits, which they get as bytes.
+_READ_PACKED = {
+    "DequantizeLinear",
+    "com.microsoft.DequantizeLinear",
+    "com.microsoft.GatherBlockQuantized",
+}
 
 
 def _types(items: Sequence[Item | None]) -> list[Type | None]:
@@ -105,7 +112,9 @@ class Translator:
     def _translate(self, scope: Scope, node: SourceNode, schema: Schema | None) -> Sequence[Item]:
         if node.key not in self._library and not schema:
             raise Unsupported
-        inputs = [scope.find(self.b, name) for name in node.inputs]
+        inputs = [scope.find(self.b, name, node.kind in _READ_PACKED) for name in node.inputs]
+        if schema and node.domain == microsoft.DOMAIN:  # Their translations have no defaults.
+            inputs += [None] * (len(schema.definition.inputs) - len(inputs))
         attributes = scope.attributes(node)
         if node.key in self._library:
             return self._inline(self._library[node.key], scope, node, inputs, attributes)
@@ -126,6 +135,7 @@ class Translator:
             inputs = [item and unwrap(self.b, item) for item in inputs]
         run = partial(self._subgraph, scope)
         call = Call(self.b, node, opset, self._producer, schema.defaults | attributes, run, inline)
+        call.is_packed = lambda position: scope.is_packed(node.inputs[position])
         results = for_any_rank(call, entry.translate, inputs)
         for name in sorted(attributes.keys() - call.read - entry.ignores - _MEMORY_HINTS):
             if name not in schema.defaults or schema.defaults[name].value != call[name]:

@@ -19,6 +19,7 @@ from .family import Family
 
 composite = Family()
 UINT8, INT8 = np.dtype(np.uint8), np.dtype(np.int8)
+ROUNDER = 1.5 * 2**23  # Adding it leaves a small number's nearest integer in the low bits.
 
 
 def _less_zero(b: Emitter, x: Value, zero: Value | None, dtype: np.dtype) -> Value:
@@ -31,13 +32,14 @@ def quantize(
     b: Emitter, x: Value, scale: Value, zero: Value | None = None, *, dtype: np.dtype
 ) -> Value:
     """Divides in the dtype of `scale`, rounds ties to even, and saturates to 8 or 16 bits."""
-    ratio = b("div", b("cast", x, dtype=scale.dtype), scale)
-    whole = b("rint", b("cast", ratio, dtype=FLOAT32))
-    if zero is not None:
-        whole = b("add", whole, b("cast", zero, dtype=FLOAT32))
-    limits = np.iinfo(dtype)
-    whole = b("where", b("greater", whole, limits.min), whole, limits.min)  # NaN gives the lowest.
-    return b("cast", b("minimum", whole, limits.max), dtype=dtype)
+    ratio = b("cast", b("div", b("cast", x, dtype=scale.dtype), scale), dtype=FLOAT32)
+    zero, limits = b("cast", zero or b.constant(0), dtype=INT32), np.iinfo(dtype)
+    low, high = (b("cast", b("sub", k, zero), dtype=FLOAT32) for k in (limits.min, limits.max))
+    ratio = b("where", b("greater", ratio, low), ratio, low)  # NaN gives the lowest.
+    ratio = b("where", b("less", ratio, high), ratio, high)
+    return b(
+        "cast", b("add", b("bitcast", b("add", ratio, ROUNDER), dtype=INT32), zero), dtype=dtype
+    )
 
 
 @composite.as_given
@@ -66,6 +68,12 @@ def _as_bytes(b: Emitter, x: Value, zero: Value | None, dtype: np.dtype) -> tupl
     shift = 128 if dtype == UINT8 else -128
     flipped = b("bitwise_xor", b("bitcast", x, dtype=UINT8), b.constant(128, UINT8))
     return b("bitcast", flipped, dtype=dtype), b("add", zero, shift)
+
+
+def as_stored(b: Emitter, weights: Value, zero: Value | None) -> tuple[Value, Value | None]:
+    """Return constant weights as a product's kernel takes them, so that they are stored once."""
+    is_flipped = weights.constant is not None and weights.dtype == UINT8
+    return _as_bytes(b, weights, zero, INT8) if is_flipped else (weights, zero)
 
 
 def _is_zero(x: Value) -> bool:

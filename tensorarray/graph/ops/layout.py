@@ -16,7 +16,7 @@ from ...base.shape import (
 )
 from ..emitter import Emitter
 from ..expression import literal
-from ..ir import Node, Op, Value
+from ..ir import Axes, Node, Op, Value
 from ..types import TensorType
 from .rules import (
     all_but_new_axis,
@@ -92,6 +92,10 @@ def _bitcast_type(x: Value, *, dtype: np.dtype) -> TensorType:
     if new > old:
         merge(x.shape[-1:], (new // old,))
     return TensorType(dtype, x.shape[:-1] if new > old else (*x.shape, old // new))
+
+
+def _bitcast_axes(node: Node, axis: int) -> Axes | None:
+    return [axis] if axis < (node.inputs[0].rank or 0) else None
 
 
 def _expand_type(x: Value, *, axis: int) -> TensorType:
@@ -178,7 +182,7 @@ OPS = [
     ),
     # For axes that are known only at run time.
     Op("permute", "x axes", _permute_type, "np.transpose({x}, {axes})", shape_operands=[1]),
-    runtime_op("bitcast", "x", "dtype", _bitcast_type),
+    runtime_op("bitcast", "x", "dtype", _bitcast_type, axes=_bitcast_axes),
     Op(
         "expand_dims",
         "x",

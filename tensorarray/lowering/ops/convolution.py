@@ -17,6 +17,7 @@ from ...loops.indices import ceil, count_of, same
 from ...loops.nests import assign, cheap, copy, early, is_invariant, stored
 from ...loops.tensors import Tensor, astype, in_layout, widened
 from ...loops.views import head, integers, mapped, move_axis, pick, quotient, reshape, sliced
+from ..byte_products import multiply_bytes
 from ..context import Context
 from ..epilogues import TIME_LAST, in_rows, is_adjacent, postpone
 from ..form import Forms
@@ -25,7 +26,7 @@ from ..narrow import NarrowMatrix, narrow_product
 from ..products import product
 from ..time_tiles import Filter, TimeConvolution, as_variable, filter_of, packed_weights, width_for
 from .padding import padded
-from .windows import Settings, slides_of, windows_of
+from .windows import Settings, padded_for_windows, slides_of, windows_of
 
 form = Forms()
 
@@ -99,7 +100,9 @@ def _conv(
     kernel = stored(n, kernel)
     if not fill and (f := _filter_along_time(n, x, kernel, groups, settings["strides"])):
         return astype(_along_time(n, widened(x), widened(kernel), f, **settings), x.dtype)
-    patches = windows_of(n, widened(x), window, n.let(fill[()]) if fill else 0, True, **settings)
+    around = n.let(fill[()]) if fill else 0
+    source, patches_of = padded_for_windows(n, widened(x), window, around, True, **settings)
+    patches = patches_of(source)
     dtype, wide = (INT32, INT32) if fill else (x.dtype, patches.dtype)
     if same(inputs, 1) and same(each, 1):  # Depthwise: too thin for a matrix product.
         weights = pick(n, widened(kernel), count, 0)
@@ -115,7 +118,11 @@ def _conv(
         )
     result = n.new(wide, (*patches.dims[: count + 1], outputs))
     left, right = _by_group(n, patches, groups, inputs), _by_group(n, kernel, groups, each)
-    product(n, left, right, 1, count + 1, _by_group(n, result, groups, each))
+    out = _by_group(n, result, groups, each)
+    if fill and same(groups, 1) and not same(each, 1) and not same(result.count, 0):
+        multiply_bytes(n, result, source, kernel, 0, count + 1, patches_of)
+    else:
+        product(n, left, right, 1, count + 1, out)
     return astype(result, dtype)
 
 

@@ -64,7 +64,7 @@ def _permute(n: Builder, x: Tensor, axes: Tensor) -> Tensor:
 @form("bitcast")
 def _bitcast(n: Builder, x: Tensor, *, dtype: np.dtype) -> Tensor:
     old, new, dims = x.dtype.itemsize, dtype.itemsize, x.dims
-    if new == old and x.dtype.kind in "iu" and dtype.kind in "iu":
+    if new == old and (x.dtype.kind in "iu" or x.dtype == np.float32) and dtype.kind in "iu":
         return mapped(n, lambda item: e.bitcast(item, dtype), x)
     if new > old:
         n.check_dims(dims, (*dims[:-1], new // old))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, TypedDict, Unpack
 
 from ...graph.ops.windows import Ints
@@ -72,20 +72,33 @@ def windows_of(
     **settings: Unpack[Settings],
 ) -> Tensor:
     """Return [batch, *positions, *window, channels]. If it `stores`, that is a view of memory."""
+    x, patches = padded_for_windows(n, x, window, value, stores, **settings)
+    return patches(x)
+
+
+def padded_for_windows(
+    n: Builder,
+    x: Tensor,
+    window: Sequence[Size],
+    value: Operand,
+    stores: bool,
+    **settings: Unpack[Settings],
+) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    """Return `x` padded, and what gives the windows of that, even with its channels recoded."""
     slides, count = slides_of(n, x.dims, window, **settings), len(window)
     is_read_once = all(same(step, size) for step, size in zip(settings["strides"], window))
     x = x if is_read_once else cheap(n, x)
     x = padded(n, x, [(0, 0), *(slide[:2] for slide in slides), (0, 0)], value)
-    x = _channels_last(n, x) if stores else x
 
-    def element(*i: Size) -> Scalar:
-        axes = zip(i[1:], settings["strides"], i[count + 1 :], settings["dilations"])
-        return x[(i[0], *(at * stride + tap * gap for at, stride, tap, gap in axes), i[-1])]
+    def patches(own: Tensor) -> Tensor:
+        def element(*i: Size) -> Scalar:
+            axes = zip(i[1:], settings["strides"], i[count + 1 :], settings["dilations"])
+            return own[(i[0], *(at * stride + tap * gap for at, stride, tap, gap in axes), i[-1])]
 
-    result = n.tensor(
-        (x.dims[0], *(slide.places for slide in slides), *window, x.dims[-1]), element
-    )
-    return in_layout(result, range(result.rank))
+        dims = (own.dims[0], *(slide.places for slide in slides), *window, own.dims[-1])
+        return in_layout(n.tensor(dims, element), range(len(dims)))
+
+    return _channels_last(n, x) if stores else x, patches
 
 
 @form("pool", any_rank=True)

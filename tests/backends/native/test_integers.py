@@ -53,6 +53,24 @@ def test_weights_at_the_edge_of_seven_bits(extremes):
     assert_exact(parse(graph, w=weights), {"x": drawn("uint8", (13, 4096))})
 
 
+@pytest.mark.parametrize(
+    ("op", "shape", "weights"),
+    [
+        ("MatMulInteger", (13, 203), (203, 45)),
+        ("MatMulInteger", (1, 64), (64, 100)),
+        ("MatMulInteger", (11, 20_000), (20_000, 20)),
+        ("ConvInteger<pads=[1,1,1,1],strides=[1,2]>", (2, 11, 5, 6), (20, 11, 3, 3)),
+    ],
+)
+def test_weights_of_which_a_few_pairs_would_saturate(op, shape, weights):
+    graph = f"g (uint8[N,{','.join(map(str, shape[1:]))}] x) => (int32 y) {{ y = {op}(x, w) }}"
+    large = RANDOM.choice([-128, -65, 65, 127], weights)
+    w = np.where(RANDOM.random(weights) < 0.04, large, RANDOM.integers(-20, 20, weights))
+    model = parse(graph, w=w.astype(np.int8))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    assert_exact(model, {"x": drawn("uint8", shape)})
+
+
 def assert_exact(model, inputs):
     (expected,) = onnx.reference.ReferenceEvaluator(model).run(None, inputs)
     read = frontends.read(model, make_request(None, None, None, False))

@@ -25,7 +25,7 @@ def _fits_the_composite(c: Call, query: Value, key_counts: Value | None) -> bool
     )
 
 
-def _by_head(c: Call, x: Value, attribute: str) -> Value:
+def by_head(c: Call, x: Value, attribute: str) -> Value:
     """Return `x` as [batch, heads, positions, features]."""
     heads = c[attribute]
     if c.ranked(x, 3, 4).rank == 4:
@@ -35,6 +35,12 @@ def _by_head(c: Call, x: Value, attribute: str) -> Value:
     batch, positions, width = c.dims(x)
     split = c("reshape", x, [batch, positions, heads, c("floor_div", width, heads)])
     return c.move_axis(split, 2, 1)
+
+
+def joined_heads(c: Call, x: Value) -> Value:
+    """Return [batch, heads, positions, features] as [batch, positions, heads * features]."""
+    batch, heads, positions, features = c.dims(x)
+    return c("reshape", c.move_axis(x, 1, 2), [batch, positions, c("mul", heads, features)])
 
 
 def _for_each_query_head(c: Call, x: Value, heads: Value) -> Value:
@@ -69,11 +75,11 @@ def _attention(c: Call, *inputs: Any) -> list[Value]:
         return [c.cast(y, x.dtype) for y, x in zip(results, (query, key, value, query))]
     if (past_key is None) != (past_value is None):
         raise ShapeError("Attention needs both past_key and past_value, or neither")
-    queries = _by_head(c, query, "q_num_heads")
-    key, value = (_by_head(c, x, "kv_num_heads") for x in (key, value))
+    queries = by_head(c, query, "q_num_heads")
+    key, value = (by_head(c, x, "kv_num_heads") for x in (key, value))
     if past_key:
         key, value = c("concat", past_key, key, axis=2), c("concat", past_value, value, axis=2)
-    batch, heads, positions, _ = c.dims(queries)
+    _, heads, positions, _ = c.dims(queries)
     keys, causal = c.b.dim(key, 2), bool(c["is_causal"])
     if mask:
         mask = _padded(c, c.cast(mask, query.dtype) if mask.dtype.kind in "iu" else mask, keys)
@@ -83,6 +89,4 @@ def _attention(c: Call, *inputs: Any) -> list[Value]:
         mask, causal = c("where", seen, mask, _hidden(c, mask)) if mask else seen, False
     shared = (_for_each_query_head(c, x, heads) for x in (key, value))
     y = c("attention", queries, *shared, mask, c["scale"], causal=causal)
-    if query.rank == 3:
-        y = c("reshape", c.move_axis(y, 1, 2), [batch, positions, c("mul", heads, c.b.dim(y, 3))])
-    return [y, key, value]
+    return [joined_heads(c, y) if query.rank == 3 else y, key, value]

@@ -23,7 +23,7 @@ def _single_or_double(c: Call, x: Value) -> Value:
 
 
 @op("Gemm", ignores="broadcast")
-def _gemm(c: Call, x: Value, y: Value, bias: Value | None = None) -> Value:
+def gemm(c: Call, x: Value, y: Value, bias: Value | None = None) -> Value:
     def matrix(operand: Value, flag: str) -> Value:
         return c.move_axis(operand, -1, -2) if c[flag] and c.rank(operand) > 1 else operand
 

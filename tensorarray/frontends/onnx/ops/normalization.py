@@ -43,6 +43,15 @@ def _root_mean_square(c: Call, x: Value, scale: Value) -> Value:
     return c.cast(y, scale.dtype)
 
 
+@op("SimplifiedLayerNormalization")
+def _simplified(c: Call, x: Value, scale: Value) -> list[Value]:
+    """onnxruntime's forerunner of RMSNormalization."""
+    squares = c("square", c.full_precision(_stashed(c, x)))
+    power = c.reduce("mean", squares, *_trailing_axes(c, x), keepdims=True)
+    inverse = c("div", 1, c("sqrt", c("add", power, c["epsilon"])))
+    return [_root_mean_square(c, x, scale), c.cast(inverse, c.dtype("stash_type", FLOAT32))]
+
+
 @op("InstanceNormalization")
 def _instance(c: Call, x: Value, scale: Value, bias: Value) -> Value:
     axes = tuple(range(2, c.rank(x)))

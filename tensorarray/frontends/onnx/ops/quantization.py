@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ....base.dtypes import FLOAT32
-from ....graph.composites.quantized import UINT8
+from ....base.errors import ShapeError
+from ....graph.composites.quantized import UINT8, as_stored
 from ....graph.ir import Value
+from ....transforms.quantized import dequantized
 from ...integers import Integers, real_product
 from ...table import OpTable
 from ..call import Call
@@ -28,7 +32,7 @@ def _laid_out(c: Call, parameter: Value | None, x: Value, axis: int) -> Any:
     return c.along(parameter, axis, c.rank(x)) if c.rank(parameter) == 1 else parameter
 
 
-@op("QuantizeLinear", ignores="saturate")
+@op("QuantizeLinear com.microsoft.QuantizeLinear", ignores="saturate")
 def _quantize(c: Call, x: Value, scale: Value, zero: Value | None = None) -> Value:
     dtype = c.dtype("output_dtype", UINT8)
     precision = c.dtype("precision", FLOAT32 if scale.dtype.kind == "i" else scale.dtype)
@@ -36,17 +40,42 @@ def _quantize(c: Call, x: Value, scale: Value, zero: Value | None = None) -> Val
     return c("quantize", x, *parameters, dtype=zero.dtype if zero else dtype)
 
 
-@op("DequantizeLinear")
+@op("DequantizeLinear com.microsoft.DequantizeLinear")
 def _dequantize(c: Call, x: Value, scale: Value, zero: Value | None = None) -> Value:
-    parameters = (_laid_out(c, p, x, c.get("axis", 1)) for p in (scale, zero))
-    return c("dequantize", x, *parameters, dtype=c.dtype("output_dtype", scale.dtype))
+    axis, dtype = c.get("axis", 1), c.dtype("output_dtype", scale.dtype)
+    if (block := c["block_size"]) and x.constant is not None:
+        return in_blocks(c, x, scale, zero, c.axis(x, axis), block, dtype)
+    return dequantized(c.b, x, _laid_out(c, scale, x, axis), _laid_out(c, zero, x, axis), dtype)
+
+
+def in_blocks(
+    c: Call, x: Value, scale: Value, zero: Value | None, axis: int, block: int, dtype: np.dtype
+) -> Value:
+    """Dequantise stored weights. The blocks get an axis, so that no scale is repeated."""
+    if block < 1:
+        raise ShapeError(f"block_size must be positive, but it is {block}")
+    values = c.known(x, "weights")
+    before, length, after = values.shape[:axis], values.shape[axis], values.shape[axis + 1 :]
+    block = min(block, max(length, 1))
+    count = -(-length // block)
+    if spare := count * block - length:
+        values = np.pad(values, [(0, spare * (k == axis)) for k in range(values.ndim)], "edge")
+    blocks = c.b.constant(values.reshape(*before, count, block, *after), name=x.name)
+
+    def each(parameter: Value) -> Value:
+        return c.expand(c("ensure_shape", parameter, [*before, count, *after]), axis + 1)
+
+    real = dequantized(c.b, blocks, each(scale), zero and each(zero), dtype)
+    real = c("reshape", real, [*before, count * block, *after])
+    return c.pick(real, axis, slice(length)) if spare else real
 
 
 @op("MatMulInteger")
 def _matmul(
     c: Call, x: Value, y: Value, x_zero: Value | None = None, y_zero: Value | None = None
 ) -> Value:
-    return c("integer_matmul", x, y, _laid_out(c, x_zero, x, -2), _laid_out(c, y_zero, y, -1))
+    y, y_zero = as_stored(c.b, y, _laid_out(c, y_zero, y, -1))
+    return c("integer_matmul", x, y, _laid_out(c, x_zero, x, -2), y_zero)
 
 
 def by_column(c: Call, y: Value, scale: Value, zero: Value | None) -> Integers:
@@ -77,12 +106,13 @@ def _conv(
     c: Call, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None
 ) -> Value:
     x, kernel, sliding = conv_operands(c, x, w)
-    zeros = _laid_out(c, x_zero, x, -1), _laid_out(c, w_zero, kernel, -1)
+    kernel, w_zero = as_stored(c.b, kernel, _laid_out(c, w_zero, kernel, -1))
+    zeros = _laid_out(c, x_zero, x, -1), w_zero
     return c.move_axis(c("integer_conv", x, kernel, *zeros, **sliding), -1, 1)
 
 
 @op("QLinearMatMul QLinearConv")
-def _quantized_product(c: Call, *inputs: Value) -> Value:
+def quantized_product(c: Call, *inputs: Value) -> Value:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero, *bias = inputs
     is_conv = c.node.op == "QLinearConv"
     total = (_conv if is_conv else _matmul)(c, x, w, x_zero, w_zero)

@@ -53,7 +53,7 @@ def conv_operands(c: Call, x: Value, weights: Value) -> tuple[Value, Value, dict
 
 
 @op("Conv")
-def _conv(c: Call, x: Value, weights: Value, bias: Value | None = None) -> Value:
+def conv(c: Call, x: Value, weights: Value, bias: Value | None = None) -> Value:
     x, kernel, sliding = conv_operands(c, x, weights)
     y = c("conv", x, kernel, **sliding)
     return c.move_axis(c("add", y, bias) if bias else y, -1, 1)
@@ -99,18 +99,18 @@ def _pool(c: Call, composite: str, x: Value, **options: Any) -> Value:
     return c.move_axis(c(composite, x, **options), -1, 1)
 
 
-def _pool_all(c: Call, name: str, x: Value, **options: Any) -> Value:
+def pool_all(c: Call, name: str, x: Value, **options: Any) -> Value:
     return c(name, x, axes=tuple(range(2, c.rank(x))), keepdims=True, **options)
 
 
 op("LpPool")(lambda c, x: _pool(c, "lp_pool", x, p=c["p"], **_sliding(c)))
-op("GlobalLpPool")(lambda c, x: _pool_all(c, "lp_norm", x, p=c["p"]))
-op("GlobalAveragePool")(lambda c, x: _pool_all(c, "mean", x))
-op("GlobalMaxPool")(lambda c, x: _pool_all(c, "max", x))
+op("GlobalLpPool")(lambda c, x: pool_all(c, "lp_norm", x, p=c["p"]))
+op("GlobalAveragePool")(lambda c, x: pool_all(c, "mean", x))
+op("GlobalMaxPool")(lambda c, x: pool_all(c, "max", x))
 
 
 @op("AveragePool")
-def _average_pool(c: Call, x: Value) -> Value:
+def average_pool(c: Call, x: Value) -> Value:
     sliding, counts_padding = _sliding(c), bool(c["count_include_pad"])
     # The standard counts what `ceil_mode` adds as padding. PyTorch does not, and its exporter
     # writes the node as if the two agreed.
@@ -120,7 +120,7 @@ def _average_pool(c: Call, x: Value) -> Value:
 
 
 @op("MaxPool", ignores="storage_order")
-def _max_pool(c: Call, x: Value) -> Value:
+def max_pool(c: Call, x: Value) -> Value:
     if c.wants(1):
         raise Unsupported("its Indices output")
     # PyTorch passes NaN on, and its exporter writes the node as if ONNX did.
