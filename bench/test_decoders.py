@@ -276,11 +276,11 @@ def unused_positions():
     return long.generate(torch.from_numpy(prompt), max_new_tokens=TOKENS).numpy(), works
 
 
-def gru():
+def gru(weight_dtype):
     torch.manual_seed(0)
     layer, x = torch.nn.GRU(64, 256).eval(), torch.randn(200, 1, 64)
     model = tensorarray.load(layer, {"input": (None, 1, 64)}, threads=1)
-    own = tensorarray.load(model, weight_dtype="float16", threads=1)
+    own = tensorarray.load(model, weight_dtype=weight_dtype, threads=1)
     expected, x = layer(x)[0].detach().numpy(), x.numpy()
     return expected, {OURS: lambda: own(x)[0], FLOAT32: lambda: model(x)[0]}
 
@@ -291,7 +291,12 @@ OTHERS = [
         for name, work in (("whisper-tiny, int8", speech), ("t5-small, 4 beams, int8", translation))
         for suffix, n in THREADS.items()
     ),
-    Race("GRU, 256 units, float16", (FLOAT32,), gru, {"": (1.3, 1.8)}, 2e-3, "decoders"),
+    *(
+        Race(
+            f"GRU, 256 units, {x}", (FLOAT32,), partial(gru, x), {"": (1.3, 1.8)}, most, "decoders"
+        )
+        for x, most in (("float16", 2e-3), ("bfloat16", 1e-2))
+    ),
     Race("40 of 2,048 positions in use", ("64 positions",), unused_positions, {"": (0.95, None)}),
 ]
 

@@ -111,16 +111,24 @@ def rounded(matrix: np.ndarray, weight_dtype: str) -> Narrow:
     step, parts = max(_CHUNK // (depth * PANEL), 1) * PANEL, []
     for start in range(0, columns, step):
         part = matrix[:, start : start + step]
-        if bits == 16:
-            parts.append([_in_panels(part.astype(as_dtype(weight_dtype), copy=False))])
-            continue
-        panels = _in_panels(part.astype(FLOAT32, copy=False), -(-depth // BLOCK) * BLOCK)
-        blocks = panels.reshape(len(panels), -1, BLOCK, PANEL)
-        # bfloat16 has float32's range, and the codes make up for its rounding.
-        scales = _scales(blocks, bits).astype(as_dtype("bfloat16"))
-        codes = _codes(blocks, scales.astype(FLOAT32), bits) + 2 ** (bits - 1)
-        parts.append([_in_words(codes.astype(np.uint8), bits), scales[:, :, 0]])
+        parts.append(_as_floats(part, weight_dtype) if bits == 16 else _as_codes(part, bits))
     return Narrow(tuple(map(np.concatenate, zip(*parts))), bits, may_round=bits < 16)
+
+
+def _as_floats(matrix: np.ndarray, name: str) -> list[np.ndarray]:
+    halves = matrix.astype(as_dtype(name), copy=False)
+    if name == "float16":
+        return [_in_panels(halves)]
+    return [_in_words(_in_panels(halves.view(np.uint16), len(halves) + len(halves) % 2), 16)]
+
+
+def _as_codes(matrix: np.ndarray, bits: int) -> list[np.ndarray]:
+    panels = _in_panels(matrix.astype(FLOAT32, copy=False), -(-len(matrix) // BLOCK) * BLOCK)
+    blocks = panels.reshape(len(panels), -1, BLOCK, PANEL)
+    # bfloat16 has float32's range, and the codes make up for its rounding.
+    scales = _scales(blocks, bits).astype(as_dtype("bfloat16"))
+    codes = _codes(blocks, scales.astype(FLOAT32), bits) + 2 ** (bits - 1)
+    return [_in_words(codes.astype(np.uint8), bits), scales[:, :, 0]]
 
 
 def _codes(blocks: np.ndarray, scales: np.ndarray, bits: int) -> np.ndarray:

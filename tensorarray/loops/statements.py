@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 from .expressions import Buffer, Leaf, Term, Variable
 
-LINE_BYTES = 64  # What one prefetch brings.
 SHARED_WORK = 6_000  # Cycles from which a nest is worth sharing among threads.
 REGION_WORK = 2**19  # Multiply-adds that pay for giving another thread a frame of its own.
 LONG_WORK = 2**24  # Cycles from which a nest must let the host stop it: a few milliseconds.

@@ -15,13 +15,14 @@ from ..loops.expressions import Scalar, Size, Term, as_term
 from ..loops.folds import SHORT_SUM
 from ..loops.indices import count_of, estimate
 from ..loops.nests import in_vectors, narrowed, unravel
-from ..loops.statements import LINE_BYTES, Prefetch
+from ..loops.statements import Prefetch
 from ..loops.templates import once
 from ..loops.tensors import Tensor
 from ..loops.vectors import across, active, lanes, width_of
 from .tiles import sums_under_way
 
 _AHEAD = 8  # Keys by which a prefetch leads.
+_LINE_BYTES = 64
 
 
 def masked_score(score: Scalar, mask: Term) -> Scalar:
@@ -88,7 +89,7 @@ def _attend(
 
 def _prefetch_row(n: Builder, x: Tensor, row: Sequence[Size]) -> None:
     if (first := x[(*row, 0)]).op == "load":
-        for at in range(0, estimate(x.dims[-1]), LINE_BYTES // x.dtype.itemsize):
+        for at in range(0, estimate(x.dims[-1]), _LINE_BYTES // x.dtype.itemsize):
             n.emit(Prefetch(e.load(first.buffer, first.args[0] + at, x.dtype)))
 
 

@@ -21,7 +21,7 @@ from ..loops.expressions import Scalar, Size, Term, as_term
 from ..loops.folds import SHORT_SUM
 from ..loops.indices import ceil, count_of, same
 from ..loops.nests import contiguous, early, unravel
-from ..loops.statements import LINE_BYTES, Prefetch
+from ..loops.statements import Prefetch
 from ..loops.templates import once
 from ..loops.tensors import Tensor, flat_index, packed
 from ..loops.vectors import PairDot, across, extended, lanes, pair_dot
@@ -56,9 +56,11 @@ def narrow_matrix(
 
     def element(*i: Size) -> Scalar:
         at, (panel, column) = flat_index(i[:-1], shape), e.divide(i[-1], PANEL)
-        if not blocks:
+        if panels.dtype != INT32:
             return e.cast(panels[panel, at, column], FLOAT32)
         word, place = e.divide(at, 32 // bits)
+        if not blocks:
+            return e.where(e.equal(place, 0), *_bfloat16s(panels[panel, word, column]))
         pair, half = e.divide(place, 2)
         code = panels[panel, word, column] >> e.cast(16 * half + bits * pair, INT32) & 2**bits - 1
         block = e.divide(at, _block_of(parts, bits))[0]
@@ -67,6 +69,10 @@ def narrow_matrix(
 
     whole = n.tensor(shape, element)
     return NarrowMatrix(whole.dims, whole.term, parts=parts, bits=bits, may_round=may_round)
+
+
+def _bfloat16s(word: Term) -> list[Scalar]:
+    return [e.bitcast(word << 16, FLOAT32), e.bitcast(word & -(2**16), FLOAT32)]
 
 
 def _block_of(parts: Sequence[Tensor], bits: int) -> int:
@@ -251,12 +257,10 @@ class _Tile:
     def _vectors(self, part: Tensor, at: Size) -> list[Term]:
         return [part[panel, at, lanes(self.p.width) + first] for panel, first in self.columns]
 
-    def _prefetch(self, part: Tensor, at: Size, count: int = 1) -> None:
-        size = part.dtype.itemsize
+    def _prefetch(self, part: Tensor, at: Size) -> None:
         for panel in dict.fromkeys(panel for panel, _ in self.columns):
-            for offset in range(_AHEAD, _AHEAD + count * PANEL * size, LINE_BYTES):
-                ahead = part[panel, at, 0].args[0] + offset // size
-                self.n.emit(Prefetch(e.load(part.buffer, ahead, part.dtype)))
+            ahead = part[panel, at, 0].args[0] + _AHEAD // part.dtype.itemsize
+            self.n.emit(Prefetch(e.load(part.buffer, ahead, part.dtype)))
 
     def _add(self, sums: Sequence[Sequence[Term]], at: Size, weights: Iterable[Scalar]) -> None:
         n, p = self.n, self.p
@@ -276,24 +280,30 @@ class _Tile:
     def of_floats(self) -> list[list[Term]]:
         """Each stage of the depth sums from zero, as a running sum's error grows with it."""
         n, (panels,), totals = self.n, self.p.parts, self._sums(FLOAT32)
-        stride, depth = LINE_BYTES // (2 * PANEL), _number(panels.dims[1])
+        depth = _number(self.p.left.dims[1])
 
-        def add(sums: list[list[Term]], at: Size) -> None:
-            weights = [extended(n.target, x) for x in self._vectors(panels, at)]
+        def add(sums: list[list[Term]], pair: Size, count: int) -> None:
+            """Add two neighbouring places of the depth, which fill a cache line, or the first."""
             for some in self._few_at_a_time():
-                self._add(sums[some], at, weights[some])
+                weights: Iterable[Sequence[Scalar]]
+                if panels.dtype == INT32:
+                    words = (as_term(n.let(x)) for x in self._vectors(panels, pair)[some])
+                    weights = zip(*map(_bfloat16s, words))
+                else:
+                    rows = (self._vectors(panels, 2 * pair + k)[some] for k in range(count))
+                    weights = ([extended(n.target, x) for x in row] for row in rows)
+                for k, own in zip(range(count), weights):
+                    self._add(sums[some], 2 * pair + k, own)
 
-        if whole := depth // stride * stride:
-            with n.range(whole, 0, SHORT_SUM) as start:
-                sums = self._sums(FLOAT32)
-                with n.range(e.minimum(start + SHORT_SUM, whole), start, stride) as first:
-                    self._prefetch(panels, first, stride)
-                    for k in range(stride):
-                        add(sums, first + k)
-                for total, own in zip(chain(*totals), chain(*sums)):
-                    n.set(total, total + own)
-        for at in range(whole, depth):
-            add(totals, at)
+        with n.range(depth // 2, 0, SHORT_SUM // 2) as start:
+            sums = self._sums(FLOAT32)
+            with n.range(e.minimum(start + SHORT_SUM // 2, depth // 2), start) as pair:
+                self._prefetch(panels, pair if panels.dtype == INT32 else 2 * pair)
+                add(sums, pair, 2)
+            for total, own in zip(chain(*totals), chain(*sums)):
+                n.set(total, total + own)
+        if depth % 2:
+            add(totals, depth // 2, 1)
         return totals
 
     def of_codes(self) -> list[list[Term]]:

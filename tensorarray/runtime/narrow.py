@@ -1,8 +1,9 @@
 """The layout of a matrix of narrow weights, which machine code reads where it lies.
 
-The columns are cut into panels of 16, and the last is filled out. A panel of 16-bit floats is
-[depth, 16]. Integers of 4 or 8 bits are packed along the depth into words of 32 bits, so a panel of
-them is [words, 16]. Each block of the depth has a scale, and a code q means `(q - zero) * scale`.
+The columns are cut into panels of 16, and the last is filled out. A panel of float16 is
+[depth, 16]. Other weights are packed along the depth into words of 32 bits, so a panel of them is
+[words, 16]. A word holds two bfloat16s, or integer codes of 4 or 8 bits. Each block of codes along
+the depth has a scale, and a code q means `(q - zero) * scale`.
 """
 
 from __future__ import annotations
@@ -42,5 +43,8 @@ def widen(
         codes -= 2 ** (bits - 1) if zeros is None else zeros[:, :, None].astype(np.float32)
         codes *= scales[:, :, None].astype(np.float32)
         panels = codes.reshape(len(codes), -1, PANEL)
+    elif panels.dtype == np.int32:
+        pairs = np.stack([panels << 16, panels & -(2**16)], 2)
+        panels = pairs.reshape(len(pairs), -1, PANEL).view(np.float32)
     rows = panels[:, : math.prod(shape[:-1])].swapaxes(0, 1).astype(np.float32, order="C")
     return rows.reshape(len(rows), -1)[:, : shape[-1]].reshape(shape)

@@ -77,6 +77,13 @@ def test_a_number_that_is_not_finite_reaches_its_own_row_alone(name):
     assert not model(np.zeros_like(x))[0].any()
 
 
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_a_lookup_gives_the_nearest_16_bit_floats(name):
+    table = normal(48, 71)
+    model = tensorarray.compile(lambda i: table[i], {"i": "int64[?]"}, weight_dtype=name)
+    assert np.array_equal(model([39, 0, 7]), table[[39, 0, 7]].astype(name))
+
+
 def test_the_output_layer_and_a_tied_table_keep_eight_bits():
     table, inner = normal(512, 64), normal(64, 64)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ...base.dtypes import FLOAT32, INT32, is_half
+from ...base.dtypes import FLOAT32, INT32
 from ...base.errors import ShapeError
 from ...base.shape import static_shape
 from ...runtime.narrow import PANEL
@@ -26,7 +26,8 @@ def _widen_type(
         fits = fits and own[1] * 32 // bits >= depth and others[0][1] > 0
         fits = fits and own[1] * 32 // bits % (16 * others[0][1]) == 0
     elif fits:
-        fits = is_half(panels.dtype) and bits == 16 and own[1] == depth
+        rows = {"float16": depth, "int32": -(-depth // 2)}.get(panels.dtype.name)
+        fits = bits == 16 and own[1] == rows
     if not fits:
         raise ShapeError(
             f"panels of {panels.type} do not hold {list(shape)} weights of {bits} bits"
