@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
+
 from . import frontends
 from .backends import generate
 from .backends.library.borrowing import borrowed, can_borrow
@@ -84,7 +86,8 @@ class Translation:
     def judge(self, model: Converted, original: Original | None, effort: Effort) -> Judge:
         is_strict = self.capture.is_strict and effort is BRIEF
         ports, stream = self.program.inputs, self.program.stream
-        return Judge(self.capture.graph, ports, model, original, effort, is_strict, stream)
+        graph, ends = self.capture.graph, self.capture.is_search
+        return Judge(graph, ports, model, original, effort, is_strict, stream, always_ends=ends)
 
     def check(self, model: Converted) -> Verdict:
         """Compare a written model with the source. It is an error if no call could be compared."""
@@ -207,12 +210,29 @@ def _verify(translation: Translation) -> None:
     """Raise `Mismatch` where the reading of a source, or its stream, cannot be taken on trust."""
     capture, stream = translation.capture, translation.graph.stream
     if capture.is_live or (stream and stream.special_lengths and not capture.graph.stream):
-        is_run = not capture.is_live or BRIEF.runs_model(capture.graph, translation.example)
-        own = translation.exact() if translation.exact and is_run else translation
+        if translation.exact and capture.is_search and _gives_the_same_tokens(translation):
+            return
+        own = translation.exact() if translation.exact else translation
         if capture.is_live:
-            own.judge(own.model.clone(), capture.original(None), BRIEF).compare(own.example)
+            judge = own.judge(own.model.clone(), capture.original(None), BRIEF)
+            judge.compare(own.example, once=capture.is_search)
         else:
             own.judge(own.model.clone(), None, BRIEF).compare_with_graph(own.example)
+
+
+def _gives_the_same_tokens(translation: Translation) -> bool:
+    """If narrow weights do, the exact model need not be compiled only to be compared."""
+    call = translation.judge(translation.model.clone(), None, BRIEF).find_call(
+        translation.example, 3
+    )
+    original = translation.capture.original(None)
+    try:
+        expected = original.run(call.inputs) if call else {}
+    except Exception:  # The judge knows what to make of a source that fails.
+        return False
+    finally:
+        original.restore()
+    return call is not None and all(np.array_equal(x, call.outputs[k]) for k, x in expected.items())
 
 
 def _size(graph: Graph) -> int:

@@ -39,5 +39,6 @@ class Capture:
 
     graph: Graph
     original: Callable[[Timing | None], Original]
-    is_live: bool = False  # Whether the source is an object that Python can call.
+    is_live: bool = False  # Whether the source is an object to call, and to compare with at once.
     is_strict: bool = False  # If so, to refuse an input that the source takes is a mismatch.
+    is_search: bool = False  # If so, every call ends, but may be slow. It gives only tokens.

@@ -4,18 +4,20 @@ import numpy as np
 import torch
 
 import tensorarray
-from tests.frontends.torch.test_transformers import ARCHITECTURES, transformers
+from tests.frontends.torch.test_transformers import ARCHITECTURES, PAIRED_TEXT, transformers
 from tests.support.compare import assert_native
 
+FAMILIES = {name: sizes for name, (sizes, _) in ARCHITECTURES.items()}
+FAMILIES["M2M100ForConditionalGeneration"] = PAIRED_TEXT  # It keeps its positions as state.
 MASKED = ["input_ids", "attention_mask"]
 TOKENS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_start_token_id": 1}
 
 
 def small(family, sizes=None, **settings):
-    name = next(x for x in ARCHITECTURES if x.startswith(family))
+    name = next(x for x in FAMILIES if x.startswith(family))
     kind = getattr(transformers, name)
     torch.manual_seed(0)
-    module = kind(kind.config_class(**ARCHITECTURES[name][0] | TOKENS | (sizes or {}))).eval()
+    module = kind(kind.config_class(**FAMILIES[name] | TOKENS | (sizes or {}))).eval()
     with torch.no_grad():  # As they start, they would only repeat one token.
         for weight in module.parameters():
             weight += 0.3 * torch.randn_like(weight)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from tensorarray import ModelError
 from tests.generation.small import MASKED, assert_generates, converted, prompts, small
@@ -26,8 +27,8 @@ CASES = [
     ("Bloom", True, BEAMS | {"early_stopping": True}),
     ("FalconFor", True, BEAMS | {"length_penalty": -1.0, "pad_token_id": 3}),
     ("Llama", True, PENALTIES),
-    ("T5", True, BEAMS | {"early_stopping": True, **FORCED, **BANNED, **WORDS}),
-    ("T5", False, {}),
+    ("M2M100", True, BEAMS | {"early_stopping": True, **FORCED, **BANNED, **WORDS}),
+    ("T5", True, BEAMS),
     ("Qwen3", False, {"pad_token_id": 2}),
     ("Gemma2", False, BEAMS),
     ("Phi", False, {}),
@@ -45,6 +46,13 @@ def test_the_tokens_are_those_of_generate(family, masked, settings):
     shapes = [(1, 1, 1), (1, 1, 9), (4, 7, 2), (3, 12, 25), *[(1, 4, 20), (2, 5, 12)] * 3]
     for seed, (batch, length, count) in enumerate(shapes):
         assert_generates(model, module, prompts(batch, length, masked=masked, seed=seed), count)
+
+
+def test_a_network_in_16_bits_nearly_always_chooses_the_same_token():
+    module = small("Llama", {"num_hidden_layers": 1}, pad_token_id=2).bfloat16()
+    ids = prompts(100, 4)["input_ids"]
+    expected = module.generate(torch.from_numpy(ids), max_new_tokens=2).numpy()
+    assert (converted(module)(ids, 2) == expected).all(axis=1).mean() > 0.9
 
 
 @pytest.mark.parametrize("window", sampled([12, 10**6], 2))

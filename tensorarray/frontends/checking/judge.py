@@ -46,10 +46,6 @@ class Effort(NamedTuple):
     # Whether the model itself runs on inputs that a loop with no bound has been seen to end on.
     runs_open_loops: bool
 
-    def runs_model(self, graph: Graph, example: Named | None) -> bool:
-        """Whether a comparison calls the model, and does not only interpret its graph."""
-        return self.runs_open_loops or example is not None or not open_loops(graph)
-
 
 BRIEF = Effort(usual=0.5, most=4, search=1, runs_open_loops=False)
 THOROUGH = Effort(usual=5, most=30, search=30, runs_open_loops=True)
@@ -95,13 +91,15 @@ class Judge:
         effort: Effort,
         is_strict: bool = False,
         stream: Stream | None = None,
+        *,
+        always_ends: bool = False,
     ) -> None:
         self._graph, self._ports, self._stream = graph, ports, stream
         self._model = WholeClips(model, stream) if stream else model
         self._has_state = bool(graph.state) and not stream  # That lasts from one call to the next.
         self._original, self._effort, self._is_strict = original, effort, is_strict
         self._interpreter = Interpreter(graph)
-        self._has_open_loops = bool(open_loops(graph))
+        self._has_open_loops = not always_ends and bool(open_loops(graph))
         self._scout: Trial | None = None
         self._example: Named | None = None
         self._values = list(Values)[1:]

@@ -43,7 +43,7 @@ class Call:
     rehearsed: Iterator[tuple[str, Value]] | None = None
 
     # A search carries the state through its loop, where a history can grow in place but not slide.
-    # And its source keeps a cache too, so no step of that can see a later piece.
+    # And its source takes the same pieces: it sees no later one, and may end after any.
     is_decoding: bool = False
     is_stateless: bool = False  # As in a loop's body, where each step would need its own.
     reader: str = ""  # The layer whose nodes are being added, which names their histories.
@@ -92,7 +92,8 @@ class Call:
     def require_in_flush(self, condition: Value, message: str) -> None:
         """Check what only the whole input can meet. A stream that was given nothing passes."""
         b = self.b
-        is_exempt = b("or", b("not", self.is_flush), b("equal", self.now, 0))
+        may_end = b.constant(True) if self.is_decoding else self.is_flush
+        is_exempt = b("or", b("not", may_end), b("equal", self.now, 0))
         self.require(b("or", is_exempt, condition), message)
 
     def variable(self, hint: str, type_: TensorType, first: np.ndarray | None = None) -> Variable:

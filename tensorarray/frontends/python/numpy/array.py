@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ....base.dtypes import BOOL, INT64
+from ....base.dtypes import BOOL, INT64, is_half
 from ....base.errors import OutOfRangeError
 from ....graph.ir import Value
 from ....graph.ops.indexing import set_index
@@ -244,7 +244,7 @@ def as_value(item: Any, dtype: Any = None) -> Value:
 
 
 def _numeric(array: np.ndarray) -> np.ndarray:
-    if array.dtype.kind not in "biufc":
+    if array.dtype.kind not in "biufc" and not is_half(array.dtype):
         raise Unsupported(f"an array of {array.dtype} is not supported; only numbers are")
     return array
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ....base.dtypes import INT64
+from ....base.dtypes import INT64, is_half
 from ....base.errors import ModelError
 from ....base.shape import Dims
 from ....deploy.ports import unknown_name
@@ -22,6 +22,7 @@ from ....graph.ir import Graph
 from ....graph.types import TensorType
 from ....transforms import simplify
 from ....transforms.streaming import Unstreamable, stream_graph
+from ....transforms.streaming.tables import with_fixed_tables
 from ...imperative.values import Tensor
 from ...original import Capture, Named
 from ...python.calls import invoke
@@ -66,7 +67,10 @@ def capture(module: Any, request: Request) -> Capture:
     options = {COUNT: {"example_number": _CHECKED_TOKENS}, MASK: {"example_number": 1}}
     options = {name: x for name, x in options.items() if name in inputs}
     graph = replace(graph, name="generate", port_options=options, half_dtypes=step.half_dtypes)
-    return Capture(graph, partial(oracle.of_call, partial(_original, module), [], set()), True)
+    original = partial(oracle.of_call, partial(_original, module), [], set())
+    # Tokens that are drawn, or chosen among scores of 16 bits, rightly differ from the source's.
+    is_exact = not settings.do_sample and not is_half(usual_dtype(module.parameters()))
+    return Capture(graph, original, is_live=is_exact, is_search=True)
 
 
 def _original(module: Any, given: Named) -> Named:
@@ -171,7 +175,9 @@ def _step(module: Any, plan: Plan, inputs: dict[str, TensorType], request: Reque
     if missing := whole.unsupported(reasons=True):
         raise ModelError(f"the model needs ops that are not supported: {', '.join(missing)}")
     try:
-        step = stream_graph(whole, axes, fold=request.fold, is_decoding=True)
+        step = stream_graph(
+            with_fixed_tables(whole, fold=request.fold), axes, fold=request.fold, is_decoding=True
+        )
     except Unstreamable as error:
         reason = str(error).partition("\n")[0]
         raise ModelError(f"cannot generate a token at a time: {reason}") from None
