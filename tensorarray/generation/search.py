@@ -64,7 +64,7 @@ def _token_by_token(
     has_ended = among(tokens, settings.eos_token_id)
     while len(text) < rules.stop and not has_ended.all():
         tokens = chosen(decoder.read(tokens[:, None]), text.stack(axis=1))
-        if settings.eos_token_id:
+        if settings.padding is not None:
             tokens = np.where(has_ended, settings.padding, tokens)
             has_ended = has_ended | among(tokens, settings.eos_token_id)
         text = text.append(tokens)
