@@ -5,6 +5,8 @@ import pytest
 import torch
 
 from tensorarray import ModelError
+from tensorarray.loops.statements import Allocate
+from tensorarray.lowering.context import Context
 from tests.generation.small import MASKED, assert_generates, converted, prompts, small
 from tests.support.sampling import sampled
 
@@ -56,10 +58,21 @@ def test_a_network_in_16_bits_nearly_always_chooses_the_same_token():
 
 
 @pytest.mark.parametrize("window", sampled([12, 10**6], 2))
-def test_a_wide_window_of_attention_grows_as_a_cache_does(window):
+def test_a_wide_window_of_attention_grows_in_place_as_a_cache_does(window, monkeypatch):
+    emit, allocations = Context.emit, []
+
+    def watched(n, statement):
+        if isinstance(statement, Allocate) and n.depth:
+            x = n.node.outputs[0]
+            if x.dtype.kind == "f" and None in x.shape:  # It is as long as the text.
+                allocations.append((n.node.op.name, statement.keeps))
+        emit(n, statement)
+
+    monkeypatch.setattr(Context, "emit", watched)
     module = small("Mistral", {"sliding_window": window, "num_hidden_layers": 1}, eos_token_id=None)
     module.generation_config.pad_token_id = None
     model = converted(module)
+    assert allocations == [("recall", True)] * 2
     for length in (3, 20):
         assert_generates(model, module, prompts(2, length), 30)
 
