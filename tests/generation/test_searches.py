@@ -119,3 +119,17 @@ def test_whisper_prompts_itself_and_gives_only_the_new_tokens(settings):
         assert_generates(model, module, clips(batch), count)
     with pytest.raises(ModelError, match="max_new_tokens can be 20 at most"):
         model(**clips(1), max_new_tokens=21)
+
+
+def test_whisper_is_refused_where_timestamps_would_make_it_listen_again():
+    module = whisper(no_timestamps_token_id=20, lang_to_id={"<|en|>": 3}, language="en")
+    module.generation_config.task_to_id = {"transcribe": 4}
+    model, refusals = converted(module), []
+    for clip in clips(12)["input_features"]:
+        for count in (1, 2, 6):
+            try:
+                assert_generates(model, module, {"input_features": clip[None]}, count)
+            except ModelError as error:
+                refusals.append(str(error))
+    assert 0 < len(refusals) <= 24
+    assert all("segments by timestamps" in x for x in refusals)
