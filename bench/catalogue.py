@@ -56,6 +56,30 @@ def quantized(source):
     return path
 
 
+def calibrated(entry):
+    """Quantise a model statically, as pairs of QuantizeLinear and DequantizeLinear."""
+    import onnx
+    from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+
+    if not (path := FOLDER / f"{(source := entry.file()).stem}.{source.stat().st_size}.qdq.onnx").exists():
+        model = onnx.version_converter.convert_version(onnx.load(source), 20)
+        batches = iter([dict(zip((x.name for x in model.graph.input), entry.arrays()))])
+
+        class Reader(CalibrationDataReader):
+            def get_next(self):
+                return next(batches, None)
+
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        options = {"per_channel": True, "reduce_range": True, "activation_type": QuantType.QUInt8}
+        kinds = ["Conv", "MatMul", "Gemm", "Relu", "MaxPool"]
+        quantize_static(model, path, Reader(), op_types_to_quantize=kinds, **options)
+    return path
+
+
+def _static(name, tolerance):
+    return Entry(partial(calibrated, FLOAT[name]), FLOAT[name].inputs, 1, 1.5, tolerance)
+
+
 def _seeded(name, make, shapes, must, aim, gigaflop=None, **options):
     file = partial(seeded, name, make, shapes, **options)
     return Entry(file, tuple(shapes), must, aim, gigaflop=gigaflop)
@@ -163,4 +187,17 @@ INT8 = {
     "int8 ddddocr": Entry(
         partial(_ocr, "ddddocr/common_old.onnx"), ((1, 1, 64, 160),), None, None, 1.0
     ),
+    "QDQ smart-turn": Entry(
+        partial(
+            from_wheel,
+            "pipecat-ai==1.14.0",
+            "pipecat/audio/turn/smart_turn/data/smart-turn-v3.2-cpu.onnx",
+        ),
+        ((1, 80, 800),),
+        1,
+        1.5,
+        0.03,
+    ),
+    "QDQ MiniLM": _static("MiniLM, 128 tokens", 0.3),
+    "QDQ CRNN": _static("CRNN", 0.03),
 }
