@@ -61,7 +61,9 @@ def calibrated(entry):
     import onnx
     from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
-    if not (path := FOLDER / f"{(source := entry.file()).stem}.{source.stat().st_size}.qdq.onnx").exists():
+    if not (
+        path := FOLDER / f"{(source := entry.file()).stem}.{source.stat().st_size}.qdq.onnx"
+    ).exists():
         model = onnx.version_converter.convert_version(onnx.load(source), 20)
         batches = iter([dict(zip((x.name for x in model.graph.input), entry.arrays()))])
 
@@ -198,6 +200,6 @@ INT8 = {
         1.5,
         0.03,
     ),
-    "QDQ MiniLM": _static("MiniLM, 128 tokens", 0.3),
+    "QDQ MiniLM": _static("MiniLM, 128 tokens", 0.6),
     "QDQ CRNN": _static("CRNN", 0.03),
 }

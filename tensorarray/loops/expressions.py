@@ -83,6 +83,8 @@ class Term:
             cost += arg.cost
             free = free | arg.free if free else arg.free
             lanes = lanes or arg.lanes
+        if op == "where":  # A side that the condition tests is computed once.
+            cost -= sum(x.cost for x in args[1:] if any(x is own for own in args[0].args))
         self.cost: int = cost  # Roughly in instructions.
         self.free: frozenset[Leaf] = free  # The variables and buffers that it reads.
         self.lanes: Term | None = None if op == "across" else lanes

@@ -105,16 +105,25 @@ def _excess(n: Builder, b: Tensor, words: Tensor, width: int, vectors: int) -> E
         packed(Constant(x), INT32, x.shape) for x in (bounds, owners, places)
     )
 
-    def word(entry: Size, lane: Size) -> Scalar:
-        at, index = e.cast(place_of[entry], INT64), list[Size]()
+    def index(entry: Size) -> list[Size]:
+        at, found = e.cast(place_of[(entry,)], INT64), list[Size]()
         for dim in reversed(words.dims[:-1]):
             at, rest = e.divide(at, dim)
-            index.insert(0, rest)
-        column = e.cast(vector_of[entry], INT64) * width + lane
-        own = words[(*index, e.minimum(column, columns - 1))]
+            found.insert(0, rest)
+        return found
+
+    def place(entry: Size, axis: Size) -> Scalar:
+        return e.cast(
+            sum(e.where(e.equal(axis, k), x, 0) for k, x in enumerate(index(entry))), INT32
+        )
+
+    def word(entry: Size, lane: Size) -> Scalar:
+        column = e.cast(vector_of[(entry,)], INT64) * width + lane
+        own = words[(*index(entry), e.minimum(column, columns - 1))]
         return (_over(own, 1) & 255) << 8 | _over(own, 3) << 24
 
-    return Excess(starts, place_of, early(n, n.tensor((len(places), width), word)))
+    tables = n.tensor((len(places), words.rank - 1), place), n.tensor((len(places), width), word)
+    return Excess(starts, *(early(n, x) for x in tables))
 
 
 def _words_in_place(a: Tensor, axis: int) -> Tensor | None:

@@ -56,6 +56,14 @@ class Fusion:
         first = next(iter(self._readers[value]), None)
         return first is not None and first in recalls
 
+    def _is_clamped(self, readers: list[Node | None]) -> bool:
+        """Whether they are a test and the `where` that alone reads it, which share one formula."""
+        if len(readers) != 2 or not readers[0] or not readers[1]:
+            return False
+        test, choice = readers[0], readers[1]
+        is_pair = test.op.elementwise and choice.op.name == "where"
+        return is_pair and self._readers[test.output] == [choice]
+
     def stores(self, value: Value, tensor: Tensor) -> bool:
         cost, readers = tensor.term.cost, self._readers[value]
         if tensor.is_view or cost == 0 or not readers or value.made_by("widen"):
@@ -64,6 +72,8 @@ class Fusion:
             return False  # A few scalars, which are picked out again one by one.
         if cost > _LONGEST_FORMULA or value in self._repeated:
             return True
+        if self._is_clamped(readers):
+            return False
         if len(readers) == 1 or all(node and node.op.name == "index" for node in readers):
             return False  # Slices seldom overlap: a cell's gates, or an unrolled loop's steps.
         is_local = all(node and node.op.elementwise for node in readers)

@@ -42,7 +42,7 @@ class Excess(NamedTuple):
     """Vectors of byte weights that are multiplied besides the panels' own."""
 
     starts: Tensor  # The first entry of each vector of the columns, and then their end.
-    places: Tensor  # Of each entry, along the whole depth.
+    places: Tensor  # [entries, axes of the depth]
     words: Tensor  # [entries, width]
 
 
@@ -103,7 +103,7 @@ class _Product:
     vectors: int
     step: Size  # The counter of the model's loop.
     bytes_by: ByteDot | None  # If the operands are words of four bytes.
-    excess: Sequence[Scalar]  # The parts of any `Excess`, each indexed by `_PANEL`.
+    excess: Sequence[Scalar]  # By `_PANEL`: an `Excess`, with its places as offsets in `left`.
 
     @property
     def span(self) -> int:
@@ -146,7 +146,11 @@ def multiply_by_tiles(
         _choose_height(n, _Product(*own, *shape, step, bytes_by, own_excess))
 
     terms = [out[(*index[:first], _COLUMN)], a.term, right, panels.columns, n.step, *a.dims]
-    terms += [x[(_PANEL, _COLUMN)[: x.rank]] for x in panels.excess or ()]
+    if panels.excess:
+        starts, places, words = panels.excess
+        at = [e.cast(places[_PANEL, k], INT64) for k in range(depth)]
+        offset = a[[0] * first + at].args[0] - a[[0] * a.rank].args[0]
+        terms += [e.cast(starts[(_PANEL,)], INT64), offset, words[_PANEL, _COLUMN]]
     key = "tiles", batch, first, a.rank, panels.width, panels.vectors, bytes_by
     once(n, write, key, terms)
 
@@ -238,10 +242,6 @@ def _tile(
     prefetches its share of the next stage.
     """
     columns = [(panel, k * p.width) for panel in panels for k in range(p.vectors)]
-    places = [
-        [at_position(p.out, row | {_COLUMN: column}) for row in rows]
-        for column in (_result_columns(p, *pair) for pair in columns)
-    ]
     zero = e.constant(0, p.out.dtype)
     sums = [[n.variable(zero, lanes(p.width)) for _ in rows] for _ in columns]
     starts = dict(zip((axis for axis, _ in p.depth), stage.starts))
@@ -264,27 +264,39 @@ def _tile(
         with n.when(is_whole(stage.cuts) or e.equal(sum(stage.starts), 0)):
             for (panel, start), totals in zip(columns, sums):
                 _add_excess(n, p, rows, panel * p.vectors + start // p.width, totals)
-    results = list(zip(chain(*places), chain(*sums)))
-    if not is_whole(stage.cuts):
-        with n.when(sum(stage.starts) > 0):
-            for place, total in results:
-                n.set(total, total + place)
-    for place, total in results:
-        n.store(place, total)
+
+    def store(vectors: Iterable[Size]) -> None:
+        places = (at_position(p.out, row | {_COLUMN: at}) for at in vectors for row in rows)
+        results = list(zip(places, chain(*sums)))
+        if not is_whole(stage.cuts):
+            with n.when(sum(stage.starts) > 0):
+                for place, total in results:
+                    n.set(total, total + place)
+        for place, total in results:
+            n.store(place, total)
+
+    masked = (_result_columns(p, *pair) for pair in columns)
+    is_lone = same(ceil(p.columns, p.span), len(panels))
+    if n.target.has_masks or p.width == 1 or is_lone or same(p.columns % p.span, 0):
+        return store(masked)
+    # A masked store takes as long as a shallow tile's sums, and only the last panel needs it.
+    with n.when((panels[-1] + 1) * p.span <= p.columns):
+        store(panel * p.span + start + lanes(p.width) for panel, start in columns)
+    with n.otherwise():
+        store(masked)
+    return None
 
 
 def _add_excess(
     n: Builder, p: _Product, rows: list[Position], vector: Size, totals: Sequence[Term]
 ) -> None:
-    starts, places, words = p.excess
-
-    def read(table: Scalar, at: Size) -> Size:
-        return n.size(e.cast(at_position(table, {_PANEL: at}), INT64))
-
-    with n.range(read(starts, vector + 1), read(starts, vector)) as entry:
-        at = _position(n, p.depth, read(places, entry))
+    starts, offsets, words = p.excess
+    first, stop = (n.size(at_position(starts, {_PANEL: vector + k})) for k in (0, 1))
+    lefts = [at_position(p.left, row | {axis: 0 for axis, _ in p.depth}) for row in rows]
+    with n.range(stop, first) as entry:
+        offset = n.let(at_position(offsets, {_PANEL: entry}))
         weight = at_position(words, {_PANEL: entry, _COLUMN: lanes(p.width)})
-        factors = [at_position(p.left, row | at) for row in rows]
+        factors = [e.load(x.buffer, x.args[0] + offset, x.dtype) for x in lefts]
         _add_products(n, p.bytes_by, [totals], factors, [weight])
 
 

@@ -86,6 +86,13 @@ def _total(b: Emitter, x: Value, axes: tuple[int, ...], *, keepdims: bool) -> Va
     return b("sum", b("cast", x, dtype=INT32), axes=axes, keepdims=keepdims)
 
 
+def _column_totals(b: Emitter, y: Value) -> Value:
+    """Those of computed matrices are a product, so that they lie in memory as the others do."""
+    if (y.rank or 0) < 3 or y.constant is not None or y.from_weights:
+        return _total(b, y, (-2,), keepdims=True)
+    return b("byte_matmul", b("fill", [1, b.dim(y, -2)], b.constant(1, UINT8)), y)
+
+
 @composite.as_given
 def integer_matmul(
     b: Emitter, x: Value, y: Value, x_zero: Value | None = None, y_zero: Value | None = None
@@ -99,7 +106,7 @@ def integer_matmul(
         total = b("sub", total, b("mul", _total(b, x, (-1,), keepdims=True), y_zero))
     if not _is_zero(x_zero):
         depth = b("cast", b.dim(y, -2), dtype=INT32)
-        columns = b("sub", _total(b, y, (-2,), keepdims=True), b("mul", depth, y_zero))
+        columns = b("sub", _column_totals(b, y), b("mul", depth, y_zero))
         total = b("sub", total, b("mul", x_zero, columns))
     return total
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Unpack
 
+import numpy as np
+
 from ...base.dtypes import INT32
 from ...loops import expressions as e
 from ...loops.builder import Builder
@@ -29,6 +31,7 @@ from .padding import padded
 from .windows import Settings, padded_for_windows, slides_of, windows_of
 
 form = Forms()
+_FEW_TAPS = 25  # A window of this size is written out.
 
 
 def _groups(n: Builder, channels: Size, kernel: Tensor) -> tuple[Size, Size]:
@@ -84,6 +87,19 @@ def _along_time(
     return postpone(n, convolution, f.groups * f.outputs)
 
 
+def _tap_by_tap(n: Builder, patches: Tensor, weights: Tensor) -> Tensor:
+    """Return a depthwise convolution of bytes as a formula, so that its sums are never stored."""
+    taps = list(np.ndindex(*(int(k) for k in weights.dims[:-1] if isinstance(k, int))))
+
+    def element(*i: Size) -> Scalar:
+        return sum(
+            e.cast(patches[(*i[:-1], *tap, i[-1])], INT32) * weights[(*tap, i[-1])] for tap in taps
+        )
+
+    dims = (*patches.dims[: weights.rank], patches.dims[-1])
+    return in_layout(n.tensor(dims, element), range(len(dims)))
+
+
 @form("conv", "byte_conv", any_rank=True)
 def _conv(
     n: Context,
@@ -106,6 +122,8 @@ def _conv(
     dtype, wide = (INT32, INT32) if fill else (x.dtype, patches.dtype)
     if same(inputs, 1) and same(each, 1):  # Depthwise: too thin for a matrix product.
         weights = pick(n, widened(kernel), count, 0)
+        if fill and isinstance(taps := count_of(window), int) and 0 < taps <= _FEW_TAPS:
+            return _tap_by_tap(n, patches, early(n, astype(weights, INT32)))
         terms = mapped(
             n,
             lambda a, b: e.cast(a, wide) * e.cast(b, wide),

@@ -221,3 +221,23 @@ def test_a_length_past_the_cache_is_an_error():
 def test_what_is_not_followed_is_named(name, case):
     with pytest.raises(ModelError, match=name):
         tensorarray.load(case[0])
+
+
+def test_an_exported_phase_is_pi_in_a_negative_first_bin():
+    x = normal(1, 40, 1) - 3
+    model, _ = model_of(
+        """both = STFT(x, size, , size) real = Gather<axis=3>(both, first)
+        imag = Gather<axis=3>(both, second) ratio = Div(imag, real) angle = Atan(ratio)
+        up = Add(angle, pi) down = Sub(angle, pi) is_above = Greater(imag, nil)
+        turned = Where(is_above, up, down) is_left = Less(real, nil)
+        y = Where(is_left, turned, angle)""",
+        "y",
+        x=Fed(x),
+        size=20,
+        first=0,
+        second=1,
+        pi=np.float32(np.pi),
+        nil=np.float32(0),
+    )
+    expected = np.angle(np.fft.rfft(x.reshape(1, 2, 20)))[..., :-1]  # The last bin's sign is noise.
+    np.testing.assert_allclose(tensorarray.load(model)(x)[..., :-1], expected, atol=1e-4)

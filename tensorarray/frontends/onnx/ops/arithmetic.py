@@ -56,9 +56,29 @@ op("Max")(lambda c, *xs: reduce(partial(c, "maximum"), xs))
 op("Min")(lambda c, *xs: reduce(partial(c, "minimum"), xs))
 op("Div")(lambda c, x, y: c("trunc_div" if _is_integer(x) else "div", x, _aligned(c, x, y)))
 op("Mod")(lambda c, x, y: c("fmod" if c["fmod"] else "mod", x, y))
-op("Where")(lambda c, condition, x, y: c("where", condition, x, y))
 op("Erf")(lambda c, x: c.cast(c("erf", c.cast(x, FLOAT64) if _is_integer(x) else x), x.dtype))
 op("BitCast")(lambda c, x: c("bitcast", x, dtype=decode_dtype(c["to"])))
+
+
+def _is_from_a_spectrum(x: Value) -> bool:
+    while node := x.made_by("index", "take", "transpose", "reshape", "stack", "cast"):
+        x = node.inputs[-1 if node.op.name == "stack" else 0]
+    return bool((node := x.made_by("imag")) and node.inputs[0].made_by("fft"))
+
+
+@op("Where")
+def _where(c: Call, condition: Value, x: Value, y: Value) -> Value:
+    """PyTorch exports a phase as `where(imag > 0, atan + pi, atan - pi)` where real < 0.
+
+    That is -pi at an `imag` of exactly 0, as the first bin of a real signal has, though the model
+    was trained on +pi. onnxruntime has rounding noise there, and so mostly gives +pi too.
+    """
+    test, turned = condition.made_by("greater"), x.made_by("add")
+    angle = turned and turned.inputs[0].made_by("arctan")
+    ratio = angle and angle.inputs[0].made_by("div")
+    if test and ratio and ratio.inputs[0] is test.inputs[0] and _is_from_a_spectrum(test.inputs[0]):
+        condition = c("greater_equal", *test.inputs)
+    return c("where", condition, x, y)
 
 
 @op("Sum Mean")
