@@ -109,7 +109,7 @@ def test_attention_with_narrower_values_and_a_bias():
 
 def test_multi_head_attention():
     check(
-        """a = ms.MultiHeadAttention<num_heads=2>(x, k, v, bias, mask)
+        """a = ms.MultiHeadAttention<num_heads=2, unidirectional=1>(x, k, v, bias, mask)
         b = ms.MultiHeadAttention<num_heads=2>(x, by_head, by_head, bias)
         c, d, e = ms.MultiHeadAttention<num_heads=2, unidirectional=1>
             (x, x, x, bias, , , by_head, by_head)""",
@@ -121,6 +121,17 @@ def test_multi_head_attention():
         mask=Fed(MASKS["keys"]),
         bias=normal(48),
     )
+
+
+def test_packed_heads_are_the_same_as_separate_ones():
+    """onnxruntime takes them only on a GPU."""
+    x = normal(2, 5, 2, 3, 8)
+    parts = {name: Fed(x[:, :, :, k].reshape(2, 5, 16)) for k, name in enumerate("qkv")}
+    nodes = """a = ms.MultiHeadAttention<num_heads=2>(q, k, v)
+        b = ms.MultiHeadAttention<num_heads=2>(x) c = ms.MultiHeadAttention<num_heads=2>(q, kv)"""
+    model, (inputs,) = model_of(nodes, "a b c", x=Fed(x), kv=Fed(x[:, :, :, 1:]), **parts)
+    separate, *packed = tensorarray.load(model)(*inputs)
+    np.testing.assert_allclose(packed, [separate] * 2, atol=1e-5)
 
 
 def test_rotary_embedding():

@@ -77,8 +77,9 @@ def _attend(
         own = c("where", _kept_keys(c, mask, batch, keys), c.like(wide, 0), filler)
         added = c("add", added, own) if added else own
     if causal and not is_square:
-        last = c.along(c("add", c.arange(count), earlier), 0, 2)
-        seen = c("or", c("less_equal", c.arange(keys), last), c("equal", count, 1))
+        rows = c.along(c.arange(count), 0, 2)  # The last sees all, even if there are more keys.
+        is_last = c("equal", rows, c("sub", count, 1))
+        seen = c("or", c("less_equal", c.arange(keys), c("add", rows, earlier)), is_last)
         added, causal = c("where", seen, added, -math.inf) if added else seen, False
     y = c("attention", query, key, value, added, c["scale"] or None, causal=causal)
     return [joined_heads(c, y), key, value]
