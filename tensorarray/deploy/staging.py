@@ -13,6 +13,8 @@ from typing import Any
 
 from ..base.errors import ModelError
 from ..kernels.systems.own import exchange_paths, locked_folder
+from ..targets import OWN_SYSTEM
+from ..targets.systems import WINDOWS
 
 _HIDDEN, _NEW = ".tensorarray-", "new"
 _PAUSES = (0.01, 0.05, 0.25)  # Seconds between tries to rename.
@@ -82,7 +84,7 @@ def hidden_folder(parent: Path) -> Iterator[Path]:
     On Windows they would keep the rights of a private one, such as `tempfile` makes.
     """
     folder = parent / f"{_HIDDEN}{os.urandom(4).hex()}"
-    folder.mkdir(0o777 if os.name == "nt" else 0o700)
+    folder.mkdir(0o777 if OWN_SYSTEM is WINDOWS else 0o700)
     try:
         yield folder
     finally:  # Windows deletes no file that is in use. A later run removes what is left.

@@ -79,11 +79,11 @@ def _attend(
                 n.set(total, e.where(active(at.lanes or at), term, total))
             n.store(own[j], across("add", total))
         hidden = mask and n.tensor([seen], lambda j: mask[(*head, row, j)])
-        total, is_blind = _softmax(n, own, hidden)
+        weight, is_blind = _softmax(n, own, hidden)
         for first in range(0, len(outputs), sums_under_way(n)):
             places = outputs[first : first + sums_under_way(n)]
             for at, x in zip(places, _mixed(n, own, values, head, places)):
-                mean = e.cast(e.where(is_blind, 0, x / total), result.dtype)
+                mean = e.cast(e.where(is_blind, 0, x / weight), result.dtype)
                 n.store(result[(*head, row, at)], mean)
 
 

@@ -60,7 +60,8 @@ def narrow_matrix(
             return e.cast(panels[panel, at, column], FLOAT32)
         word, place = e.divide(at, 32 // bits)
         if not blocks:
-            return e.where(e.equal(place, 0), *_bfloat16s(panels[panel, word, column]))
+            first, second = _bfloat16s(panels[panel, word, column])
+            return e.where(e.equal(place, 0), first, second)
         pair, half = e.divide(place, 2)
         code = panels[panel, word, column] >> e.cast(16 * half + bits * pair, INT32) & 2**bits - 1
         block = e.divide(at, _block_of(parts, bits))[0]
