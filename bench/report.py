@@ -16,6 +16,8 @@ from .race import OURS
 FLOORS = {"memcpy"}  # It does less work, so it is a bound and not a peer.
 DOCS = Path(__file__).parents[1] / "docs"
 PACKAGES = ("numpy", "numba", "onnxruntime", "openvino", "torch", "tensorflow", "jax")
+TABLES = ("array", "models", "streams", "decoders", "web", "waiting")
+CHARTS = ("array", "models", "waiting")
 HEADLINES = (
     "stack 10,000 x [16]",
     "pad 5,000 sequences",
@@ -123,16 +125,18 @@ def write_pages(machine, results):
         f"these shares of it: {'; '.join(shares)}."
     )
     page = DOCS / "performance.md"
-    for name in ("array", "models", "decoders", "waiting"):
+    for name in TABLES:
         own = [row for row in found if row.facts["table"] == name]
-        chart(own, DOCS / f"{name}.png")
+        parts = [table(own)]
+        if name in CHARTS:
+            chart(own, DOCS / f"{name}.png")
+            parts.append(f"![The ratios as bars]({name}.png)")
         notes = (
             textwrap.fill(f"- {x}", 100, subsequent_indent="  ")
             for k, x in figures.items()
             if k[0] == name
         )
-        parts = table(own), f"![The ratios as bars]({name}.png)", "\n".join(notes)
-        replace_part(page, name, "\n\n".join(parts))
+        replace_part(page, name, "\n\n".join([*parts, "\n".join(notes)]).rstrip())
     cpu, packages = machine["cpu"], ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     vectors = "AVX-512" if "avx512f" in cpu["flags"] else "no AVX-512"
     python = machine["python_version"]

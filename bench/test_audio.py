@@ -122,7 +122,7 @@ def beside_tract():
 
 
 def race(name, peer, prepare, targets):
-    return Race(f"{name}, beside {peer}", (peer,), prepare, {"": targets}, 1e-4, "models")
+    return Race(f"{name}, beside {peer}", (peer,), prepare, {"": targets}, 1e-4, "streams")
 
 
 RACES = [

@@ -81,8 +81,8 @@ def both(name):
 
 
 def race(name, calls, targets):
-    title = f"wasm32: {name}, {calls} calls"
-    return Race(title, (PEER,), partial(both, name), {"": targets}, 2e-4, "models")
+    title = f"{name} under node, {calls} calls"
+    return Race(title, (PEER,), partial(both, name), {"": targets}, 2e-4, "web")
 
 
 @entries([race(name, *own) for name, own in MODELS.items()])
@@ -110,9 +110,9 @@ def test_size_and_start(benchmark, name):
         ours, theirs = (first_answer(entrant, name) for entrant in (OURS, PEER))
         peer = (peer_folder() / "dist" / "ort-wasm-simd-threaded.wasm").stat().st_size
         return (
-            f"wasm32, {name}: {code_bytes(name) / 1e3:.0f} KB of code and JavaScript ({PEER}: "
+            f"{name}: {code_bytes(name) / 1e3:.0f} KB of code and JavaScript ({PEER}: "
             f"{peer / 1e6:.1f} MB); {ours * 1e3:.0f} ms from the import to the first answer, "
             f"{theirs / ours:.0f} times sooner."
         )
 
-    figure(benchmark, "waiting", measure)
+    figure(benchmark, "web", measure)

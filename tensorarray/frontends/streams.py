@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ..base.errors import ModelError
 from ..base.shape import format_shape
 from ..deploy.ports import own_name, unknown_name
@@ -25,7 +23,7 @@ def streamed(graph: Graph, request: Request) -> Graph:
         return graph
     from ..transforms.streaming import stream_graph  # Other models need not wait for it.
 
-    return replace(stream_graph(graph, axes, fold=request.fold), weights=graph.weights)
+    return stream_graph(graph, axes, fold=request.fold)
 
 
 def _axes(graph: Graph, asked: dict[str, int]) -> dict[str, int]:

@@ -129,6 +129,8 @@ def test_a_files_own_16_bits_stay_so_and_nothing_else_is_rounded(dtype, tmp_path
     model = tensorarray.load(tmp_path / "net.onnx")
     assert stored_bytes(model) == own.nbytes + wide.nbytes
     assert_close(model(x), x @ own.astype(np.float32).T @ wide, 1e-6)
+    stream = tensorarray.load(tmp_path / "net.onnx", jit=False, stream={"x": 0})
+    assert stored_bytes(stream) == stored_bytes(model)
 
 
 class Layers(nn.Module):

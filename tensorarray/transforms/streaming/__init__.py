@@ -118,9 +118,7 @@ def _streamed(
         cycle=max((x.start for x in call.counts), default=0)
         + math.lcm(*(x.period for x in call.counts)),
     )
-    return replace(
-        result, port_options=graph.port_options, output_paths=graph.output_paths, stream=stream
-    )
+    return replace(graph, body=result.body, inputs=result.inputs, state=result.state, stream=stream)
 
 
 def _open(

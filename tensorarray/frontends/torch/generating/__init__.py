@@ -183,4 +183,4 @@ def _step(module: Any, plan: Plan, inputs: dict[str, TensorType], request: Reque
         raise ModelError(f"cannot generate a token at a time: {reason}") from None
     if step.stream and step.stream.delay:
         raise ModelError("cannot generate a token at a time: the model looks at later tokens")
-    return replace(step, weights=whole.weights, half_dtypes=whole.half_dtypes)
+    return step
