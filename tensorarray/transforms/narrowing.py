@@ -74,10 +74,12 @@ def _own_halves(graph: Graph) -> bool:
 def _uses(node: Node) -> Iterator[_Use]:
     """Yield each way in which a node could take a matrix."""
     name, inputs = node.op.name, node.inputs
+    if name == "matmul" and inputs[1].rank == 2:
+        yield _Use(node, 1, (0,), (1,))
     if any(x.is_array or x.rank is None for x in inputs):
         return
-    if name == "matmul":
-        yield from (_Use(node, k, (1 - k,), (k,)) for k in (1, 0) if inputs[k].rank == 2)
+    if name == "matmul" and inputs[0].rank == 2:
+        yield _Use(node, 0, (1,), (0,))
     elif name == "take" and inputs[0].rank == 2:
         yield _Use(node, 0, (1 - (axis := node.attributes["axis"] % 2),), (axis,))
     elif name == "conv" and (kernel := inputs[1].shape):
@@ -230,8 +232,9 @@ class _Narrower(Rewriter):
         """Return a `matmul` or an `einsum` as a product with the matrix on the right."""
         b, rank = self.b, x.rank or 0
         if use.node.op.name == "matmul":
-            is_turned = use.position == 0 and rank > 1
-            order = (*range(rank - 2), rank - 1, rank - 2) if is_turned else tuple(range(rank))
+            if use.position == 1 or rank == 1:
+                return b("matmul", x, matrix)
+            order = (*range(rank - 2), rank - 1, rank - 2)
             return b("transpose", b("matmul", b("transpose", x, axes=order), matrix), axes=order)
         *terms, result = einsum_letters(use.node)
         own, other = terms[use.position], terms[1 - use.position]

@@ -29,6 +29,11 @@ def normal(*shape):
     return RANDOM.normal(size=shape).astype(np.float32)
 
 
+@pytest.fixture(autouse=True)
+def _seeded():
+    RANDOM.bit_generator.state = np.random.default_rng(1).bit_generator.state
+
+
 def stored_bytes(model):
     return sum(x.nbytes for x in model._program.weights.values())
 
@@ -152,6 +157,37 @@ def test_convolutions_and_recurrent_layers_also_as_a_stream(name):
     assert_close(model(x), net(torch.from_numpy(x)).detach().numpy(), error)
     stream = tensorarray.load(model, stream={"x": 2})
     assert_streams(stream, {"x": x}, {"x": 2}, model(x), [0])
+
+
+def from_keras():
+    import keras
+
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Bidirectional(keras.layers.LSTM(64, return_sequences=True))]
+    net = keras.Sequential([keras.Input((None, 64)), *layers, keras.layers.Dense(64)])
+    return net, None, net, net.count_params()
+
+
+def from_jax():
+    import jax
+
+    first, second = normal(64, 96) / 8, normal(96, 96) / 20
+
+    def net(x):
+        def step(h, row):
+            return (jax.numpy.tanh(row @ first + h @ second),) * 2
+
+        return jax.lax.scan(step, jax.numpy.zeros((2, 96)), x.swapaxes(0, 1))[1]
+
+    return net, {"x": (2, None, 64)}, net, first.size + second.size
+
+
+@pytest.mark.parametrize("source", [from_keras, from_jax])
+def test_the_loops_of_other_frameworks(source):
+    (net, inputs, oracle, count), x = source(), normal(2, 9, 64)
+    model = tensorarray.load(net, inputs, weight_dtype="int8")
+    assert stored_bytes(model) < 1.15 * count
+    assert_close(model(x), np.asarray(oracle(x)), 0.03)
 
 
 def test_the_commands_report_the_sizes_and_the_error(tmp_path, capsys):
