@@ -14,6 +14,7 @@ from itertools import chain
 import numpy as np
 
 from ..base.dtypes import BOOL, FLOAT32, INT32
+from ..graph.composites.quantized import ROUNDER
 from ..loops import expressions as e
 from ..loops.buffers import header_word
 from ..loops.builder import Builder
@@ -37,7 +38,6 @@ _CACHED = (
 )
 _AHEAD = 1024  # Bytes by which a prefetch leads.
 _LONGEST_ROUNDED = 128  # A longer block's sums could overflow an int32.
-_ROUNDER = 1.5 * 2**23  # Adding it leaves a small number's nearest integer in the low bits.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -173,7 +173,7 @@ def _as_integers(n: Builder, items: Sequence[Term]) -> tuple[Scalar, list[Term]]
     for item in items:
         largest = e.maximum(e.bitcast(abs(item), INT32), largest)
     peak = n.let(e.bitcast(across("maximum", as_term(largest)), FLOAT32))
-    factor, rounder = n.let(32767.0 / as_term(peak)), e.constant(_ROUNDER, FLOAT32)
+    factor, rounder = n.let(32767.0 / as_term(peak)), e.constant(ROUNDER, FLOAT32)
     shifted = (e.bitcast(e.apply("fma", x, factor, rounder), INT32) for x in items)
     return as_term(peak) * (1 / 32767), [
         as_term(n.let(x - e.bitcast(rounder, INT32))) for x in shifted

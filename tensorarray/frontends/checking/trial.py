@@ -16,6 +16,7 @@ from ...array.functions import split, unstack
 from ...array.tensor_array import TensorArray, warn_of_dropped_writes
 from ...base.dtypes import is_half
 from ...base.generator import counter_for, drawing_from
+from ...graph.composites.quantized import ROUNDER
 from ...graph.expression import expression
 from ...graph.ir import Block, Graph, Node, Value
 from ...transforms import finalize
@@ -204,6 +205,8 @@ class Shaken(Trial):
         rounds = name in _PRODUCTS or name in _COMBINES or node.op.elementwise
         picks = name in _EXACT or node.attributes.get("kind") in ("max", "min")
         if picks or not rounds or not is_inexact(node.outputs[0].dtype):
+            return super()._compute(node, operands)
+        if name == "add" and not np.ndim(operands[1]) and operands[1] == ROUNDER:  # It is `rint`.
             return super()._compute(node, operands)
         if name in _EXACT_ON_WHOLE and all(map(_is_whole, operands)):
             return super()._compute(node, operands)
