@@ -1,12 +1,13 @@
 """Decoders from transformers' own objects, in each `weight_dtype`, on one thread and on two."""
 
 import timeit
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
+import numba
 import numpy as np
 import pytest
 import torch
-from threadpoolctl import threadpool_limits
 
 import tensorarray
 from tests.support.imports import import_transformers
@@ -18,6 +19,7 @@ from .race import OURS, Race, entries, figure, run
 from .runtimes import THREADS
 
 TOKENS = 32
+STREAMS = 6
 TRAINED = {"SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct", "distilgpt2": "distilbert/distilgpt2"}
 # The needed and hoped-for ratios to our own float32.
 GAINS = {"float16": (1.7, 1.9), "int8": (2.8, 3.4), "int4": (4, 5.5)}
@@ -58,7 +60,7 @@ class LanguageModel:
         self.model = loaded(self.module, {"input_ids": "int64[1, ?]"})
         self.file = new_folder() / "f16.gguf"
         llama.write_float16(self.module, self.file)
-        self.ours = lru_cache(4)(partial(decoding, self.model))
+        self.ours = lru_cache(None)(partial(decoding, self.model))
         self._files = lru_cache(None)(partial(llama.quantised, self.file))
 
     def peer(self, weight_dtype, threads):
@@ -123,12 +125,22 @@ def least_seconds(work):
     return min(timeit.repeat(work, number=1, repeat=3))
 
 
+@numba.njit(nogil=True)
+def read_streams(words):
+    """A core reads fastest from several long streams at once."""
+    total = np.uint64(0)
+    for k in range(words.shape[1]):
+        for stream in range(STREAMS):
+            total |= words[stream, k]
+    return total
+
+
 @lru_cache(None)
 def bandwidth(threads):
-    """Return the bytes a second of BLAS's product of a vector and a matrix of 1 GiB."""
-    matrix = np.ones((2**18, 2**10), np.float32)
-    with threadpool_limits(threads):
-        return matrix.nbytes / least_seconds(lambda: matrix @ matrix[0])
+    """Return the bytes a second that these threads read from 1 GiB."""
+    words = np.ones((threads, STREAMS, 2**27 // (threads * STREAMS) - 72), np.uint64)
+    with ThreadPoolExecutor(threads) as pool:
+        return words.nbytes / least_seconds(lambda: list(pool.map(read_streams, words)))
 
 
 def shares_of_bandwidth(name):
@@ -143,7 +155,7 @@ def shares_of_bandwidth(name):
                 least_seconds(partial(model, own.prompts[0], k)) for k in (1 + TOKENS, 1)
             )
             shares.append(f"{size * TOKENS / (long - short) / bandwidth(threads):.0%}")
-        parts.append(f"{', '.join(shares)} of BLAS's {bandwidth(threads) / 1e9:.0f} GB/s")
+        parts.append(f"{', '.join(shares)} of the memory's {bandwidth(threads) / 1e9:.0f} GB/s")
     return (
         f"After the prompt, {name} reads its float32, float16, int8 and int4 weights at {parts[0]} "
         f"on one thread, and at {parts[1]} on two."
