@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .ir import Value
 BLOCK = 32  # Weights along the depth that share a scale.
 FEWEST_CHANNELS = 48  # A narrower convolution runs along time, from weights in registers.
 BLOCKS = (128, 64, 32, 16)  # That a matrix may have which is quantised already.
+_LINE_BYTES = 64
 _CHUNK = 2**16  # Weights that are rounded at a time, so that they stay cached.
 # Where a block's largest weight may land, in codes of 4 bits. Clipping it often suits the others.
 _REACHES = (8.0, 7.0, 7.5, 8.5, 9.0)
@@ -59,6 +61,14 @@ def _in_words(codes: np.ndarray, bits: int) -> np.ndarray:
     return words.view(np.int32)
 
 
+def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The result starts on a cache line, since machine code reads it in place."""
+    size, first = sum(x.nbytes for x in parts), parts[0]
+    room = np.empty(size + _LINE_BYTES, np.uint8)
+    room = room[-room.ctypes.data % _LINE_BYTES :][:size]
+    return np.concatenate(parts, out=room.view(first.dtype).reshape(-1, *first.shape[1:]))
+
+
 def from_codes(
     codes: np.ndarray, scales: np.ndarray, zeros: np.ndarray | None, bits: int, may_round: bool
 ) -> Narrow:
@@ -68,7 +78,7 @@ def from_codes(
     multiple of 16. Without `zeros`, the middle code means 0.
     """
     given = [scales] if zeros is None else [scales, zeros]
-    return Narrow((_in_words(_in_panels(codes), bits), *map(_in_panels, given)), bits, may_round)
+    return Narrow((_joined([_in_words(_in_panels(codes), bits)]), *map(_in_panels, given)), bits, may_round)
 
 
 def from_blocks(
@@ -112,7 +122,7 @@ def rounded(matrix: np.ndarray, weight_dtype: str) -> Narrow:
     for start in range(0, columns, step):
         part = matrix[:, start : start + step]
         parts.append(_as_floats(part, weight_dtype) if bits == 16 else _as_codes(part, bits))
-    return Narrow(tuple(map(np.concatenate, zip(*parts))), bits, may_round=bits < 16)
+    return Narrow(tuple(map(_joined, zip(*parts))), bits, may_round=bits < 16)
 
 
 def _as_floats(matrix: np.ndarray, name: str) -> list[np.ndarray]:
