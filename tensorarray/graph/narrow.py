@@ -78,7 +78,9 @@ def from_codes(
     multiple of 16. Without `zeros`, the middle code means 0.
     """
     given = [scales] if zeros is None else [scales, zeros]
-    return Narrow((_joined([_in_words(_in_panels(codes), bits)]), *map(_in_panels, given)), bits, may_round)
+    return Narrow(
+        (_joined([_in_words(_in_panels(codes), bits)]), *map(_in_panels, given)), bits, may_round
+    )
 
 
 def from_blocks(
