@@ -24,6 +24,9 @@ from ..targets import Target
 
 _FEW_CHANNELS = 32  # Twice as many run along time if their input already does.
 _LONGEST_SUM = 1024  # A longer one must be added in stages, to stay accurate.
+# A tile reads its taps again for every few channels. More than these, of two lines each, overflow
+# the first cache, and then outputs that fill a product's tiles are better off as a product.
+_CACHED_TAPS = 256
 _UNROLLED_TAPS = 4
 _SUMS_IN_A_ROW = 8  # Enough to hide the latency of a multiply-add.
 _BATCH, _TIME, _CHANNEL, _GROUP, _INPUT, _TAP = AXES[:6]
@@ -42,6 +45,8 @@ class Filter(NamedTuple):
     def runs_along_time(self, width: int, length: Size, is_so: bool) -> bool:
         """Whether that beats vectors of channels. `is_so` tells how the input lies."""
         if self.taps * self.inputs > _LONGEST_SUM:
+            return False
+        if self.taps * self.inputs > _CACHED_TAPS and self.outputs >= 4 * width:
             return False
         if self.inputs == self.outputs == 1:  # Depthwise: vectors may run across the groups.
             across = -(-self.groups // width) / self.groups
