@@ -7,7 +7,7 @@ import torch
 from tensorarray import ModelError
 from tensorarray.loops.statements import Allocate
 from tensorarray.lowering.context import Context
-from tests.generation.small import MASKED, assert_generates, converted, prompts, small
+from tests.generation.small import MASKED, assert_generates, converted, prompts, small, transformers
 from tests.support.sampling import sampled
 
 pytestmark = pytest.mark.filterwarnings("ignore:Unfeasible length constraints")
@@ -50,11 +50,27 @@ def test_the_tokens_are_those_of_generate(family, masked, settings):
         assert_generates(model, module, prompts(batch, length, masked=masked, seed=seed), count)
 
 
-def test_a_network_in_16_bits_nearly_always_chooses_the_same_token():
+@pytest.mark.parametrize("dtype", sampled([torch.bfloat16, torch.float16], 2))
+def test_a_network_in_16_bits_gives_the_tokens_that_it_gives_in_float32(dtype):
+    sizes = {"num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 1024}
+    module = small("Llama", sizes, pad_token_id=2).to(dtype)
+    before = {name: (x.dtype, x.data_ptr()) for name, x in module.state_dict().items()}
+    model = converted(module)
+    assert {name: (x.dtype, x.data_ptr()) for name, x in module.state_dict().items()} == before
+    stored = sum(x.nbytes for x in model._program.weights.values())
+    assert stored < 1.2 * sum(x.nbytes for x in module.parameters())
+    assert_generates(model, module.float(), prompts(100, 4), 8)
+
+
+def test_a_network_in_16_bits_is_compared_as_it_is_loaded(monkeypatch):
     module = small("Llama", {"num_hidden_layers": 1}, pad_token_id=2).bfloat16()
-    ids = prompts(100, 4)["input_ids"]
-    expected = module.generate(torch.from_numpy(ids), max_new_tokens=2).numpy()
-    assert (converted(module)(ids, 2) == expected).all(axis=1).mean() > 0.9
+    generate = transformers.GenerationMixin.generate
+    monkeypatch.setattr(
+        transformers.GenerationMixin, "generate", lambda *x, **given: generate(*x, **given) + 1
+    )
+    with pytest.raises(ModelError, match="does not match its source"):
+        converted(module)
+    assert module.dtype == torch.bfloat16
 
 
 @pytest.mark.parametrize("window", sampled([12, 10**6], 2))

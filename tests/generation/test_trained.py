@@ -4,7 +4,6 @@ import os
 
 import numpy as np
 import pytest
-import torch
 
 from tests.generation.small import MASKED, assert_generates, converted, transformers
 from tests.support.sound import babble
@@ -24,13 +23,14 @@ TEXTS = ["The house is small, but", "The best way to run a model with a loop in 
     ],
 )
 def test_a_padded_batch_of_texts(name, kind, task, settings):
-    module = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(name, dtype=torch.float32)
+    module = getattr(transformers, f"AutoModelFor{kind}").from_pretrained(name)
     module.generation_config.update(**settings)
     side = "right" if task else "left"
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side=side)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     batch = tokenizer([task + x for x in TEXTS], padding=True, return_tensors="np")
-    assert_generates(converted(module, MASKED), module, {x: batch[x] for x in MASKED}, 24)
+    model = converted(module, MASKED)  # SmolLM2 comes in bfloat16.
+    assert_generates(model, module.float(), {x: batch[x] for x in MASKED}, 24)
 
 
 def test_whisper_tiny():

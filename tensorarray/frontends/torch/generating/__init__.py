@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 
-from ....base.dtypes import INT64, is_half
+from ....base.dtypes import INT64
 from ....base.errors import ModelError
 from ....base.shape import Dims
 from ....deploy.ports import unknown_name
@@ -24,7 +26,7 @@ from ....transforms import simplify
 from ....transforms.streaming import Unstreamable, stream_graph
 from ....transforms.streaming.tables import with_fixed_tables
 from ...imperative.values import Tensor
-from ...original import Capture, Named
+from ...original import Capture, Named, Original, Timing
 from ...python.calls import invoke
 from ...python.decoding import Stepper
 from ...python.function import output_of
@@ -46,6 +48,34 @@ def is_asked_for(module: Any, request: Request) -> bool:
 
 
 def capture(module: Any, request: Request) -> Capture:
+    """A network in 16 bits is read, and compared, as it runs in float32 from the same weights.
+
+    In 16 bits the best scores often tie, so that the order of a sum would choose the token.
+    """
+    with _in_float32(module) as half_dtypes:
+        graph, settings = _read(module, request)
+    graph = replace(graph, half_dtypes=graph.half_dtypes | half_dtypes)
+    return Capture(
+        graph, partial(_original, module), is_live=not settings.do_sample, is_search=True
+    )
+
+
+@contextmanager
+def _in_float32(module: Any) -> Iterator[frozenset[str]]:
+    """Widen the module's 16-bit tensors for a while, and yield the names of their dtypes."""
+    tensors = (*module.parameters(), *module.buffers())
+    halves = [(x, x.data) for x in tensors if x.dtype in (torch.float16, torch.bfloat16)]
+    try:
+        for tensor, data in halves:
+            with torch.inference_mode(data.is_inference()):
+                tensor.data = data.float()
+        yield frozenset(str(data.dtype).removeprefix("torch.") for _, data in halves)
+    finally:
+        for tensor, data in halves:
+            tensor.data = data
+
+
+def _read(module: Any, request: Request) -> tuple[Graph, Settings]:
     if request.stream:
         raise ModelError('signature="generate" makes its own stream; leave out stream= (--stream)')
     for name in set(request.outputs or ()) - {_OUTPUT}:
@@ -67,14 +97,21 @@ def capture(module: Any, request: Request) -> Capture:
     options = {COUNT: {"example_number": _CHECKED_TOKENS}, MASK: {"example_number": 1}}
     options = {name: x for name, x in options.items() if name in inputs}
     graph = replace(graph, name="generate", port_options=options, half_dtypes=step.half_dtypes)
-    original = partial(oracle.of_call, partial(_original, module), [], set())
-    # Tokens that are drawn, or chosen among scores of 16 bits, rightly differ from the source's.
-    is_exact = not settings.do_sample and not is_half(usual_dtype(module.parameters()))
-    return Capture(graph, original, is_live=is_exact, is_search=True)
+    return graph, settings
 
 
-def _original(module: Any, given: Named) -> Named:
+def _original(module: Any, timing: Timing | None) -> Original:
+    def run(given: Named) -> Named:
+        with nullcontext() if timing else _in_float32(module):
+            return _generated(module, given)
+
+    return oracle.of_call(run, [], set(), timing)
+
+
+def _generated(module: Any, given: Named) -> Named:
     inputs = {name: int(x) if name == COUNT else to_torch(x) for name, x in given.items()}
+    if (main := inputs[module.main_input_name]).is_floating_point():
+        inputs[module.main_input_name] = main.to(module.dtype)
     logging = sys.modules["transformers"].logging
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # Its advice is about inputs that the user never gave.
