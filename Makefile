@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test bench bench-all
 
 demo: $(DEMO)/ready
-	$(DEMO)/bin/python examples/demo.py
+	@$(DEMO)/bin/python examples/demo.py
 
 test: $(DEV)/ready
 	$(DEV)/bin/ruff check .
@@ -36,10 +36,12 @@ $(DEV)/bench: $(DEV)/ready
 	CMAKE_ARGS=-DLLAVA_BUILD=OFF $(DEV)/bin/pip install --quiet llama-cpp-python gguf ctranslate2
 	mkdir -p build && touch $@
 
+# The demo trains with JAX, which is a much smaller download than PyTorch or TensorFlow.
 $(DEMO)/ready: pyproject.toml
-	$(PYTHON) -m venv $(DEMO)
-	$(DEMO)/bin/pip install --quiet -e ".[tensorflow]"
-	touch $@
+	@echo "Installing into $(DEMO) and compiling the kernels, which takes about a minute."
+	@$(PYTHON) -m venv $(DEMO)
+	@$(DEMO)/bin/pip install --quiet --no-compile -e ".[jax,export]"
+	@touch $@
 
 # uv installs in a third of pip's time. pip chooses PyTorch, since it may be set to a CPU build.
 $(DEV)/ready: pyproject.toml

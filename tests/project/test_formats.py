@@ -18,11 +18,14 @@ import pytest
 import tensorarray
 from tensorarray import relay, runtime
 from tensorarray.runtime import compiled
-from tensorarray.targets import ARCHITECTURE
+from tensorarray.targets import ARCHITECTURE, supported_targets
 from tests.support.compare import assert_same
+from tests.support.libraries import build, needs_cc, run
 
 ROOT = Path(__file__).parents[2]
 FORMATS = ROOT / "tests" / "formats"
+RUNS_STORED_CODE = ARCHITECTURE == "x86_64" and sys.platform == "linux"
+needs_stored_code = pytest.mark.skipif(not RUNS_STORED_CODE, reason="another system's code")
 ALONE = """
 import sys, numpy as np
 sys.modules.update(dict.fromkeys(["tensorflow", "keras", "torch", "onnx", "scipy", "ml_dtypes"]))
@@ -64,7 +67,7 @@ def test_a_pickled_model_keeps_its_state():
     assert_same(model([[1, 1]]), np.float32([[1, 1]]))
 
 
-@pytest.mark.skipif(ARCHITECTURE != "x86_64" or sys.platform != "linux", reason="another system's")
+@needs_stored_code
 @pytest.mark.filterwarnings("error::RuntimeWarning")  # The stored machine code itself must run.
 @pytest.mark.parametrize("sample", ["converted_v2", "model_v2.pickle", "library_v1"])
 def test_stored_machine_code_runs(sample, monkeypatch):
@@ -81,29 +84,102 @@ def test_stored_machine_code_runs(sample, monkeypatch):
         model([[10]])
 
 
-@pytest.mark.parametrize("sample", ["converted_v3", "model_v3.pickle"])
-@pytest.mark.parametrize("form", ["stored code", "graph.py", "graph"])
-def test_each_form_in_format_3_gives_what_it_gave(sample, form):
-    """The pickle has made the first call. The results are those of the model in NumPy."""
-    if is_pickle := sample.endswith(".pickle"):
+each_form = pytest.mark.parametrize("form", ["stored code", "graph.py", "graph"])
+
+
+def opened(sample, form, **options):
+    """Format 3 holds a model three times over. Return one that runs from the chosen form."""
+    if sample.endswith(".pickle"):
         model = pickle.loads((FORMATS / sample).read_bytes())
     else:
         model = tensorarray.load(FORMATS / sample, trust=True)
     if form == "graph":
-        model = tensorarray.load(model)
-    elif form == "graph.py":
+        return tensorarray.load(model, **options)
+    if form == "graph.py":
         state, model = model.state, tensorarray.Model(replace(model._program, machine=()))
         model.state = state
-    elif ARCHITECTURE == "x86_64" and sys.platform == "linux":
-        assert model._native
-    data = np.load(FORMATS / "converted_v3.npz")
-    for call in "12"[is_pickle:]:
+    elif RUNS_STORED_CODE:
+        assert model._native and not model._program.lost
+    return model
+
+
+@each_form
+@pytest.mark.parametrize("sample", ["converted_v3", "model_v3.pickle"])
+def test_each_form_in_format_3_gives_what_it_gave(sample, form):
+    """The pickle has made the first call. The results are those of the model in NumPy."""
+    model, data = opened(sample, form), np.load(FORMATS / "converted_v3.npz")
+    for call in "2" if sample.endswith(".pickle") else "12":
         for position, output in enumerate(model(data["tokens"])):
             assert_same(output, data[f"call_{call}_{position}"], 1e-4)
 
 
+@pytest.fixture(scope="module")
+def data():
+    """The inputs and weights of the samples below, and what their sources gave in NumPy."""
+    return dict(np.load(FORMATS / "features_v3.npz"))
+
+
+@each_form
+@pytest.mark.parametrize("sample, fed", [("streamed_v3", 0), ("streamed_v3.pickle", 8)])
+def test_a_stored_stream_goes_on_from_where_it_was(sample, fed, form, data):
+    """It has a look-ahead, a stride, a recurrent layer, causal attention and a cumulative sum."""
+    model = opened(sample, form)
+    pieces = [*map(model, np.split(data["x"][fed:], [1, 1, 6])), model.flush()]
+    expected = data["streamed"][data["streamed_before_pickle"] if fed else 0 :]
+    assert_same(np.concatenate([piece["y"] for piece in pieces]), expected, 1e-4)
+
+
+@each_form
+def test_stored_weights_can_still_be_replaced(form, data):
+    model, x = opened("replaceable_v3", form, replaceable=True), data["x"]
+    assert_same(model(x)["y"], x @ data["matrix"].T * np.exp(data["scale"]), 1e-5)
+    model.weights = {"scale": -data["scale"]}
+    assert_same(model(x)["y"], x @ data["matrix"].T * np.exp(-data["scale"]), 1e-5)
+
+
+@each_form
+@pytest.mark.parametrize("kind, loss", [("float16", 0.001), ("bfloat16", 0.01), ("int4", 0.25)])
+def test_stored_narrow_weights_mean_what_they_meant(kind, loss, form, data):
+    """The table and the output layer of the int4 sample are int8."""
+    result = opened(f"narrow_{kind}_v3", form)(data["tokens"])["y"]
+    np.testing.assert_allclose(result, data[kind], atol=2e-4)
+    np.testing.assert_allclose(result, data["exact"], atol=loss)
+
+
+@needs_stored_code
+def test_a_library_of_format_2_streams_and_takes_weights(data, monkeypatch):
+    monkeypatch.syspath_prepend(FORMATS)
+    model = importlib.import_module("library_v2").model.clone()
+    for scale in (data["scale"], -data["scale"]):
+        padded = np.pad(data["x"] @ data["matrix"].T * np.exp(scale), ((1, 1), (0, 0)))
+        pieces = [*map(model, np.split(data["x"], [5])), model.flush()]
+        assert_same(np.concatenate(pieces), padded[:-2] - padded[2:], 1e-4)
+        model.weights = {"scale": -scale}
+
+
+@needs_cc
+@needs_stored_code
+@pytest.mark.parametrize("sample", ["library_v1", "library_v2"])
+def test_a_stored_static_library_gives_the_outputs_in_its_example(sample, tmp_path):
+    assert "the outputs match" in run(build(shutil.copytree(FORMATS / sample, tmp_path / sample)))
+
+
+@needs_cc
+def test_force_knows_a_library_of_format_2(tmp_path):
+    folder = shutil.copytree(FORMATS / "library_v2", tmp_path / "net")
+    model = opened("replaceable_v3", "stored code")
+    tensorarray.export(model, folder, force=True, targets=supported_targets()[0].name)
+    assert (folder / "net.h").exists() and not list(folder.glob("*library_v2*"))
+
+
+def test_a_repaired_saved_model_is_a_running_sum():
+    x = np.arange(12, dtype=np.float32).reshape(3, 2, 2)
+    assert_same(tensorarray.load(FORMATS / "repaired_v1", jit=False)(x), x.cumsum(0))
+
+
 def test_a_pickled_window_keeps_its_length():
     window = pickle.loads((FORMATS / "arrays_v2.pickle").read_bytes())
+    assert window.stack()["x"].tolist() == [[2, 2], [3, 3], [4, 4]]
     assert window.append({"x": [7, 8], "n": 9}).stack()["n"].tolist() == [3, 4, 9]
 
 
