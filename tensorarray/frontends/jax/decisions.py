@@ -20,7 +20,8 @@ from jax.errors import InconclusiveDimensionOperation
 from ...base.errors import ModelError
 
 Equality = tuple[str, str]  # In the form that JAX takes as a constraint: one term on the left.
-_LOOK_UPS = ("CONTAINS_OP", "BINARY_SUBSCR")
+_LOOK_UP_OPS = ("CONTAINS_OP", "BINARY_SUBSCR")
+_LOOK_UP_METHODS = ("get", "pop", "setdefault", "__contains__", "__getitem__")
 
 
 @contextmanager
@@ -44,7 +45,7 @@ def equalities_denied() -> Iterator[dict[Equality, None]]:
 
     def hash_of(size: Any) -> int:
         frame = sys._getframe(1)
-        if _is_own(frame) and dis.opname[frame.f_code.co_code[frame.f_lasti]] in _LOOK_UPS:
+        if _is_own(frame) and _is_looking_up(frame):
             raise ModelError("it looks a free dim up in a set or a dict")
         return hashed(size)
 
@@ -58,6 +59,22 @@ def equalities_denied() -> Iterator[dict[Equality, None]]:
 def _is_own(frame: Any) -> bool:
     package = frame.f_globals.get("__name__", "").partition(".")[0]
     return package not in ("jax", "jaxlib", "tensorarray")
+
+
+def _is_looking_up(frame: Any) -> bool:
+    """Other calls hash a dim too, as JAX's own caches do, and there a miss changes nothing."""
+    *earlier, last = (x for x in dis.get_instructions(frame.f_code) if x.offset <= frame.f_lasti)
+    if last.opname in _LOOK_UP_OPS or last.argrepr == "[]":  # A subscript, from Python 3.14.
+        return True
+    loads = (x for x in reversed(earlier) if x.opname in ("LOAD_METHOD", "LOAD_ATTR"))
+    callee = next((x for x in loads if _start(x) == _start(last)), None)
+    return "CALL" in last.opname and callee is not None and callee.argval in _LOOK_UP_METHODS
+
+
+def _start(instruction: dis.Instruction) -> tuple[int | None, int | None] | None:
+    """A call starts at the same place in the source as the method that it calls."""
+    place = instruction.positions
+    return place and (place.lineno, place.col_offset)
 
 
 def _open_equality(size: Any, other: Any) -> Equality | None:

@@ -66,8 +66,13 @@ def test_a_size_that_the_function_refuses_is_refused():
 
     with pytest.raises(ModelError, match=r"x.shape\[0\] != 3"):
         tensorarray.load(function, {"x": (None,)}, jit=False)(np.ones(3))
-    with pytest.raises(ModelError, match="looks a free dim up"):
-        tensorarray.load(lambda x: x if x.shape[0] in {1, 2} else -x, {"x": (None,)})
+    for looking_up in (
+        lambda x: x if x.shape[0] in {1, 2} else -x,
+        lambda x: x * {1000: 2}.get(x.shape[0], 1),
+        lambda x: x * {(1000,): 2}.copy().pop(x.shape, 1),
+    ):
+        with pytest.raises(ModelError, match="looks a free dim up"):
+            tensorarray.load(looking_up, {"x": (None,)})
 
 
 def test_the_comparisons_in_library_code_add_no_paths():

@@ -109,8 +109,8 @@ class NumPy:
         return SCIPY.get(name) if is_scipy else None
 
     def _generator(self, make: Any, seed: Any = None) -> Any:
-        made = make(seed if seed is None else np.asarray(seed))
-        self._seeded += [] if seed is None else [made]
+        made = make(np.asarray(seed).tolist())  # The seed may be a stand-in for a constant.
+        self._seeded += [] if seed is None or made is seed else [made]
         return made
 
     def _method_of_generator(self, owner: Any, name: str) -> Callable[..., Any] | None:
