@@ -84,6 +84,24 @@ def test_a_module_imports_only_what_is_below_it(module):
         assert module.startswith(FRAMEWORKS[framework]), f"{module} imports {framework}"
 
 
+PUBLIC = re.compile(r"numba(\.(extending|types|config)(\.\w+)?)?|llvmlite(\.(ir|binding)(\.\w+)?)?")
+
+
+def test_one_module_imports_the_private_modules_of_numba_and_llvmlite():
+    def imported(path):
+        for node in statements(ast.parse(path.read_text())):
+            parent = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            if not getattr(node, "level", 0):
+                yield from (parent + alias.name for alias in node.names)
+
+    def is_private(name):
+        is_theirs = name.partition(".")[0] in ("numba", "llvmlite")
+        return is_theirs and (name.endswith(".ffi") or not PUBLIC.fullmatch(name))
+
+    users = {name for name, path in MODULES.items() if any(map(is_private, imported(path)))}
+    assert users == {"kernels.internals"}
+
+
 def test_no_modules_import_each_other_in_a_ring():
     order = graphlib.TopologicalSorter({module: imports(module)[0] for module in MODULES})
     assert set(order.static_order()) == set(MODULES)
