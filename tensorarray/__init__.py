@@ -37,7 +37,7 @@ def _teach_numba() -> None:
 
 
 _when_imported("numba", _teach_numba)
-_recompiling.compiler = lambda model, flag: __getattr__("load")(model, replaceable=flag)
+_recompiling.compiler = lambda model, flag: _from_its_home("load")(model, replaceable=flag)
 
 __all__ = [
     "DTypeError",
@@ -68,10 +68,14 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def _from_its_home(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(_HOMES[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # A checker would take any name for one that this gives.
+    __getattr__ = _from_its_home
 
 
 def __dir__() -> list[str]:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..base.dtypes import as_array, as_dtype, as_integer, as_integers, has_no_dtype
 from ..base.errors import DTypeError, ShapeError, TensorArrayError
 from ..kernels.cpython import Entry
 from ..kernels.lists import join_list
 from .handle import HANDLE
+from .hints import Item
 from .results import checked_out, copy_to_out
 from .storage import batches
 from .storage.failure import AxisError, error_for
@@ -20,6 +23,23 @@ from .tensor_array import TensorArray, cut
 
 _ndarray = np.ndarray
 _allow_what_is_seen = Entry(batches.allow_what_is_seen)
+
+
+@overload
+def stack(
+    arrays: Iterable[NDArray[Item]],
+    axis: int = 0,
+    out: None = None,
+    *,
+    dtype: None = None,
+    casting: Any = None,
+) -> NDArray[Item]: ...
+
+
+@overload
+def stack(
+    arrays: Iterable[Any], axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = None
+) -> NDArray[Any]: ...
 
 
 def stack(
@@ -40,8 +60,30 @@ def stack(
     return result if type(result) is _ndarray else _join("stack", arrays, axis, out, result)
 
 
+@overload
 def concat(
-    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: Any = None
+    arrays: Iterable[NDArray[Item]],
+    axis: int | None = 0,
+    out: None = None,
+    *,
+    dtype: None = None,
+    casting: Any = None,
+) -> NDArray[Item]: ...
+
+
+@overload
+def concat(
+    arrays: Iterable[Any],
+    axis: int | None = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = None,
+) -> NDArray[Any]: ...
+
+
+def concat(
+    arrays: Any, axis: int | None = 0, out: Any = None, *, dtype: Any = None, casting: Any = None
 ) -> np.ndarray:
     """Join a TensorArray, or any sequence of arrays, along one of their axes.
 
@@ -56,6 +98,14 @@ def concat(
     return result if type(result) is _ndarray else _join("concat", arrays, axis, out, result)
 
 
+@overload
+def unstack(value: NDArray[Item], axis: int = 0, *, borrow: bool = False) -> TensorArray[Item]: ...
+
+
+@overload
+def unstack(value: object, axis: int = 0, *, borrow: bool = False) -> TensorArray: ...
+
+
 def unstack(value: Any, axis: int = 0, *, borrow: bool = False) -> TensorArray:
     """Cut `value` into its slices along `axis`.
 
@@ -65,6 +115,16 @@ def unstack(value: Any, axis: int = 0, *, borrow: bool = False) -> TensorArray:
     This copies, unless `borrow=True` promises that `value` will not change.
     """
     return cut("unstack", None, value, as_integer(axis, "unstack: axis"), None, borrow)
+
+
+@overload
+def split(
+    value: NDArray[Item], lengths: Any, axis: int = 0, *, borrow: bool = False
+) -> TensorArray[Item]: ...
+
+
+@overload
+def split(value: object, lengths: Any, axis: int = 0, *, borrow: bool = False) -> TensorArray: ...
 
 
 def split(value: Any, lengths: Any, axis: int = 0, *, borrow: bool = False) -> TensorArray:
@@ -77,6 +137,14 @@ def split(value: Any, lengths: Any, axis: int = 0, *, borrow: bool = False) -> T
     """
     lengths = as_integers(lengths, "split: lengths")
     return cut("split", None, value, as_integer(axis, "split: axis"), lengths, borrow)
+
+
+@overload
+def from_arrays(arrays: Iterable[NDArray[Item]]) -> TensorArray[Item]: ...
+
+
+@overload
+def from_arrays(arrays: Iterable[Any]) -> TensorArray: ...
 
 
 def from_arrays(arrays: Any) -> TensorArray:
@@ -117,6 +185,14 @@ def from_arrow(column: Any) -> TensorArray:
 
     values, lengths = from_column(column)
     return cut("from_arrow", None, values, 0, lengths, True)
+
+
+@overload
+def get_data(value: TensorArray[Item] | NDArray[Item]) -> NDArray[Item]: ...
+
+
+@overload
+def get_data(value: object) -> NDArray[Any]: ...
 
 
 def get_data(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ctypes import addressof
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ..base.errors import DTypeError, ShapeError
 from ..kernels.cpython import Entry, layout_is_known, with_words
@@ -13,8 +13,21 @@ from .storage import layout, objects
 from .storage.failure import error_for
 
 HANDLE = object.__basicsize__  # Where in an object its `Handle` starts.
-_Words: Any = with_words(*(f"_{name}" for name in layout.Handle.offsets), "_marks")
 _create, _settle_if_unshared = Entry(layout.create), Entry(objects.settle_if_unshared)
+
+if TYPE_CHECKING:
+
+    class _Words:
+        _store: int
+        _version: int
+        _start: int
+        _size: int
+        _limit: int
+        _owns: int
+        _marks: int
+
+else:
+    _Words = with_words(*(f"_{name}" for name in layout.Handle.offsets), "_marks")
 
 
 class Handled(_Words, Nestable):
@@ -22,7 +35,6 @@ class Handled(_Words, Nestable):
 
     __slots__ = ("_block",)
     _block: Block
-    _owns: int
 
     def _create(self, elements: Elements, size: int, limit: int, inference: int, dims: Any) -> None:
         declared = shape_words(dims)
@@ -44,7 +56,7 @@ class Handled(_Words, Nestable):
     def _finish(self, status: int, operation: str, elements: Elements) -> Self:
         """Give this handle, which a kernel has just changed, the block of its store."""
         if self._owns:
-            self._owns = 0  # type: ignore[misc]
+            self._owns = 0
             self._block = Block(self._store, elements)
         elif status == 0 and elements is not self._block.elements:
             self._block = Block(self._store, elements, shares=True)

@@ -9,24 +9,36 @@ import numpy as np
 
 from ..base.dtypes import as_dims
 from ..base.errors import TensorArrayError
+from ..kernels.cpython import Entry
+from ..kernels.internals import MemInfo, new_meminfo
 from .elements import ONLY_EMPTY, UNDECLARED, elements_of
+from .handle import encode
+from .storage import cutting
 from .storage.layout import FIXED, UNBOUNDED
 
-FORMAT_VERSION = 2  # Which adds "maxlen".
+FORMAT_VERSION = 3  # Version 2 adds "maxlen", and version 3 "axis" and "lengths".
+_cut = Entry(cutting.cut)
 _RULES = ("inference", "inferred", "written", "allowed", "seen")
 
 
 def snapshot(array: Any) -> dict[str, Any]:
     block, array, slots = array._block, array.identity(), array._written_slots()
-    pool, shapes, data = block.elements.pool, None, None
+    pool, shapes, data, axis, lengths = block.elements.pool, None, None, None, None
+    free = [place for place, dim in enumerate(block.element_dims or ()) if dim < 0]
     if block.has_rows and len(slots):
         data = array.stack() if len(slots) == len(array) else array.gather(slots)
+    elif len(slots) and len(free) == 1:
+        (axis,), written = free, array if len(slots) == len(array) else array[slots]
+        data = written.concat(axis)
+        lengths = np.array([x.shape[axis] for x in written]) if axis else written.lengths()
+        lengths = lengths.astype(np.min_scalar_type(lengths.max()))
     elif len(slots):
-        parts = [array._join("pickle", slot, 0, True, None, None) for slot in slots[:, None]]
-        shapes = [part.shape[1:] for part in parts]
-        data = np.concatenate([part.ravel() for part in parts])
+        parts = list(map(array._element, slots.tolist()))
+        shapes = [part.shape for part in parts]
+        data = np.concatenate(parts, axis=None, dtype=parts[0].dtype)
     if data is not None and block.plain is not None:
         data = data.reshape(-1).view(np.uint8)  # NumPy pickles only its own dtypes out of band.
+        data.flags.writeable = False  # Then it arrives as bytes, which an array can borrow.
     return {
         "format": FORMAT_VERSION,
         "dtype": array.dtype,
@@ -36,6 +48,8 @@ def snapshot(array: Any) -> dict[str, Any]:
         "maxlen": array.maxlen,
         "slots": None if len(slots) == len(array) else slots,
         "shapes": shapes,
+        "axis": axis,
+        "lengths": lengths,
         "data": data,
     } | {name: block.rule(name) for name in _RULES}
 
@@ -62,6 +76,8 @@ def restore(array: Any, state: dict[str, Any]) -> Any:
         elements.pool.limit += 2 * data.size + size
     elif elements.dtype != object:
         data = data.view(dtype)
+    if state.get("lengths") is not None:
+        return _from_pieces(array, data, state)
     slots = np.arange(size) if slots is None else slots
     if state["shapes"] is None:
         return array.scatter(slots, data.reshape(len(slots), *state["seen"]))
@@ -70,3 +86,27 @@ def restore(array: Any, state: dict[str, Any]) -> Any:
         stop = start + math.prod(shape)
         array, start = array.write(slot, data[start:stop].reshape(shape)), stop
     return array
+
+
+def _from_pieces(holes: Any, data: np.ndarray, state: dict[str, Any]) -> Any:
+    """Fill an array of holes with the elements that lie in `data`, joined along their free axis."""
+    lengths, slots = state["lengths"].astype(np.int64), state["slots"]
+    whole = data.reshape([int(lengths.sum()) if dim < 0 else dim for dim in state["seen"]])
+    elements, stored = encode("pickle", holes._block.elements, whole)
+    borrow = stored.flags.aligned and _is_private(stored)
+    lender = new_meminfo(0, stored) if borrow else 0
+    _loan = MemInfo(lender) if borrow else None  # Released on return; the store counts its own.
+    array = holes._apply("pickle", _cut, elements, stored, state["axis"], lengths, borrow, lender)
+    if slots is not None:
+        picks = np.full(len(holes), len(slots))  # Each hole is a copy of one at the end.
+        picks[slots] = np.arange(len(slots))
+        array = array.resize(len(slots) + 1)[picks]
+        array._limit = holes._limit
+    return array
+
+
+def _is_private(data: np.ndarray) -> bool:
+    """Whether nothing can change it. A buffer that came out of band is still the caller's."""
+    while isinstance(data.base, np.ndarray):
+        data = data.base
+    return data.base is None or type(data.base) is bytes

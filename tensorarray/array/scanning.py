@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..base.dtypes import as_array, stored_as
 from ..base.errors import DTypeError, ShapeError
 from .tensor_array import TensorArray
+
+Carry = TypeVar("Carry")
 
 UNEVEN = "scan: all of xs must have one length, but they have {} and {}"
 UNLIKE = "scan: y must keep the shape {}, but step {} gave {}. Use map_fn for shapes that differ."
@@ -22,7 +25,13 @@ NO_STEPS = (
 )
 
 
-def scan(f: Callable[..., Any], init: Any, xs: Any, *, reverse: bool = False) -> tuple[Any, Any]:
+def scan(
+    f: Callable[[Any, Any], tuple[Carry, object]],
+    init: object,
+    xs: object,
+    *,
+    reverse: bool = False,
+) -> tuple[Carry, NDArray[Any]]:
     """Run `carry, y = f(carry, x)` over `xs`, and return the last carry and the stacked ys.
 
     >>> total, sums = scan(lambda carry, x: (carry + x, carry + x), 0, np.arange(4))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import math
 import warnings
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextvars import ContextVar
 from ctypes import addressof
-from typing import Any
+from typing import Any, ClassVar, Generic, SupportsIndex, Unpack, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..base.dtypes import OBJECT, as_array, as_dims, as_dtype, as_integer, as_integers
 from ..base.errors import DroppedWriteWarning, DTypeError, OutOfRangeError, ShapeError
@@ -18,11 +20,15 @@ from ..base.shape import format_shape
 from ..kernels.cpython import Entry, builtin_method, layout_is_known
 from ..kernels.internals import MemInfo, new_meminfo
 from .block import Block, ShapeWords, shape_at, shape_words
+from .dispatching import as_without_dispatch
 from .dropping import when_dropped
 from .elements import UNDECLARED, Elements, Nestable, elements_of
 from .handle import HANDLE, Handled, check_name, encode
+from .hints import ArrayKey, Item_co, Options, TensorKey
+from .indexing import index_stacked
 from .pickling import restore, snapshot
 from .results import allocate, checked_out, copy_to_out
+from .searching import holds
 from .storage import batches, cutting, objects, padding, reading, writing
 from .storage.failure import error_for
 from .storage.layout import BAD_WINDOW, FIXED, UNBOUNDED
@@ -43,11 +49,20 @@ _padded_shape, _after_writing = Entry(padding.padded_shape), Entry(objects.after
 NOTHING_TO_POP, NO_STEP = "pop: the array is empty", "a slice's step must not be 0"
 PLAIN_INDEX = "an index that is not a slice, a list or a mask"
 KEEP_THE_RESULT = "a write does not change an array: keep the result, as in `a = a.write(i, x)`."
+NO_RANK = (
+    "the elements have no one rank: nothing is written yet, or their ranks differ. "
+    "Write to the array first, or declare element_shape."
+)
+_SEARCHED_BYTES = 2**18  # At a time, so that `in` takes little memory and can stop early.
 # A converted model may drop a write on purpose.
 warn_of_dropped_writes = ContextVar("warn_of_dropped_writes", default=True)
 
 
-class TensorArray(Handled):
+class UnknownRankError(ShapeError, AttributeError):
+    """An array has no `shape` yet, and `hasattr` says so."""
+
+
+class TensorArray(Handled, Generic[Item_co]):
     """A list of tensors that infers their dtype and shape, and stacks them without a copy.
 
     >>> squares = TensorArray()
@@ -65,6 +80,28 @@ class TensorArray(Handled):
     """
 
     __slots__ = ("__weakref__", "_watch")
+    _watch: object
+    _numba_type_: ClassVar[property]  # Set as numba is imported.
+
+    @overload
+    def __init__(
+        self,
+        dtype: type[Item_co] | np.dtype[Item_co],
+        size: SupportsIndex | None = None,
+        dynamic_size: bool | None = None,
+        clear_after_read: bool | None = None,
+        **options: Unpack[Options],
+    ) -> None: ...
+
+    @overload
+    def __init__(
+        self,
+        dtype: object = None,
+        size: SupportsIndex | None = None,
+        dynamic_size: bool | None = None,
+        clear_after_read: bool | None = None,
+        **options: Unpack[Options],
+    ) -> None: ...
 
     def __init__(
         self,
@@ -80,7 +117,7 @@ class TensorArray(Handled):
         colocate_with_first_write_call: bool = True,
         handle: None = None,
         flow: None = None,
-        maxlen: int | None = None,
+        maxlen: int | np.integer[Any] | None = None,
     ) -> None:
         check_name("TensorArray", name)
         if handle is not None or flow is not None:
@@ -105,7 +142,7 @@ class TensorArray(Handled):
         _use_builtin_methods()
 
     @property
-    def dtype(self) -> np.dtype | None:
+    def dtype(self) -> np.dtype[Item_co] | None:
         """The elements' dtype, or None until it is declared or written."""
         return self._block.elements.dtype
 
@@ -117,6 +154,28 @@ class TensorArray(Handled):
         """
         dims = self._block.element_dims
         return dims and tuple(None if dim < 0 else dim for dim in dims)
+
+    @property
+    def shape(self) -> tuple[int, *tuple[int | None, ...]]:
+        """The size and then `element_shape`, which is the shape of `stack()`. A free dim is None.
+
+        As `stack` does, it raises `ShapeError` if the rank is unknown.
+        """
+        if (dims := self.element_shape) is None:
+            raise UnknownRankError(NO_RANK)
+        return (self._size, *dims)
+
+    @property
+    def ndim(self) -> int:
+        """The length of `shape`."""
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that `stack()` takes, or if the array is ragged those of all its elements."""
+        elements = self._block.elements
+        dtype = elements.stored if elements.dtype is None else elements.dtype
+        return self._count() * dtype.itemsize
 
     @property
     def dynamic_size(self) -> bool:
@@ -137,12 +196,14 @@ class TensorArray(Handled):
         """Do nothing; memory is freed with the last handle or view."""
         check_name("close", name)
 
-    def identity(self, name: str | None = None) -> TensorArray:
+    def identity(self, name: str | None = None) -> TensorArray[Item_co]:
         """Return another handle to the same contents."""
         check_name("identity", name)
         return self._copy_to(blank())
 
-    def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
+    def write(
+        self, index: SupportsIndex, value: Any, name: str | None = None
+    ) -> TensorArray[Item_co]:
         """Return an array with a copy of `value` in slot `index`.
 
         >>> TensorArray(size=2).write(1, 7).stack().tolist()
@@ -153,7 +214,7 @@ class TensorArray(Handled):
         check_name("write", name)
         return self._put("write", _write, as_integer(index, "write: index"), value)
 
-    def append(self, value: Any, name: str | None = None) -> TensorArray:
+    def append(self, value: Any, name: str | None = None) -> TensorArray[Item_co]:
         """Return `write(size(), value)`. A dict is one element, a record.
 
         >>> TensorArray().append({"obs": [1, 2], "reward": 0.5}).stack()["obs"].tolist()
@@ -162,7 +223,7 @@ class TensorArray(Handled):
         check_name("append", name)
         return self._put("write", _write, self._size, value)
 
-    def extend(self, values: Any, name: str | None = None) -> TensorArray:
+    def extend(self, values: Any, name: str | None = None) -> TensorArray[Item_co]:
         """Return an array with each element of an array, a tensor or a sequence appended.
 
         >>> TensorArray(maxlen=3).extend(range(5)).stack().tolist()
@@ -185,12 +246,14 @@ class TensorArray(Handled):
             result = result.append(value)
         return self._wrote(result)
 
-    def insert(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
+    def insert(
+        self, index: SupportsIndex, value: Any, name: str | None = None
+    ) -> TensorArray[Item_co]:
         """Return an array with `value` before slot `index`. Except at the end, this copies."""
         check_name("insert", name)
         return self._put("insert", _insert, as_integer(index, "insert: index"), value)
 
-    def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray:
+    def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray[Item_co]:
         """Return an array with row k of `value` in slot `indices[k]`; the last repeat wins.
 
         >>> TensorArray().scatter([2, 0], [5, 6]).stack().tolist()
@@ -203,27 +266,27 @@ class TensorArray(Handled):
         elements, rows = encode("scatter", self._block.elements, value)
         return self._change("scatter", _scatter, elements, slots, rows)
 
-    def unstack(self, value: Any, name: str | None = None) -> TensorArray:
+    def unstack(self, value: Any, name: str | None = None) -> TensorArray[Item_co]:
         """Return an array whose contents are the rows of `value`, copied."""
         check_name("unstack", name)
         return cut("unstack", self, value, 0, None, False)
 
-    def split(self, value: Any, lengths: Any, name: str | None = None) -> TensorArray:
+    def split(self, value: Any, lengths: Any, name: str | None = None) -> TensorArray[Item_co]:
         """Return an array whose contents are runs of `lengths` rows of `value`, copied."""
         check_name("split", name)
         return cut("split", self, value, 0, as_integers(lengths, "split: lengths"), False)
 
-    def erase(self, index: Any, name: str | None = None) -> TensorArray:
+    def erase(self, index: SupportsIndex, name: str | None = None) -> TensorArray[Item_co]:
         """Return an array without slot `index`. Except at either end, this copies."""
         check_name("erase", name)
         return self._change("erase", _erase, None, as_integer(index, "erase: index"))
 
-    def resize(self, size: Any, name: str | None = None) -> TensorArray:
+    def resize(self, size: SupportsIndex, name: str | None = None) -> TensorArray[Item_co]:
         """Return an array cut to `size` slots, or lengthened with holes."""
         check_name("resize", name)
         return self._change("resize", _resize, None, as_integer(size, "resize: size"))
 
-    def pop(self, name: str | None = None) -> tuple[TensorArray, Any]:
+    def pop(self, name: str | None = None) -> tuple[TensorArray[Item_co], NDArray[Item_co]]:
         """Return the array without its last element, and a copy of that element."""
         check_name("pop", name)
         if not self._size:
@@ -233,7 +296,7 @@ class TensorArray(Handled):
             element = element.copy()
         return self._wrote(self._apply("pop", _resize, None, self._size - 1), 2), element
 
-    def read(self, index: Any, name: str | None = None) -> Any:
+    def read(self, index: SupportsIndex, name: str | None = None) -> NDArray[Item_co]:
         """Return an element as a read-only view, or as a NumPy scalar if its rank is 0.
 
         A slot never written reads as zeros, or raises `ShapeError` if its shape is unknown.
@@ -251,7 +314,7 @@ class TensorArray(Handled):
         element = block.elements.decode(stored)
         return element if element.ndim else element[()]
 
-    def gather(self, indices: Any, name: str | None = None) -> np.ndarray:
+    def gather(self, indices: Any, name: str | None = None) -> NDArray[Item_co]:
         """Return a copy of the elements at `indices`, stacked along a new first axis.
 
         >>> TensorArray().unstack([[1, 2], [3, 4], [5, 6]]).gather([2, 0]).tolist()
@@ -262,7 +325,7 @@ class TensorArray(Handled):
 
     def stack(
         self, axis: int = 0, *, out: Any = None, copy: bool | None = None, name: str | None = None
-    ) -> np.ndarray:
+    ) -> NDArray[Item_co]:
         """Return the elements joined along a new axis.
 
         With axis 0 and each slot written, the result is as a rule a read-only view. `copy=True`
@@ -273,7 +336,7 @@ class TensorArray(Handled):
 
     def concat(
         self, axis: int = 0, *, out: Any = None, copy: bool | None = None, name: str | None = None
-    ) -> np.ndarray:
+    ) -> NDArray[Item_co]:
         """Return the elements joined along one of their own axes. It copies as `stack` does.
 
         >>> TensorArray(element_shape=[None]).append([1, 2]).append([3]).concat().tolist()
@@ -282,19 +345,19 @@ class TensorArray(Handled):
         check_name("concat", name)
         return self._join("concat", None, axis, False, out, copy)
 
-    def get_data(self) -> np.ndarray:
+    def get_data(self) -> NDArray[Item_co]:
         """Return the plain ndarray behind this array: its elements, stacked."""
         return self._join("get_data", None, 0, True, None, None)
 
-    def lengths(self) -> np.ndarray:
+    def lengths(self) -> NDArray[np.int64]:
         """Return each element's first dim, as int64."""
         return self._measured("lengths", 0)
 
-    def offsets(self) -> np.ndarray:
+    def offsets(self) -> NDArray[np.int64]:
         """Return where each element starts in `concat()`, and then where the last one ends."""
         return self._measured("offsets", 1)
 
-    def pad(self, value: Any = 0, *, shape: Any = None, side: str = "right") -> np.ndarray:
+    def pad(self, value: Any = 0, *, shape: Any = None, side: str = "right") -> NDArray[Item_co]:
         """Return the elements stacked, each filled out with `value` to the largest, or to `shape`.
 
         >>> TensorArray(element_shape=[None]).append([1, 2]).append([3]).pad(-1).tolist()
@@ -326,17 +389,33 @@ class TensorArray(Handled):
     def __len__(self) -> int:
         return self._size
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[NDArray[Item_co]]:
         self._warn("iteration", 3)
-        block, shape = self._held(), ShapeWords()
-        if block.plain is not None and block.has_rows:
-            at = _describe_join.call(id(self) + HANDLE, None, 0, True, addressof(shape), -1)
-            if 0 <= at != UNSHARED:
-                return iter(block.view(at, shape_at(shape)))
-        return map(self.identity().read, range(self._size))
+        rows = self._stack_in_place()
+        return map(self.identity().read, range(self._size)) if rows is None else iter(rows)
+
+    def __contains__(self, value: object) -> bool:
+        self._warn("in", 3)
+        return any(holds(rows, value) for rows in self.identity()._batches())
+
+    @overload
+    def __getitem__(self, index: TensorKey) -> NDArray[Item_co]: ...
+
+    @overload
+    def __getitem__(self, index: ArrayKey | TensorArray) -> TensorArray[Item_co]: ...
+
+    @overload
+    def __getitem__(self, index: str) -> TensorArray: ...
 
     def __getitem__(self, index: Any) -> Any:
-        """Return an element, or for a slice, indices or a mask a growing array of elements."""
+        """Return an element, or for a slice, indices or a mask a growing array of elements.
+
+        A tuple, None or `...` gives what NumPy gives on `stack()`.
+        """
+        if isinstance(index, tuple) or index is None or index is ...:
+            self._warn("a[i, j]", 3)
+            unmarked = self.identity() if self._marks & DROPPED else self
+            return index_stacked(unmarked, index if isinstance(index, tuple) else (index,))
         if isinstance(index, slice):
             parts = (index.start, index.stop, index.step)
             ends = [None if x is None else as_integer(x, "each part of a slice") for x in parts]
@@ -346,26 +425,40 @@ class TensorArray(Handled):
             return self._apply("a[i:j]", _slice, None, picks.start, len(picks), picks.step)
         if isinstance(index, list | range) or len(getattr(index, "shape", ())):
             key = as_array(index)
-            is_mask = key.dtype == bool and key.ndim == 1
+            if (is_mask := key.dtype == bool) and key.ndim > 1:
+                return self[key,]
             key = np.ascontiguousarray(key) if is_mask else as_integers(key, "a[indices]: indices")
             return self._apply("a[indices]", _select, None, key)
         index = as_integer(index, PLAIN_INDEX)
         return self.read(index + self._size if -self._size <= index < 0 else index)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Item_co]:
         return np.asarray(self.stack(copy=copy), dtype, copy=False if copy is False else None)
+
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        kinds: Collection[type],
+        args: tuple[Any, ...],
+        options: Mapping[str, Any],
+    ) -> Any:
+        axis = args[1] if len(args) > 1 else options.get("axis")
+        if function is np.size and axis is None:
+            return self._count()
+        return as_without_dispatch(TensorArray, function, kinds, args, options)
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         # Consumers ignore the read-only flag, so sharing has to be asked for.
         try:
-            return self.stack(copy=copy is not False).__dlpack__(**options)
+            stacked: np.ndarray = self.stack(copy=copy is not False)
+            return stacked.__dlpack__(**options)
         except ShapeError as error:
             raise BufferError(str(error)) from error
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return 1, 0  # The CPU.
 
-    def __copy__(self) -> TensorArray:
+    def __copy__(self) -> TensorArray[Item_co]:
         return self.identity()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -378,6 +471,39 @@ class TensorArray(Handled):
     def _is_hole(self, index: int) -> bool:
         _kept = self._block
         return bool(_is_hole.call(id(self) + HANDLE, int(index)))
+
+    def _element(self, index: int) -> np.ndarray:
+        """As `read`, but an ndarray of the array's dtype even at rank 0."""
+        element = self.read(index)
+        return element if type(element) is np.ndarray else self.gather([index])[0, ...]
+
+    def _stack_in_place(self) -> np.ndarray | None:
+        """Return `stack()` if that copies nothing."""
+        block, shape = self._held(), ShapeWords()
+        if block.plain is not None and block.has_rows:
+            at = _describe_join.call(id(self) + HANDLE, None, 0, True, addressof(shape), -1)
+            if 0 <= at != UNSHARED:
+                return block.view(at, shape_at(shape))
+        return None
+
+    def _count(self) -> int:
+        """Return how many items the elements hold. A hole of an unknown shape has none."""
+        dims = self._block.element_dims
+        if dims is not None and -1 not in dims:
+            return self._size * math.prod(dims)
+        slots = self._written_slots()
+        if dims is not None and -1 not in dims[1:] and len(slots) == self._size:
+            return int(self.identity().offsets()[-1]) * math.prod(dims[1:])
+        return sum(element.size for element in map(self.identity()._element, slots.tolist()))
+
+    def _batches(self) -> Iterator[np.ndarray]:
+        """Yield the elements that can be read, stacked a few at a time."""
+        dims = self._block.element_dims
+        if dims is None or -1 in dims:
+            yield from (self._element(slot)[None] for slot in self._written_slots().tolist())
+            return
+        step = _SEARCHED_BYTES * self._size // max(self.nbytes, 1) + 1
+        yield from (self[start : start + step].stack() for start in range(0, self._size, step))
 
     def _put(self, operation: str, kernel: Entry, index: int, value: Any) -> TensorArray:
         if isinstance(value, Nestable):

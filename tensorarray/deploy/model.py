@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..array.tensor_array import warn_of_dropped_writes
 from ..base.errors import ModelError, TensorArrayError
@@ -71,8 +72,9 @@ class Model:
         if is_stream:
             self._instance.set_first_state(program.state)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        outputs = None
+    def __call__(self, /, *args: Any, **kwargs: Any) -> NDArray[Any]:
+        # A checker cannot know the outputs. An ndarray unpacks and takes keys as they do.
+        outputs: Any = None
         if self._call_directly and not kwargs:
             try:
                 outputs = self._call_directly(self._instance.address, args, None)
@@ -85,7 +87,7 @@ class Model:
             return nested(self._paths, outputs)
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
         """Run on a dict of inputs, and return a dict keyed by `outputs`."""
         if not isinstance(inputs, Mapping):
             raise ModelError(
@@ -93,12 +95,12 @@ class Model:
             )
         return dict(zip(self.outputs, self._run((), inputs)))
 
-    def flush(self) -> Any:
+    def flush(self) -> NDArray[Any]:
         """End a stream: return the outputs that are still due, as a call does, and reset it.
 
         Inputs that are not streamed are those of the last call. A failed flush changes nothing.
         """
-        outputs = self._flush()
+        outputs: Any = self._flush()
         if self._paths:
             return nested(self._paths, outputs)
         return outputs[0] if len(outputs) == 1 else outputs
@@ -219,7 +221,7 @@ class Model:
         except (ValueError, IndexError) as error:  # NumPy's word that the inputs do not fit.
             if inputs is None:
                 raise ModelError(f"the model failed to flush: {error}") from error
-            shapes = [list(np.shape(x)) for x in inputs if hasattr(x, "shape")]
+            shapes = [list(x.shape) for x in inputs if hasattr(x, "shape")]
             raise ModelError(f"the model failed on inputs of shapes {shapes}: {error}") from error
         finally:
             warn_of_dropped_writes.reset(warning)

@@ -128,7 +128,7 @@ def read_or(array: TensorArray, index: int, default: Any) -> Any:
 def zero_array(array: TensorArray) -> TensorArray:
     for slot in range(len(array)):
         if _is_written(array, slot):
-            item = array.read(slot)
+            item: Any = array.read(slot)
             is_nested = isinstance(item, TensorArray)
             array = array.write(slot, zero_array(item) if is_nested else np.zeros_like(item))
     return array

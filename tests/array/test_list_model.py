@@ -1,5 +1,6 @@
 """Random operations on old and new handles, in Python and compiled, against plain lists."""
 
+import copy
 import pickle
 from dataclasses import dataclass, replace
 
@@ -28,6 +29,29 @@ COMPILED = {name: numba.njit(function) for name, function in CHANGES.items()}
 WHICH = st.sampled_from([0, 0, 0, 0, 0, 0, 1, 2, 5])  # Counted back from the newest handle.
 INDEX = st.integers(-1, 9)
 LENGTH = st.sampled_from([2, 2, 2, 2, 2, 2, 0, 3])
+STEP = st.sampled_from([None, 1, 2, -1])
+SLICE = st.builds(slice, st.none() | st.integers(-9, 9), st.none() | st.integers(-9, 9), STEP)
+PLACE = st.integers(-3, 2)
+PART = PLACE | SLICE | st.sampled_from([None, ...]) | st.lists(PLACE, max_size=2)
+KEY = st.lists(PART, min_size=1, max_size=3).map(tuple)
+
+
+def out_of_band(array):
+    """The buffers are the caller's, who reuses them."""
+    buffers = []
+    data = pickle.dumps(array, 5, buffer_callback=lambda x: buffers.append(bytearray(x)))
+    result = pickle.loads(data, buffers=buffers)
+    for buffer in buffers:
+        buffer[:] = bytes(len(buffer))
+    return result
+
+
+COPIES = [
+    lambda a: pickle.loads(pickle.dumps(a, 4)),
+    lambda a: pickle.loads(pickle.dumps(a, 5)),
+    out_of_band,
+    copy.deepcopy,
+]
 
 
 @dataclass(frozen=True)
@@ -145,10 +169,43 @@ class Arrays(RuleBasedStateMachine):
         pieces = np.split(value, np.cumsum(lengths)[:-1])
         self.change(which, compiled, "split", lambda m: m.refill(pieces), value, np.array(lengths))
 
-    @rule(which=WHICH)
-    def round_trip(self, which):
+    @rule(which=WHICH, copied=st.sampled_from(COPIES))
+    def round_trip(self, which, copied):
         array, model = self.pick(which)
-        self.pairs.append((pickle.loads(pickle.dumps(array)), model))
+        self.pairs.append((copied(array), model))
+
+    def readable(self, model):
+        """Return the elements, with None for each hole whose shape is unknown."""
+        length = next(iter(model.lengths)) if len(model.lengths) == 1 else None
+        hole = None if length is None else np.zeros((length, self.width), np.int32)
+        return length, [hole if item is None else item for item in model.items]
+
+    @rule(which=WHICH, key=KEY)
+    def index(self, which, key):
+        array, model = self.pick(which)
+        items, own_key = self.readable(model)[1], key
+        if isinstance(key[0], int) and -len(items) <= key[0] < len(items):
+            items, own_key = [items[key[0]]], (0, *key[1:])
+        if len({x is None or x.shape for x in items}) != 1 or items[0] is None:
+            return
+        try:
+            expected = np.stack(items)[own_key]
+        except IndexError:
+            with pytest.raises(OutOfRangeError):
+                array[key]
+        else:
+            assert_array_equal(array[key], expected, strict=True)
+
+    @rule(which=WHICH, source=WHICH, index=INDEX)
+    def search(self, which, source, index):
+        array, model = self.pick(which)
+        items = [x for x in self.readable(model)[1] if x is not None]
+        offered = [x for x in self.pick(source)[1].items if x is not None]
+        rows = [*offered, np.zeros((2, self.width), np.int32)]
+        row = rows[index % len(rows)]
+        assert (row in array) == any(np.array_equal(row, x) for x in items)
+        for number in row.ravel()[-1:]:
+            assert (number in array) == any(number in x for x in items)
 
     @invariant()
     def every_handle_matches(self):
@@ -158,10 +215,12 @@ class Arrays(RuleBasedStateMachine):
             assert np.array_equal(view, expected)
 
     def check(self, array, model):
-        length = next(iter(model.lengths)) if len(model.lengths) == 1 else None
-        assert (len(array), array.element_shape) == (len(model.items), (length, self.width))
-        hole = None if length is None else np.zeros((length, self.width), np.int32)
-        items = [hole if item is None else item for item in model.items]
+        length, items = self.readable(model)
+        assert (len(array), array.element_shape) == (len(items), (length, self.width))
+        assert (array.shape, array.ndim) == ((len(items), length, self.width), 3)
+        count = sum(item.size for item in items if item is not None)
+        assert (np.size(array), array.nbytes) == (count, 4 * count)
+        assert array.dynamic_size == model.dynamic
         for index, item in enumerate(items):
             if item is None:
                 with pytest.raises(ShapeError):
