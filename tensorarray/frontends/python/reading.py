@@ -23,6 +23,7 @@ from .collected import TensorArrays
 from .heap import Heap
 from .lifting import Carried, Incomplete
 from .numpy import NumPy
+from .overflow import check_integers
 from .stand_ins import Undecided
 from .standard import Standard
 from .trace import Library, Restart, Trace, place_of
@@ -131,6 +132,7 @@ def _graph(subject: Subject, trace: Trace, carried: Carried, questions: Sequence
     b.cells.update({name: outputs.pop(name) for name in subject.state})
     graph = _without_unread_state(b.finish(outputs), subject.state)
     _require_in_scope(graph.body, set())
+    check_integers(graph, trace.integers)
     return graph
 
 

@@ -15,6 +15,7 @@ from ...base.errors import ShapeError
 from ...graph.ir import Value
 from ..imperative.values import Choice, List, NotConstant, Number, Tensor, View
 from ..snapshot import ABSENT
+from .overflow import MAY_OVERFLOW
 from .trace import current
 
 COMPARISONS = {
@@ -98,7 +99,7 @@ class StandIn:
 
 
 class Scalar(StandIn):
-    """A Python bool, int or float. An int has 64 bits."""
+    """A Python bool, int or float. An int has 64 bits, and `overflow` checks that it fits."""
 
     __array_ufunc__ = None
 
@@ -113,13 +114,13 @@ class Scalar(StandIn):
         return hash(self.known())
 
     def __neg__(self) -> Any:
-        return scalar(current()("neg", self._number()))
+        return scalar(_exact(current()("neg", self._number()), self.value))
 
     def __pos__(self) -> Any:
         return scalar(self._number())
 
     def __abs__(self) -> Any:
-        return scalar(current()("abs", self._number()))
+        return scalar(_exact(current()("abs", self._number()), self.value))
 
     def __invert__(self) -> Any:
         return self._operate("sub", -1, self)
@@ -145,7 +146,18 @@ class Scalar(StandIn):
         x, y = t.cast(x, dtype), t.cast(y, dtype)
         if name in ("truediv", "floordiv", "mod"):
             t.flow.require(t("not_equal", y, 0), f"division by zero at {t.line}")
-        return scalar(t(_ON_NUMBERS.get(name, name), x, y))
+        elif name in ("pow", "lshift", "rshift") and dtype == INT64:
+            what = "an integer's exponent" if name == "pow" else "a shift count"
+            advice = "; make the base a float" * (name == "pow")
+            t.flow.require(t("greater_equal", y, 0), f"{what} is negative at {t.line}{advice}")
+        return scalar(_exact(t(_ON_NUMBERS.get(name, name), x, y), x, y))
+
+
+def _exact(result: Value, *operands: Value) -> Value:
+    """Note a result that Python would not let wrap round."""
+    if result.dtype == INT64 and result.made_by(*MAY_OVERFLOW) and result not in operands:
+        current().integers.setdefault(result, current().line)
+    return result
 
 
 _ON_NUMBERS = {
@@ -175,7 +187,8 @@ def scalar(value: Value) -> Any:
     dtype = BOOL if value.dtype == BOOL else INT64 if value.dtype.kind in "iu" else FLOAT64
     if value.dtype.kind == "c":
         raise NotConstant("a complex number must stay in an array")
-    return Scalar(current().cast(value, dtype))
+    number = current().cast(value, dtype)
+    return Scalar(_exact(number) if value.dtype == np.uint64 else number)
 
 
 def as_integer(value: Value) -> Any:
@@ -183,7 +196,8 @@ def as_integer(value: Value) -> Any:
     if value.dtype.kind not in "biu":
         fits = t("less", t("abs", t.cast(value, FLOAT64)), 2.0**63)
         t.flow.require(fits, f"cannot convert NaN or a huge float to an integer at {t.line}")
-    return scalar(t.cast(value, INT64))
+        value = t.cast(value, INT64)
+    return scalar(t.cast(value, INT64) if value.dtype == BOOL else value)
 
 
 def value_of(number: Any) -> Value:

@@ -1,5 +1,8 @@
 """`compile`: its inputs and outputs, state, arrays, other models, and what it refuses."""
 
+import itertools
+import math
+
 import numba
 import numpy as np
 import pytest
@@ -212,6 +215,54 @@ def test_an_error_that_the_data_decides_is_raised_by_the_model():
         model(W + 200)
     with pytest.raises(ModelError, match="division by zero"):
         model(floats(17, 3))
+
+
+def integer_arithmetic(kind: int, a: int, b: int):
+    if kind < 4:
+        return a + b if kind == 0 else a - b if kind == 1 else a * b if kind == 2 else a // b
+    if kind < 8:
+        return -a if kind == 4 else abs(a) if kind == 5 else a**b if kind == 6 else a << b
+    return a + 1 if kind == 8 else (a * 6364136223846793005 + (a << 40) ^ b) % 2**32
+
+
+@pytest.mark.parametrize("jit", [True, False])
+def test_a_python_integer_is_exact_or_an_error(jit):
+    model = tensorarray.compile(integer_arithmetic, dict.fromkeys(["kind", "a", "b"], ()), jit=jit)
+    small, large = [-1, 1, 2, 3, 39, 40, 62, 63, 64, 2000], [-(2**63), 2**32, 2**62, 2**63 - 1]
+    for kind, a, b in itertools.product(range(10), [0, -2, *small, *large], [*small, *large]):
+        if kind in (6, 7) and b > 2000:
+            continue
+        expected = None if kind in (6, 7) and b < 0 else integer_arithmetic(kind, a, b)
+        if expected is not None and -(2**63) <= expected < 2**63:
+            assert model(kind, a, b) == expected
+        else:
+            with pytest.raises(ModelError, match=r"(64 bits|negative) at test_compile\.py"):
+                model(kind, a, b)
+
+
+def test_totals_are_checked_for_overflow_but_indices_and_counters_are_not():
+    def count(xs):
+        at = found = 0
+        while at < len(xs) - 1:
+            for k in range(1, len(xs)):
+                if xs[(at + k) % len(xs)] > 0:
+                    found = k - 1
+            at += 2
+        return found
+
+    def product(xs):
+        total = 1
+        for k in range(len(xs)):
+            total *= k + 1
+        return total
+
+    assert (
+        "64 bits" not in tensorarray.inspect(tensorarray.compile(count, {"xs": (None,)})).listing()
+    )
+    factorial = tensorarray.compile(product, {"xs": (None,)})
+    assert factorial(np.ones(20)) == math.factorial(20)
+    with pytest.raises(ModelError, match="does not fit in 64 bits"):
+        factorial(np.ones(21))
 
 
 def test_a_variable_that_no_step_has_set_is_an_error():
