@@ -4,7 +4,20 @@ from pathlib import Path
 
 from ...kernels.internals import guard_cached_code
 from ...kernels.prebuilt import source_digest
-from . import changes, functions, iteration, methods, ragged, readonly, reads, rewrites, scanning  # noqa: F401
+from . import (  # noqa: F401
+    changes,
+    functions,
+    iteration,
+    measuring,
+    methods,
+    parallel,
+    ragged,
+    readonly,
+    reads,
+    rewrites,
+    scanning,
+    searching,
+)
 
 _ARRAY = Path(__file__).parents[1]
 guard_cached_code(lambda: source_digest(_ARRAY, _ARRAY / "storage", _ARRAY / "njit"))

@@ -30,6 +30,7 @@ from .arguments import (
     tensor_type,
 )
 from .datatype import TensorArrayType
+from .indexing import is_tensor_key
 from .primitives import fork, outcome
 from .writes import plan_write, prepare, view_of_item
 
@@ -189,6 +190,8 @@ def _pop(array: Any, name: Any = None) -> Impl:
 def _getitem(array: Any, key: Any) -> Impl | None:
     if not isinstance(array, TensorArrayType) or isinstance(key, types.Integer):
         return None
+    if is_tensor_key(key):
+        return None
     kind = array
 
     def sliced(array: Any, key: Any) -> Any:
@@ -204,7 +207,7 @@ def _getitem(array: Any, key: Any) -> Impl | None:
 
     if isinstance(key, types.SliceType):
         return sliced
-    if isinstance(key, (*NUMBERS, types.BaseTuple)):
+    if isinstance(key, NUMBERS):
         require_integer(key, PLAIN_INDEX)
     is_mask = getattr(key, "dtype", None) == types.boolean and getattr(key, "ndim", 1) == 1
     if not is_mask:

@@ -66,6 +66,20 @@ class Collected(Sized):
         return without_symbols(self.value.shape)
 
     @property
+    def shape(self) -> tuple[Any, ...]:
+        """A dim that only the run decides is that of the stack, so the elements must be alike."""
+        dims = without_symbols(self._readable().shape)
+        return (self.length(), *(self.stack().shape[1:] if dims is None or None in dims else dims))
+
+    @property
+    def ndim(self) -> int:
+        return current().rank(self._readable()) + 1
+
+    @property
+    def nbytes(self) -> Any:
+        return invoke(plain.count, self) * self._readable().dtype.itemsize
+
+    @property
     def dynamic_size(self) -> bool:
         return self._rules.grows
 
@@ -224,13 +238,29 @@ class Collected(Sized):
         return self.stack()
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            raise DTypeError(f"only records have fields, so this array has no {key!r}")
+        if isinstance(key, tuple) or key is None or key is ...:
+            return self._as_stacked(key if isinstance(key, tuple) else (key,))
         places: Any = Steps(self.length(), lambda k: k)
         if isinstance(key, slice):
             return invoke(plain.selected, self, sliced(places, key))
         if not (places := as_array(key)).ndim:
             return self.read(scalar(position_in(self.length(), key)))
-        is_mask = places.dtype == bool
+        if (is_mask := places.dtype == bool) and places.ndim > 1:
+            return self.stack()[places]
         return invoke(plain.selected, self, call("flatnonzero", places) if is_mask else places)
+
+    def _as_stacked(self, key: tuple[Any, ...]) -> Any:
+        """With an integer first only that element is read, so the others may differ from it."""
+        first = present(key[0]) if key else None
+        if isinstance(first, Scalar | Array | int | np.integer):
+            if not (place := as_array(first)).ndim and place.dtype.kind in "iu":
+                return as_array(self[first])[None][0, *key[1:]]
+        return self.stack()[key]
+
+    def holds(self, wanted: Any) -> Any:
+        return invoke(plain.holds, self, wanted)
 
     def steps(self) -> Steps:
         if node := self.value.made_by("unstack"):  # Its rows need no array.
@@ -258,7 +288,14 @@ class Records(Sized):
     def length(self) -> Any:
         return next(iter(self._fields.values())).length()
 
-    size = length
+    size, ndim = length, 1
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return (self.length(),)
+
+    def holds(self, wanted: Any) -> Any:
+        raise Unsupported("`in` is not supported on records in a compiled function")
 
     def truth(self) -> Any:
         return self.length() > 0
@@ -273,6 +310,12 @@ class Records(Sized):
         raise Unsupported(f"TensorArray.{name} is not supported on records in a compiled function")
 
     def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            if key not in self._fields:
+                raise DTypeError(f"the records have the fields {list(self._fields)}, not {key!r}")
+            return self._fields[key]
+        if isinstance(key, tuple) or key is None or key is ...:
+            raise Unsupported("index records by one integer, slice, list, mask or field's name")
         found = self._each("__getitem__", key)
         return Records(found) if isinstance(next(iter(found.values())), Collected) else found
 

@@ -21,6 +21,7 @@ from .stand_ins import (
     Conflict,
     Partial,
     Scalar,
+    Sized,
     StandIn,
     Steps,
     Tensorial,
@@ -118,6 +119,8 @@ def contains(items: Any, wanted: Any) -> Any:
     items, wanted = present(current().adopt(items)), adopted(wanted)
     if isinstance(items, Tensorial):
         return truth((items == wanted).any())
+    if isinstance(items, Sized):
+        return items.holds(wanted)
     is_listed = isinstance(items, (*SEQUENCES, set, frozenset, range, Steps, dict))
     if is_listed and (isinstance(wanted, StandIn) or holds_stand_ins(items)):
 

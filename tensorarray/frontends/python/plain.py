@@ -145,6 +145,23 @@ def selected(array: Any, places: Any) -> Any:
     return result
 
 
+def count(array: Any) -> Any:
+    total = 0
+    for element in array:
+        total += element.size
+    return total
+
+
+def holds(array: Any, wanted: Any) -> Any:
+    found = False
+    for element in array:
+        if np.ndim(wanted) == 0:
+            found = found or bool(np.any(element == wanted))
+        elif np.ndim(wanted) == element.ndim and np.shape(wanted) == element.shape:
+            found = found or bool(np.all(element == wanted))
+    return found
+
+
 def lengths(array: Any) -> Any:
     result = np.zeros(len(array), np.int64)
     for place, element in enumerate(array):

@@ -250,6 +250,10 @@ class Sized(StandIn):
     def steps(self) -> Steps:
         return Steps(self.length(), self.__getitem__)
 
+    def holds(self, wanted: Any) -> Any:
+        """Return `wanted in self`, as a bool or a `Scalar` of one."""
+        return wanted in self
+
     def __len__(self) -> int:
         return operator.index(self.length())
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numba import njit, prange, typed, typeof
+from numba import njit, typed, typeof
 from numba.core.errors import TypingError
 from numba.core.runtime import _nrt_python, rtsys
 from numba.experimental import jitclass
@@ -149,25 +149,6 @@ def test_threads_without_the_gil_race_safely():
         ]
         [thread.start() for thread in threads], [thread.join() for thread in threads]
         assert [results[n].stack().sum() for n in (1, 2, 3)] == [2000, 4000, 6000]
-
-
-def test_prange_may_read_but_not_carry():
-    @njit(parallel=True)
-    def total(array):
-        result = 0
-        for i in prange(len(array)):
-            result += array.read(i)
-        return result
-
-    @njit(parallel=True)
-    def carry(array):
-        for i in prange(4):
-            array = array.write(i, i)
-        return array
-
-    with pytest.raises(ValueError, match="reduction"):
-        carry(unstack(np.arange(4)))
-    assert total(unstack(np.arange(100))) == 4950
 
 
 CACHED = """

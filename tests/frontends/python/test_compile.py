@@ -48,6 +48,21 @@ def ragged(xs):
     return rows.pad(-1), rows.pad(shape=[4], side="left"), rows.offsets(), rows.concat(), parts[1]
 
 
+def like_its_stack(xs):
+    a = TensorArray()
+    for x in xs:
+        a = a.append(np.outer(x, x))
+    sizes = np.array([*a.shape, a.ndim, a.nbytes, np.size(a)])
+    found = np.array([a[0] in a, a[0] + 1 in a, xs[0] in a, a[-1, 1, 2] in a, 7.5 in a])
+    return sizes, found, a[-1, 1], a[0, :, [2, 0]], a[:, [1, 1]], a[..., 0], a[None], a[1:, None, 2]
+
+
+def ragged_by_element(xs):
+    rows = map_fn(lambda x: np.arange(1 + int(x[0] > 0) + int(x[1] > 0)), xs)
+    last = np.array([rows[t, -1] for t in range(rows.shape[0])])
+    return last, np.array([rows.nbytes, rows.ndim]), np.array([2 in rows, np.arange(2) in rows])
+
+
 def read_before_it_is_written(xs):
     history = TensorArray()
     for t, x in enumerate(xs):
@@ -79,7 +94,18 @@ def scanned(xs):
 
 @pytest.mark.parametrize(
     "function",
-    [readme, fixed_size, window, ragged, read_before_it_is_written, records, edited, scanned],
+    [
+        readme,
+        fixed_size,
+        window,
+        ragged,
+        read_before_it_is_written,
+        records,
+        edited,
+        scanned,
+        like_its_stack,
+        ragged_by_element,
+    ],
 )
 def test_tensor_arrays(function):
     assert_compiles(function, ROWS, CALLS)
