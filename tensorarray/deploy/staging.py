@@ -35,7 +35,9 @@ def check_target(target: Path, source: Any, force: bool, is_ours: Callable[[Path
             "replace it; choose another folder"
         )
     if not force:
-        raise ModelError(f"{shown} exists; choose another folder, or replace it with --force")
+        raise ModelError(
+            f"{shown} exists; choose another folder, or replace it with force=True (--force)"
+        )
 
 
 @contextmanager
