@@ -1,7 +1,7 @@
 """Compares a converted model with its source, and finds inputs to do that on.
 
 `sizes` searches for shapes that the model takes, and `samples` fills them. `judge` makes each call
-on both sides. Where they differ, it asks the `trial` interpreter whether rounding, a tie or a
+on both sides. Where they differ, `noise` asks the `trial` interpreter whether rounding, a tie or a
 random draw explains that. `dependence` tells what such a thing can reach, and which loops may
 never end. `clips` feeds a stream whole clips, in pieces.
 """

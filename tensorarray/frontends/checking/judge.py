@@ -19,21 +19,20 @@ from ...base.streams import Stream
 from ...deploy.ports import bind
 from ...deploy.program import Port
 from ...graph.ir import Graph
-from ..comparison import Difference, allowed_errors, difference, is_inexact, widened
+from ..comparison import difference, is_inexact
 from ..original import Mismatch, Named, Original
+from . import noise
 from .clips import Converted, WholeClips
 from .deadline import within
 from .dependence import draws, open_loops, outputs_after
 from .samples import Shapes, Values, made_up, resized, shown
 from .sizes import Clips, FreeDims, Sizes, for_each_rank
-from .trial import Endless, Interpreter, Shaken, Trial, Watched
+from .trial import Endless, Interpreter, Trial, Watched
 
-_MARGIN = 4  # By which a difference may exceed the largest that other roundings gave.
-# Runs with other roundings: a few show the usual noise, and more may flip a rare tie.
-_FEWEST_ROUNDINGS, _MOST_ROUNDINGS = 4, 24
 _DRAWS = 16  # Two sets of this many from one distribution lie apart once in 3 * 10^8.
-_MOST_NOISE = 1000  # In tolerances. Rounding that moves a result further hides any error in it.
 _MOST_ENDLESS = 3  # Calls that may time out, each at the cost of its whole allowance.
+# A difference is let pass if NumPy cannot look into it in time, so loops that end get long enough.
+_TRIAL_SECONDS = 60
 _SOURCE_SECONDS = 10  # Its first call may compile.
 
 
@@ -135,34 +134,10 @@ class Judge:
             return self.history[-1] if self._first_call(example, size, steps) else None
 
     def leeway(self, call: Call) -> dict[str, float | None]:
-        """Return how far each output of a first call may be off where it is rounded otherwise.
-
-        An infinity means that only its shape is certain, and None that not even that is.
-        """
-        errors: dict[str, float | None] = {
-            name: 10 * float(allowed_errors(x).max(initial=0)) for name, x in call.outputs.items()
-        }
+        """Return how far each output of a first call may be off where it is rounded otherwise."""
+        seconds = self._effort.usual if self._endless < _MOST_ENDLESS else -1
         arguments = bind(self._ports, (), call.inputs)
-        start = time.thread_time()  # Another thread may be compiling.
-        for number in range(_FEWEST_ROUNDINGS):
-            if self._endless >= _MOST_ENDLESS or time.thread_time() - start > self._effort.usual:
-                break
-            try:
-                shaken = Shaken(self._interpreter, self._effort.usual, number).run(arguments)
-            except Exception:  # It is too slow, or a check of the model's own has failed.
-                break
-            for name, error in errors.items():
-                moved = difference(call.outputs[name], shaken[name])
-                is_open = moved.is_structural or error is None
-                errors[name] = None if is_open else max(error or 0, _MARGIN * moved.absolute)
-        for name in outputs_after(self._graph, draws(self._graph)):
-            errors[name] = np.inf if self._has_fixed_shape(name) else None
-        return errors
-
-    def _has_fixed_shape(self, name: str) -> bool:
-        """Whether the inputs' shapes settle an output's."""
-        value = self._graph.body.results[self._graph.outputs.index(name)]
-        return not value.is_array and value.shape is not None and None not in value.shape
+        return noise.leeway(self._interpreter, arguments, call.outputs, seconds)
 
     @contextmanager
     def _session(self) -> Iterator[None]:
@@ -356,47 +331,20 @@ class Judge:
         found = {name: difference(x, actual[name]) for name, x in expected.items()}
         wrong = {name: own for name, own in found.items() if own.excess > 1}
         if wrong and self._original and self._original.is_defined:
-            for name in self._unexplained(wrong, expected):
+            most = self._effort.most if self._has_open_loops else _TRIAL_SECONDS
+            seconds = self._effort.usual, most
+            left, noisy = noise.explain(self._interpreter, self._repeat, wrong, expected, *seconds)
+            for name in left:
                 raise self._mismatch(f"output {name!r} {wrong[name].text}")
+            wrong = {name: own for name, own in wrong.items() if name not in noisy}
         right = [own.absolute for name, own in found.items() if name not in wrong]
         self.verdict.largest = max([self.verdict.largest, *right])
         self.verdict.unchecked -= found.keys() - wrong.keys() - undefined
 
-    def _unexplained(self, wrong: dict[str, Difference], expected: Named) -> list[str]:
-        """Return the outputs that differ by more than a right model's may."""
+    def _repeat(self, trial: Trial) -> Named:
+        """Make the calls so far in a trial, and return the last one's outputs."""
         *earlier, last = self.history
-        arguments, seconds = bind(self._ports, (), last.inputs), self._effort.most
-        watched = Watched(self._interpreter, seconds)
-        try:
-            plain = self._replayed(watched, earlier).run(arguments)
-        except Exception:  # It is too slow, or rounds otherwise and fails a check of its own.
-            return []
-        if watched.has_empty_window:
-            return []
-        doubted = outputs_after(self._interpreter.graph, watched.doubtful)
-        left = [
-            x
-            for x in wrong
-            if x not in doubted or (wrong[x].is_structural and self._has_fixed_shape(x))
-        ]
-        start = time.process_time()
-        for number in range(_MOST_ROUNDINGS):
-            is_late = time.process_time() - start > self._effort.usual
-            if not left or (number >= _FEWEST_ROUNDINGS and is_late):
-                break
-            try:
-                trial = self._replayed(Shaken(self._interpreter, 4 * seconds, number), earlier)
-                shaken = trial.run(arguments)
-            except Exception:  # Rounding decides whether the model ends, or passes its own checks.
-                return []
-            for name in list(left):
-                moved = difference(plain[name], shaken[name], expected[name])
-                if moved.is_structural >= wrong[name].is_structural and _covers(moved, wrong[name]):
-                    left.remove(name)
-                    if np.isfinite(wrong[name].excess) and moved.excess < _MOST_NOISE:
-                        self.verdict.largest = max(self.verdict.largest, wrong[name].absolute)
-                        self.verdict.unchecked -= {name}
-        return left
+        return self._replayed(trial, earlier).run(bind(self._ports, (), last.inputs))
 
     def _compare_draws(self, inputs: Named) -> None:
         """The draws themselves cannot agree, but the ranges of what follows from them must meet."""
@@ -412,7 +360,7 @@ class Judge:
                 for side, run in zip(sides, runs):
                     side.append(run(inputs))
                 if count > 1:
-                    names = frozenset(x for x in names if _lie_apart(x, *sides))
+                    names = frozenset(x for x in names if noise.lie_apart(x, *sides))
             except Exception:  # A draw may decide a shape, or whether a check passes.
                 return
         for name in names:
@@ -448,22 +396,3 @@ def _with_nan_filled(expected: Any, actual: Any) -> Any:
     if not is_alike or not is_inexact(actual.dtype):
         return expected
     return np.where(np.isnan(expected), actual, expected)
-
-
-def _covers(moved: Difference, wrong: Difference) -> bool:
-    """One flipped choice among many integers does not explain that most of them are wrong."""
-    is_too_few = wrong.unequal > 0.5 and moved.unequal < 0.02
-    return not is_too_few and wrong.excess <= 1 + _MARGIN * moved.excess
-
-
-def _lie_apart(name: str, ours: list[Named], theirs: list[Named]) -> bool:
-    """Whether a quarter of the elements vary on both sides, in ranges with a wide gap between."""
-    first, second = (np.stack([call[name] for call in side]) for side in (ours, theirs))
-    if not is_inexact(first.dtype) and first.dtype.kind not in "iu":
-        return False
-    rounding = allowed_errors(second[0])
-    first, second = widened(first).real, widened(second).real
-    gap = np.maximum(first.min(0) - second.max(0), second.min(0) - first.max(0))
-    widths = np.ptp(first, axis=0), np.ptp(second, axis=0)
-    is_apart = (gap > widths[0] + widths[1] + rounding) & (widths[0] > 0) & (widths[1] > 0)
-    return bool(is_apart.mean() >= 0.25)

@@ -55,12 +55,12 @@ class Interpreter:
     """What all trials of one graph share."""
 
     def __init__(self, graph: Graph) -> None:
-        self._source = graph
+        self.source = graph
         self._code: dict[Node, CodeType] = {}
 
     @cached_property
     def graph(self) -> Graph:
-        return finalize(self._source)
+        return finalize(self.source)
 
     @cached_property
     def open_loops(self) -> set[Node]:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tensorarray
-from tensorarray import ModelError, TensorArray, map_fn, scan, unstack
+from tensorarray import ModelError, TensorArray, map_fn, scan, translation, unstack
 from tests.support.functions import assert_compiles, assert_same_result, floats, integers
 from tests.support.onnx import parse
 from tests.support.processes import run_python
@@ -382,6 +382,13 @@ def test_what_the_trace_cannot_see_is_found_by_the_comparison():
     ticks = iter(range(1000))
     with pytest.raises(ModelError, match="but the source's is"):
         tensorarray.compile(lambda xs: xs + next(ticks), ROWS)
+
+
+def test_a_difference_does_not_pass_because_numpy_is_slow_to_look_into_it(monkeypatch):
+    monkeypatch.setattr(translation, "BRIEF", translation.BRIEF._replace(most=0))
+    ticks = iter(range(1000))
+    with pytest.raises(ModelError, match="but the source's is"):
+        tensorarray.compile(lambda xs: sum(xs) + next(ticks), ROWS, example={"xs": floats(5, 3)})
 
 
 def test_viterbi():
