@@ -34,10 +34,11 @@ def bound_parameters(signature: inspect.Signature, names: Iterable[str]) -> dict
 
 
 def passed(
-    signature: inspect.Signature, bound: Mapping[str, str], arguments: Mapping[str, Any]
+    signature: inspect.Signature, bound: Mapping[str, str], named: Mapping[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Arguments go by position where they can, since a module's hooks see no others."""
-    given, call = dict(arguments), signature.bind_partial()
+    annotations = {name: signature.parameters[own].annotation for name, own in bound.items()}
+    given, call = _joined(named, annotations), signature.bind_partial()
     call.arguments.update({own: given.pop(name) for name, own in bound.items()})
     own = signature.parameters.values()
     if starred := next((x.name for x in own if x.kind == x.VAR_POSITIONAL), None):
@@ -86,28 +87,28 @@ class Binding:
         return options
 
     def arguments(self, items: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        given = self._joined(_mapped(dict(self._arguments), lambda leaf: items[leaf.name]))
+        given = _mapped(dict(self._arguments), lambda leaf: items[leaf.name])
         return passed(self._signature, self._bound, given)
 
-    def _joined(self, named: dict[str, Any], is_top: bool = True) -> dict[str, Any]:
-        """Put `state.0` and `state.1` together as a tuple, and `batch.ids` into a dict."""
-        groups: dict[str, dict[str, Any]] = {}
-        for name, value in named.items():
-            head, _, rest = name.partition(".")
-            groups.setdefault(head, {})[rest] = value
 
-        def whole(head: str, group: dict[str, Any]) -> Any:
-            if "" in group:
-                return group[""]
-            parts = self._joined(group, False)
-            if not all(map(str.isdecimal, parts)):
-                return parts
-            parameter = self._signature.parameters.get(self._bound.get(head, "") if is_top else "")
-            declared = getattr(getattr(parameter, "annotation", None), "__args__", ())
-            count = max(1 + max(map(int, parts)), len(declared) * (... not in declared))
-            return tuple(parts.get(str(k)) for k in range(count))  # One that is left out is None.
+def _joined(named: Mapping[str, Any], annotations: Mapping[str, Any]) -> dict[str, Any]:
+    """Put `state.0` and `state.1` together as a tuple, and `batch.ids` into a dict."""
+    groups: dict[str, dict[str, Any]] = {}
+    for name, value in named.items():
+        head, _, rest = name.partition(".")
+        groups.setdefault(head, {})[rest] = value
 
-        return {head: whole(head, group) for head, group in groups.items()}
+    def whole(head: str, group: dict[str, Any]) -> Any:
+        if "" in group:
+            return group[""]
+        parts = _joined(group, {})
+        if not all(map(str.isdecimal, parts)):
+            return parts
+        declared = getattr(annotations.get(head), "__args__", ())
+        count = max(1 + max(map(int, parts)), len(declared) * (... not in declared))
+        return tuple(parts.get(str(k)) for k in range(count))  # One that is left out is None.
+
+    return {head: whole(head, group) for head, group in groups.items()}
 
 
 def _mapped(tree: Any, change: Callable[[Leaf], Any]) -> Any:

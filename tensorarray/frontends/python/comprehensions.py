@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .control import for_each
+from .loops import for_each
 from .sequences import SEQUENCES, is_open, steps_of
 from .stand_ins import (
     Run,

@@ -18,16 +18,14 @@ from .control import (
     branch,
     choose,
     either,
-    for_each,
-    loop_ended,
     negation,
     raise_if,
     raised,
-    repeat,
     returned,
     truth,
     unless_left,
 )
+from .loops import for_each, loop_ended, repeat
 from .operators import compare, operate
 from .stand_ins import (
     Scalar,

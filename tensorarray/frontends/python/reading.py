@@ -132,7 +132,7 @@ def _graph(subject: Subject, trace: Trace, carried: Carried, questions: Sequence
     b.cells.update({name: outputs.pop(name) for name in subject.state})
     graph = _without_unread_state(b.finish(outputs), subject.state)
     _require_in_scope(graph.body, set())
-    check_integers(graph, trace.integers)
+    check_integers(graph, trace.may_overflow)
     return graph
 
 

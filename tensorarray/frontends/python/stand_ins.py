@@ -156,7 +156,7 @@ class Scalar(StandIn):
 def _exact(result: Value, *operands: Value) -> Value:
     """Note a result that Python would not let wrap round."""
     if result.dtype == INT64 and result.made_by(*MAY_OVERFLOW) and result not in operands:
-        current().integers.setdefault(result, current().line)
+        current().may_overflow.setdefault(result, current().line)
     return result
 
 

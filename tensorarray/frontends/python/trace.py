@@ -66,7 +66,7 @@ class Trace(Call):
         self.first_writes: dict[str, tuple[Any, int] | None] = {}
         # Containers that a merge has copied though another name may hold them, and those copies.
         self.doubled: dict[int, Any] = {}
-        self.integers: dict[Value, str] = {}  # Python's own that may overflow, with their lines.
+        self.may_overflow: dict[Value, str] = {}  # Python's integers, with their lines.
         self.origins: Counter[str] = Counter()
         self._adopted: dict[int, tuple[Any, Any]] = {}
 

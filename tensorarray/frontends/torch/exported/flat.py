@@ -64,7 +64,7 @@ class Flat(torch.nn.Module):
         return result, list(map(as_tensor, leaves))
 
     def _call(self, inputs: tuple[Any, ...]) -> Any:
-        args, kwargs = passed(self.signature, self.bound, _nested(dict(zip(self.names, inputs))))
+        args, kwargs = passed(self.signature, self.bound, dict(zip(self.names, inputs)))
         method = self.module if self.method == "forward" else getattr(self.module, self.method)
         return method(*args, **kwargs)
 
@@ -75,20 +75,3 @@ def _signature(method: Any) -> inspect.Signature:
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     own = method.schema.arguments[1:]
     return inspect.Signature([inspect.Parameter(x.name, kind, default=None) for x in own])
-
-
-def _nested(named: dict[str, Any]) -> dict[str, Any]:
-    """Put `state.0` and `state.1` together as a tuple, and `batch.ids` into a dict."""
-    groups: dict[str, dict[str, Any]] = {}
-    for name, value in named.items():
-        head, _, rest = name.partition(".")
-        groups.setdefault(head, {})[rest] = value
-
-    def joined(group: dict[str, Any]) -> Any:
-        if "" in group:
-            return group[""]
-        parts = _nested(group)
-        places = list(map(str, range(len(parts))))
-        return tuple(map(parts.get, places)) if set(parts) == set(places) else parts
-
-    return {head: joined(group) for head, group in groups.items()}

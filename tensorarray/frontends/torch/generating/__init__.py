@@ -109,9 +109,11 @@ def _original(module: Any, timing: Timing | None) -> Original:
 
 
 def _generated(module: Any, given: Named) -> Named:
-    inputs = {name: int(x) if name == COUNT else to_torch(x) for name, x in given.items()}
-    if (main := inputs[module.main_input_name]).is_floating_point():
-        inputs[module.main_input_name] = main.to(module.dtype)
+    tensors = {name: to_torch(x) for name, x in given.items() if name != COUNT}
+    inputs = {
+        name: x.to(module.dtype) if x.is_floating_point() else x for name, x in tensors.items()
+    }
+    inputs[COUNT] = int(given[COUNT])
     logging = sys.modules["transformers"].logging
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # Its advice is about inputs that the user never gave.
