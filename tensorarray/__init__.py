@@ -22,6 +22,7 @@ from .deploy import recompiling as _recompiling
 if TYPE_CHECKING:
     from .api import convert, export, fix, inspect
     from .deploy.model import Model
+    from .deploy.program import Program
     from .loading import compile, load
 
 # The converter is imported on use, so that the array alone starts quickly.
@@ -36,8 +37,14 @@ def _teach_numba() -> None:
     _when_imported(models, lambda: importlib.import_module(".deploy.njit", __name__))
 
 
+def _recompiled(program: "Program") -> "Program":
+    from .loading import recompiled
+
+    return recompiled(program)
+
+
 _when_imported("numba", _teach_numba)
-_recompiling.compiler = lambda model, flag: _from_its_home("load")(model, replaceable=flag)
+_recompiling.compiler = _recompiled
 
 __all__ = [
     "DTypeError",

@@ -129,6 +129,12 @@ def compile(
     )
 
 
+def recompiled(program: Program) -> Program:
+    """Return a stored program with machine code for this CPU, in place of what it had."""
+    model = Model(replace(program, machine=(), lost=""))
+    return load(model, replaceable=program.replaceable is not None)._program
+
+
 def _with_source(program: Program) -> Program:
     from .backends import with_source
 

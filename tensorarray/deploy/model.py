@@ -266,8 +266,7 @@ def _runnable(program: Program) -> Program:
     why = program.lost or f"its machine code, for {made_for}, does not fit this system or release"
     if supported_targets() and layout_is_known():
         try:
-            model = Model(replace(program, machine=(), lost=""))
-            return recompiling.compiler(model, program.replaceable is not None)._program
+            return recompiling.compiler(program)
         except ModelError as error:
             why += f", and it cannot be compiled again ({error})"
     message = f"the model runs as NumPy, which is slower: {why}. Convert it again here."

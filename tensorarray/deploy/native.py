@@ -13,6 +13,7 @@ import numpy as np
 from ..array.storage import handles
 from ..base.dtypes import as_dtype
 from ..base.errors import ModelError
+from ..base.memory import aligned_zeros
 from ..kernels import calling, histories, regions, serving, threads
 from ..kernels.cpython import Entry, builtin
 from ..kernels.frames import Code, Engine
@@ -37,11 +38,6 @@ _drop_frames, _copy_weights = Entry(serving.drop_frames), Entry(copy_weights)
 def _link_kernels() -> None:
     for kernel in LINKED:
         link(f"tensorarray_{kernel.__name__}", kernel.resolve())
-
-
-def _aligned_zeros(count: int) -> np.ndarray:
-    memory = np.zeros(count + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:count]
 
 
 def set_fields(words: np.ndarray, layout: type[Pointer], **fields: int) -> None:
@@ -69,7 +65,7 @@ class Native:
         self._table = np.array([x.ctypes.data for x in self._constants], np.int64)
         self.weight_keys = [name for name, _, _ in code.constants[: code.weight_count]]
         self._sizes = np.array([x.nbytes for x in self._constants[: code.weight_count]], np.int64)
-        self._prepared = _aligned_zeros(code.prepared_bytes)
+        self._prepared = aligned_zeros(code.prepared_bytes)
         self.given = code.inputs[: len(code.inputs) - states - is_stream]  # By a caller.
         places = (*self.given, *code.outputs[: -states or None])
         self.dtypes = [as_dtype(place.dtype) for place in places if place.kind == "tensor"]

@@ -1,7 +1,12 @@
 """A stored model may need the compiler, which lies above this layer and is slow to import."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
 
-# From a `Model`, and whether it is replaceable, to one with machine code. The package sets it.
-compiler: Callable[[Any, bool], Any]
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .program import Program
+
+# Gives a program machine code for this CPU. The package sets it to `loading.recompiled`.
+compiler: Callable[[Program], Program]

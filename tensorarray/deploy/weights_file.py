@@ -19,9 +19,9 @@ from typing import Any
 import numpy as np
 
 from ..base.dtypes import as_dtype
+from ..base.memory import CACHE_LINE, aligned_zeros
 
 WEIGHTS_FILE = "weights.safetensors"
-_LINE = 64
 _ALIGNED_BYTES = 4096  # From here an array is worth the padding that starts it on a cache line.
 _MAPPED_BYTES = 2**25  # A smaller file is read, so that nothing depends on it afterwards.
 _CHUNK_BYTES = 2**18  # It stays in a core's cache between being read and being summed.
@@ -68,7 +68,7 @@ def _laid_out(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Put the widest items first, which aligns each array, and pad ahead of the large ones."""
     result, offset = dict[str, np.ndarray](), 0
     for key, array in sorted(arrays.items(), key=lambda pair: -pair[1].itemsize):
-        gap = -offset % _LINE if array.nbytes >= _ALIGNED_BYTES else 0
+        gap = -offset % CACHE_LINE if array.nbytes >= _ALIGNED_BYTES else 0
         if gap:
             result[f"padding.{len(result)}"] = np.zeros(gap, np.uint8)
         result[key] = array if array.dtype.name in _CODES else bytes_of(array)
@@ -96,7 +96,7 @@ def write_arrays(
             "data_offsets": span,
         }
     text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-(8 + len(text)) % _LINE)
+    text += b" " * (-(8 + len(text)) % CACHE_LINE)
     head, checksum = len(text).to_bytes(8, "little") + text, 0
     with path.open("wb") as file:
         for array in (np.frombuffer(head, np.uint8), *stored.values()):
@@ -109,8 +109,7 @@ def write_arrays(
 def _contents(file: BufferedReader, size: int) -> tuple[np.ndarray | mmap.mmap, int]:
     """Return the file's bytes, from the start of a cache line, and their checksum."""
     if size < _MAPPED_BYTES:
-        memory = np.zeros(size + _LINE, np.uint8)
-        data = memory[-memory.ctypes.data % _LINE :][:size]
+        data = aligned_zeros(size)
         file.readinto(data.data)
         return data, zlib.crc32(data.data)
     # Summing through the map would make all of it resident.

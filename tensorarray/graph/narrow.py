@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.dtypes import FLOAT32, WEIGHT_BITS, as_dtype
+from ..base.memory import aligned_zeros
 from ..runtime.narrow import PANEL, shift_of
 from .builder import Builder
 from .ir import Value
 
 BLOCK = 32  # Weights along the depth that share a scale.
+FEWEST_WEIGHTS = 2**10  # A smaller matrix is as well off in floats.
 FEWEST_CHANNELS = 48  # A narrower convolution runs along time, from weights in registers.
 BLOCKS = (128, 64, 32, 16)  # That a matrix may have which is quantised already.
-_LINE_BYTES = 64
 _CHUNK = 2**16  # Weights that are rounded at a time, so that they stay cached.
 # Where a block's largest weight may land, in codes of 4 bits. Clipping it often suits the others.
 _REACHES = (8.0, 7.0, 7.5, 8.5, 9.0)
@@ -63,9 +64,7 @@ def _in_words(codes: np.ndarray, bits: int) -> np.ndarray:
 
 def _joined(parts: Sequence[np.ndarray]) -> np.ndarray:
     """The result starts on a cache line, since machine code reads it in place."""
-    size, first = sum(x.nbytes for x in parts), parts[0]
-    room = np.empty(size + _LINE_BYTES, np.uint8)
-    room = room[-room.ctypes.data % _LINE_BYTES :][:size]
+    room, first = aligned_zeros(sum(x.nbytes for x in parts)), parts[0]
     return np.concatenate(parts, out=room.view(first.dtype).reshape(-1, *first.shape[1:]))
 
 

@@ -40,7 +40,7 @@ _COSTS = {"div": 3, "sqrt": 4, "guard": 3, "quotient": 8, "remainder": 8, "routi
 _COSTS |= dict.fromkeys(("const", "var", "lanes", "poly", "pair", "bitcast", "address"), 0)
 _COSTS |= {"library": LIBRARY_COST}
 _MOST_MONOMIALS = 24  # Multiplying out a longer product costs more time than it proves anything.
-_TESTS = ("less", "less_equal", "equal", "not_equal", "below")  # `below` compares as unsigned.
+COMPARISONS = ("less", "less_equal", "equal", "not_equal", "below")  # `below` compares as unsigned.
 _ON_BOOLS = {"add": "or", "mul": "and", "maximum": "or", "minimum": "and"}
 FOLDS: dict[str, Callable[[int, int], int]] = {
     "less": operator.lt,
@@ -325,11 +325,11 @@ def _applied(op: str, *operands: Operand) -> Scalar:
         return _complex(op, *terms)
     if dtype.itemsize == 2 and is_half(dtype):
         result = apply(op, *(cast(x, FLOAT32) for x in terms))
-        return result if op in _TESTS else cast(result, dtype)
+        return result if op in COMPARISONS else cast(result, dtype)
     op = for_dtype(op, dtype)
     if dtype in (INT64, BOOL) and (known := _simplified(op, *map(plain, terms[:2]))) is not None:
         return known
-    return make(op, BOOL if op in _TESTS else dtype, terms)
+    return make(op, BOOL if op in COMPARISONS else dtype, terms)
 
 
 _exact = remembered(_applied)

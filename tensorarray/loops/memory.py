@@ -13,11 +13,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
+from ..base.memory import CACHE_LINE
 from .buffers import Borrowed, Prepared, Scratch
 from .expressions import Buffer
 from .statements import Allocate, Nest, Region, Statement, Swap, While, blocks_of, buffers_of, walk
 
-_LINE = 64  # Bytes in a cache line.
 _LARGEST_IN_ARENA = 2**24  # A larger buffer is allocated only if its branch runs.
 
 
@@ -41,7 +41,7 @@ def fixed_bytes(statement: Allocate) -> int | None:
 
 
 def _in_lines(size: int) -> int:
-    return max(-(-size // _LINE), 1) * _LINE
+    return max(-(-size // CACHE_LINE), 1) * CACHE_LINE
 
 
 def _lives(statements: list[Statement]) -> dict[Scratch, list[int]]:

@@ -12,7 +12,7 @@ from .builder import Builder
 from .expressions import Buffer, Leaf, Scalar, Term, Variable, as_term
 from .indices import Visit, leaves, split_off, substitute
 from .statements import Assign, If, Nest, Statement
-from .tensors import AXES
+from .tensors import AXES, Tensor
 
 _AXES = frozenset(AXES)
 
@@ -31,6 +31,18 @@ def once(
         n.templates[key] = statements
     n.scopes[-1].statements += _instance(n, n.templates[key], bound)
     return None
+
+
+def once_for_tensors(
+    n: Builder, write: Callable[..., None], key: Hashable, tensors: Sequence[Tensor]
+) -> None:
+    """As `once`, for `write(*tensors)`."""
+
+    def general(given: Sequence[Scalar]) -> None:
+        rest = iter(given)
+        write(*(Tensor(tuple(next(rest) for _ in x.dims), as_term(next(rest))) for x in tensors))
+
+    once(n, general, key, [part for x in tensors for part in (*x.dims, x.term)])
 
 
 def _generalised(n: Builder, terms: Sequence[Scalar], bound: dict[Leaf, Term]) -> list[Scalar]:

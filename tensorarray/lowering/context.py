@@ -12,6 +12,7 @@ from ..base.shape import Dim
 from ..base.symbols import Axis, Symbol
 from ..deploy.machine_code import HostStep
 from ..graph.ir import Axes, Block, Node, Value
+from ..graph.ops.indexing import UPDATES
 from ..loops import expressions as e
 from ..loops.builder import Builder, Scope
 from ..loops.expressions import Buffer, Size, Term
@@ -22,7 +23,6 @@ from .items import Item, buffers_in
 from .time_tiles import TimeConvolution
 
 MEASURES = ("dim",)  # These ops read no elements.
-UPDATES = ("set_index", "scatter_nd")
 VIEWS = ("index", "transpose", "reshape", "ensure_shape")
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..base.memory import CACHE_LINE
 from ..graph.ir import Value
 from ..graph.ops.rules import with_dim
 from ..loops.buffers import Scratch
@@ -28,7 +29,6 @@ from .context import Context, Postponed
 from .ownership import needing
 from .time_tiles import TimeConvolution
 
-_LINE = 64  # Bytes in a cache line.
 TIME_LAST = (0, 2, 1)
 
 
@@ -51,7 +51,7 @@ def _rows(n: Builder, dtype: np.dtype, dims: Sequence[Size]) -> tuple[Tensor, Al
 
     A row takes an odd number of cache lines, so that the rows fall in different sets of the cache.
     """
-    line, length = _LINE // dtype.itemsize, dims[1]
+    line, length = CACHE_LINE // dtype.itemsize, dims[1]
     is_short = isinstance(length, int) and length <= 4 * line
     pitch = length if is_short else n.size((ceil(length, line) | 1) * line)
     buffer, room = Scratch(depth=n.depth), n.named(with_dim(tuple(dims), 1, pitch))

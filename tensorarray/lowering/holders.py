@@ -8,13 +8,14 @@ import numpy as np
 
 from ..base.dtypes import INT64
 from ..graph.ir import Value
+from ..graph.ops.indexing import UPDATES
 from ..graph.types import ArrayType
 from ..loops.buffers import Scratch
 from ..loops.expressions import Buffer, Size, Variable
 from ..loops.nests import assign, copy
 from ..loops.statements import Assign, Statement, Swap
 from ..loops.tensors import Tensor, in_layout, packed
-from .context import UPDATES, Context
+from .context import Context
 from .host import pass_objects
 from .items import (
     Array,

@@ -7,8 +7,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from ..base.dtypes import BOOL
+from ..base.memory import CACHE_LINE
 from ..loops import expressions as e
 from ..loops.builder import Builder
 from ..loops.expressions import Scalar, Size, Term, as_term
@@ -16,13 +18,12 @@ from ..loops.folds import SHORT_SUM
 from ..loops.indices import count_of, estimate
 from ..loops.nests import in_vectors, narrowed, unravel
 from ..loops.statements import Prefetch
-from ..loops.templates import once
+from ..loops.templates import once_for_tensors
 from ..loops.tensors import Tensor
 from ..loops.vectors import across, active, lanes, width_of
 from .tiles import sums_under_way
 
 _AHEAD = 8  # Keys by which a prefetch leads.
-_LINE_BYTES = 64
 
 
 def masked_score(score: Scalar, mask: Term) -> Scalar:
@@ -35,13 +36,7 @@ def attend_one_by_one(
     """`operands` are the scaled queries, the keys and the values. All have the result's heads."""
     scores = n.new(operands[0].dtype, (*result.dims[:-1], operands[1].dims[-2]))
     tensors = [result, scores, *operands, *filter(None, [mask])]
-
-    def write(given: Sequence[Scalar]) -> None:
-        rest = iter(given)
-        own = [Tensor(tuple(next(rest) for _ in x.dims), as_term(next(rest))) for x in tensors]
-        _attend(n, causal, *own)
-
-    once(n, write, ("attention", causal), [part for x in tensors for part in (*x.dims, x.term)])
+    once_for_tensors(n, partial(_attend, n, causal), ("attention", causal), tensors)
 
 
 def _in_vectors(n: Builder, x: Tensor) -> list[Term]:
@@ -89,7 +84,7 @@ def _attend(
 
 def _prefetch_row(n: Builder, x: Tensor, row: Sequence[Size]) -> None:
     if (first := x[(*row, 0)]).op == "load":
-        for at in range(0, estimate(x.dims[-1]), _LINE_BYTES // x.dtype.itemsize):
+        for at in range(0, estimate(x.dims[-1]), CACHE_LINE // x.dtype.itemsize):
             n.emit(Prefetch(e.load(first.buffer, first.args[0] + at, x.dtype)))
 
 

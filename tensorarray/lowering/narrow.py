@@ -7,7 +7,7 @@ operand to 16 bits and multiplies integers, two for each lane.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -23,7 +23,7 @@ from ..loops.folds import SHORT_SUM
 from ..loops.indices import ceil, count_of, same
 from ..loops.nests import contiguous, early, unravel
 from ..loops.statements import Prefetch
-from ..loops.templates import once
+from ..loops.templates import once_for_tensors
 from ..loops.tensors import Tensor, flat_index, packed
 from ..loops.vectors import PairDot, across, extended, lanes, pair_dot
 from ..loops.views import reshape
@@ -119,34 +119,13 @@ def narrow_product(n: Builder, a: Tensor, b: NarrowMatrix) -> Tensor:
     return result
 
 
-def _written_once(
-    n: Builder,
-    key: Hashable,
-    tensors: Sequence[Tensor],
-    step: Size,
-    write: Callable[[Sequence[Tensor], Size], None],
-) -> None:
-    """Do `write(tensors, step)` for packed tensors. Layers of one shape share the code."""
-
-    def general(given: Sequence[Scalar]) -> None:
-        own, rest = [], iter(given[1:])
-        for x in tensors:
-            first, dims = as_term(next(rest)), [next(rest) for _ in x.dims]
-            own.append(packed(first.buffer, x.dtype, dims, offset=first.args[0]))
-        write(own, given[0])
-
-    terms = [term for x in tensors for term in (x[[0] * x.rank], *x.dims)]
-    once(n, general, key, [step, *terms])
-
-
 def _in_blocks(n: Builder, p: _Product, block: int) -> _Product:
     """Fill the rows out to whole blocks, in the form that suits the codes, and sum each block."""
     (rows, depth), blocks, width = p.left.dims, _number(p.parts[1].dims[1]), p.width
     left = n.new(np.int16 if p.pairs_by else FLOAT32, (rows, blocks, block))
     sums = n.new(FLOAT32, (rows, blocks, 2))
 
-    def write(tensors: Sequence[Tensor], _step: Size) -> None:
-        x, own, totals = tensors
+    def write(x: Tensor, own: Tensor, totals: Tensor) -> None:
         with n.nest(own.count * 4 // width, own.dims[0]) as row, n.range(blocks) as number:
             places = [lanes(width) + start for start in range(0, block, width)]
             is_whole, items = same(depth, blocks * block), []
@@ -161,7 +140,7 @@ def _in_blocks(n: Builder, p: _Product, block: int) -> _Product:
                 new = e.cast(item, np.int16) if p.pairs_by else item * _worth(place, p.bits)
                 n.store(own[row, number, place], new)
 
-    _written_once(n, ("blocks", p.bits, p.pairs_by), [p.left, left, sums], 0, write)
+    once_for_tensors(n, write, ("blocks", p.bits, p.pairs_by), [p.left, left, sums])
     each = blocks * block // (2 if p.pairs_by else 1)
     words = packed(left.buffer, INT32 if p.pairs_by else FLOAT32, (rows, each))
     return replace(p, left=words, sums=sums)
@@ -192,8 +171,8 @@ def _worth(place: Size, bits: int) -> Term:
 
 
 def _multiply(n: Builder, p: _Product) -> None:
-    def write(tensors: Sequence[Tensor], step: Size) -> None:
-        out, left, *parts = tensors
+    def write(steps: Tensor, out: Tensor, left: Tensor, *others: Tensor) -> None:
+        step, parts = e.plain(steps.term), list(others)
         sums = parts.pop() if p.sums else None
         own, rows = replace(p, out=out, left=left, parts=parts, sums=sums), out.dims[0]
         if isinstance(rows, int):
@@ -204,8 +183,8 @@ def _multiply(n: Builder, p: _Product) -> None:
             _tiles(n, own, rows, _TALL, step)
         return None
 
-    tensors = [p.out, p.left, *p.parts, *filter(None, [p.sums])]
-    _written_once(n, ("narrow", p.bits, p.pairs_by, len(p.parts)), tensors, n.step, write)
+    tensors = [Tensor((), as_term(n.step)), p.out, p.left, *p.parts, *filter(None, [p.sums])]
+    once_for_tensors(n, write, ("narrow", p.bits, p.pairs_by, len(p.parts)), tensors)
 
 
 def _tiles(n: Builder, p: _Product, rows: Size, tall: int, step: Size) -> None:

@@ -33,6 +33,7 @@ from ..loops.templates import once
 from ..loops.tensors import AXES, Tensor, flat_index, own_index
 from ..loops.vectors import ByteDot, PairDot, byte_pair, dot, lanes, pair_dot
 
+SUMS_IN_A_ROW = 8  # Enough to hide the latency of a multiply-add.
 _TILES_IN_A_TASK = 8  # They reuse one panel while it is cached.
 _MOST_ROWS = 8  # Each takes a register for its address.
 _PANEL, _COLUMN = AXES[-2:]
@@ -58,8 +59,8 @@ class Panels:
 
 
 def sums_under_way(n: Builder) -> int:
-    """Return enough to hide the latency of a multiply-add, or as many as fit with their loads."""
-    return 4 if n.target.is_virtual else 8
+    """An engine does a body's loads before its arithmetic, so fewer fit in its registers."""
+    return SUMS_IN_A_ROW // 2 if n.target.is_virtual else SUMS_IN_A_ROW
 
 
 def panel_shape(n: Builder, b: Tensor) -> tuple[int, int]:

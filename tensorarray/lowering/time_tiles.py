@@ -15,20 +15,20 @@ from ..loops import expressions as e
 from ..loops.buffers import Scratch
 from ..loops.builder import Builder
 from ..loops.expressions import Scalar, Size, Term, as_term
+from ..loops.folds import SHORT_SUM
 from ..loops.indices import Visit, ceil, same, substitute
 from ..loops.nests import at_position, early, narrowed, unravel
 from ..loops.templates import once
 from ..loops.tensors import AXES, Tensor, own_index
 from ..loops.vectors import lanes
 from ..targets import Target
+from .tiles import SUMS_IN_A_ROW
 
 _FEW_CHANNELS = 32  # Twice as many run along time if their input already does.
-_LONGEST_SUM = 1024  # A longer one must be added in stages, to stay accurate.
 # A tile reads its taps again for every few channels. More than these, of two lines each, overflow
 # the first cache, and then outputs that fill a product's tiles are better off as a product.
 _CACHED_TAPS = 256
 _UNROLLED_TAPS = 4
-_SUMS_IN_A_ROW = 8  # Enough to hide the latency of a multiply-add.
 _BATCH, _TIME, _CHANNEL, _GROUP, _INPUT, _TAP = AXES[:6]
 _SUM = Scratch()  # In a template, what is loaded from here is the finished sum.
 
@@ -44,7 +44,7 @@ class Filter(NamedTuple):
 
     def runs_along_time(self, width: int, length: Size, is_so: bool) -> bool:
         """Whether that beats vectors of channels. `is_so` tells how the input lies."""
-        if self.taps * self.inputs > _LONGEST_SUM:
+        if self.taps * self.inputs > SHORT_SUM:  # It must be added in stages, to stay accurate.
             return False
         if self.taps * self.inputs > _CACHED_TAPS and self.outputs >= 4 * width:
             return False
@@ -82,7 +82,7 @@ def _shape_of_tile(target: Target, f: Filter, finish: int) -> tuple[int, int]:
     def cycles(shape: tuple[int, int]) -> tuple[float, int]:
         vectors, rows = shape
         loads = 1.5 * vectors + rows  # A tap's vector often spans two cache lines.
-        tap = max(vectors * rows, loads, _SUMS_IN_A_ROW) + 1
+        tap = max(vectors * rows, loads, SUMS_IN_A_ROW) + 1
         each = f.taps * f.inputs * tap + vectors * rows * finish
         return -(-channels // rows) * each / vectors, -vectors
 
@@ -215,7 +215,7 @@ class _Tiles:
         unrolled = f.taps if f.taps <= _UNROLLED_TAPS**2 else 1
         with n.range(f.outputs, 0, width) as top:
             vector = lanes(width) if width > 1 else None
-            sums = [self._zero(vector) for _ in range(min(unrolled, _SUMS_IN_A_ROW))]
+            sums = [self._zero(vector) for _ in range(min(unrolled, SUMS_IN_A_ROW))]
             with n.range(f.inputs) as channel, n.range(f.taps, 0, unrolled) as first:
                 for tap in range(unrolled):
                     here = at | {_INPUT: channel, _CHANNEL: top + (vector or 0)}

@@ -14,15 +14,14 @@ from ..base.dtypes import FLOAT32, WEIGHT_BITS, as_dtype, is_half
 from ..base.errors import ModelError
 from ..graph.expression import evaluate
 from ..graph.ir import Block, Graph, Node, Value
-from ..graph.narrow import FEWEST_CHANNELS, Narrow, rounded, stored_bytes
+from ..graph.narrow import FEWEST_CHANNELS, FEWEST_WEIGHTS, Narrow, rounded, stored_bytes
 from ..graph.ops.linalg import einsum_letters
 from ..graph.types import is_float
 from .expansion import Claims, expand_composites
 from .prune import prune
 from .rewrite import Rewriter
 
-_FEWEST = 2**10  # Weights in a matrix that is rounded,
-_FEWEST_KEPT = 2**14  # and in one whose own 16 bits are kept.
+_FEWEST_KEPT = 2**14  # Weights in a matrix whose own 16 bits are kept.
 _MOST_LEFT = 0.6  # Of its size as float32. Filling out a thin matrix would cost more.
 
 
@@ -55,7 +54,7 @@ def narrow_weights(graph: Graph, weight_dtype: str | None, *, fold: bool, claims
     if weight_dtype and any(_is_wider(x, weight_dtype) for x in expanded.body.nodes):
         expanded = prune(_Widener(expanded, weight_dtype, fold).run())
     inner, plan = _inner_values(expanded.body), dict[Node, tuple[_Use, Narrow, str]]()
-    for matrix in _matrices(expanded, _FEWEST if weight_dtype else _FEWEST_KEPT):
+    for matrix in _matrices(expanded, FEWEST_WEIGHTS if weight_dtype else _FEWEST_KEPT):
         if (
             chosen := _chosen(matrix, weight_dtype, inner)
             if weight_dtype

@@ -18,7 +18,7 @@ from ..graph.builder import Builder
 from ..graph.composites import COMPOSITES
 from ..graph.composites.quantized import as_stored
 from ..graph.ir import Graph, Node, Value
-from ..graph.narrow import FEWEST_CHANNELS, Narrow, from_elements
+from ..graph.narrow import FEWEST_CHANNELS, FEWEST_WEIGHTS, Narrow, from_elements
 from ..graph.types import TensorType
 from .prune import prune
 from .rewrite import Rewriter
@@ -26,7 +26,6 @@ from .rewrite import Rewriter
 _MOVES = ("transpose", "ensure_shape", "reshape", "index", "expand_dims", "squeeze")
 _MOST_MOVES = 32  # That are followed back from an operand.
 _DEEPEST = (2**31 - 1) // 255**2  # A longer sum could overflow an int32.
-_FEWEST = 2**10  # A smaller matrix is as well off in floats.
 
 
 class _Integers(NamedTuple):
@@ -167,7 +166,7 @@ class _Keeper(Rewriter):
     def _widened(self, value: Value, is_turned: bool = False) -> Value | None:
         """Return stored weights as a narrow matrix, whose columns are their last axis or first."""
         shape = static_shape(value.shape)
-        if shape is None or math.prod(shape) < _FEWEST or not (path := _path(value)):
+        if shape is None or math.prod(shape) < FEWEST_WEIGHTS or not (path := _path(value)):
             return None
         shape = shape[::-1] if is_turned else shape
         if (value, is_turned) not in self._narrow:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...array.storage import handles
+from ...base.memory import CACHE_LINE
 from ...deploy.machine_code import MachineCode
 from ...deploy.program import Program
-from ...deploy.weights_file import is_all_zeros
+from ...deploy.weights_file import bytes_of, is_all_zeros
 from ...kernels import histories, regions, systems, threads
 from ...kernels.binding import Kernel
 from ...kernels.faults import TEMPLATES
@@ -61,7 +63,7 @@ def has_arrays(program: Program) -> bool:
 
 
 class Description:
-    """`weights` is the memory that the symbol `NAME.weights` must hold."""
+    """The symbol `NAME.weights` must hold the `weight_bytes` that `write_weights` writes."""
 
     def __init__(self, name: str, program: Program, block: BlockPlan | None = None) -> None:
         self._name, self._program, self.block = name, program, block
@@ -69,7 +71,7 @@ class Description:
         self._lines = [f"@{name}.weights = external hidden constant i8"]
         self._declared: set[str] = set()
         self._offsets: dict[int, int] = {}
-        self.weights: list[tuple[int, np.ndarray]] = []  # Each with its offset.
+        self._weights: list[tuple[int, np.ndarray]] = []  # Each with its offset.
         self.weight_bytes = 0
         public = _PUBLIC | (_FOR_STREAMS if program.stream else {})
         public |= {} if program.replaceable is None else _FOR_WEIGHTS
@@ -102,6 +104,17 @@ class Description:
 
     def __str__(self) -> str:
         return "\n".join([self._target.level_check, *self._lines])
+
+    def write_weights(self, path: Path, head: bytes, size: int, tail: bytes) -> None:
+        """Write an object file around `size` bytes that start with the weights, copying none."""
+        with path.open("wb") as file:
+            file.write(head)
+            for offset, array in self._weights:
+                file.seek(len(head) + offset)
+                file.write(bytes_of(array).data)
+            file.truncate(len(head) + size)
+            file.seek(len(head) + size)
+            file.write(tail)
 
     def _function(self, symbol: str) -> str:
         if symbol not in self._declared:
@@ -153,8 +166,8 @@ class Description:
     def _weight(self, array: np.ndarray) -> str:
         if id(array) not in self._offsets:
             self._offsets[id(array)] = self.weight_bytes
-            self.weights.append((self.weight_bytes, array))
-            self.weight_bytes += -(-array.nbytes // 64) * 64
+            self._weights.append((self.weight_bytes, array))
+            self.weight_bytes += array.nbytes + -array.nbytes % CACHE_LINE
         return f"getelementptr (i8, ptr @{self._name}.weights, i64 {self._offsets[id(array)]})"
 
     def _message(self, code: int, kind: str, template: str) -> str:

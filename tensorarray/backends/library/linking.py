@@ -32,10 +32,6 @@ def listed(files: Sequence[str], folder: Path) -> str:
     return "@inputs.txt"
 
 
-def has_zig() -> bool:
-    return importlib.util.find_spec("ziglang") is not None
-
-
 def find_zig(alternative: str = "") -> str:
     """Return the program in the package ziglang, or raise an error that says how to get it."""
     spec = importlib.util.find_spec("ziglang")

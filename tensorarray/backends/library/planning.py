@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...base.errors import ModelError
+from ...base.memory import CACHE_LINE
 from ...base.shape import format_shape
 from ...deploy.machine_code import MachineCode, Twin
 from ...deploy.model import Model
@@ -25,7 +26,6 @@ from ...kernels.kept import Kept, head_bytes
 from . import records
 from .blocks import ALIGNMENT, FIRST_FREE
 
-_LINE = 64  # What each allocation adds, so that its data can start on one.
 _MOST_BYTES = 2**28  # Far past any board, and what this machine can safely try.
 _FEW = 16  # Short pieces may have loops of their own, so each length up to this is run.
 _words = (ctypes.c_int64 * 2**24).from_address
@@ -192,8 +192,18 @@ def _block_bytes(code: MachineCode, states: int, rooms: list[int]) -> int:
     """Add up what `lifetime.create` allocates."""
     slots = len(code.partners)
     tables = [8 * max(count, 1) for count in (states, len(rooms) - slots - states)]
-    heads = [8 * records.Shared.words + _LINE, 8 * records.Model.words, code.frame_bytes + _LINE]
-    sizes = [*heads, *tables * 2, *(room + _LINE for room in rooms[:slots]), *rooms[slots:] * 2]
+    # Each allocation adds a cache line, so that its data can start on one.
+    heads = [
+        8 * records.Shared.words + CACHE_LINE,
+        8 * records.Model.words,
+        code.frame_bytes + CACHE_LINE,
+    ]
+    sizes = [
+        *heads,
+        *tables * 2,
+        *(room + CACHE_LINE for room in rooms[:slots]),
+        *rooms[slots:] * 2,
+    ]
     return FIRST_FREE + sum(size + -size % ALIGNMENT for size in sizes)
 
 

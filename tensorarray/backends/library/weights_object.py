@@ -10,20 +10,19 @@ import hashlib
 import struct
 from pathlib import Path
 
-from ...deploy.weights_file import bytes_of
+from ...base.memory import CACHE_LINE
 from ...targets import Target
 from .description import Description
 from .linking import compiled
 from .mach_o import LC_SEGMENT_64, LC_SYMTAB, load_commands
 
 _STAND_IN = hashlib.sha512(b"weights").digest()
-_ALIGNMENT = 64
 _ELF, _MACH_O = b"\x7fELF", b"\xcf\xfa\xed\xfe"
 
 
 def _appended(small: bytes, size: int) -> tuple[bytes, bytes]:
     """In ELF and COFF a section's contents may be anywhere, so the weights end the file."""
-    start = len(small) + -len(small) % _ALIGNMENT
+    start = len(small) + -len(small) % CACHE_LINE
     old, new = (small.index(_STAND_IN), len(_STAND_IN)), (start, size)
     if small.startswith(_ELF):
         span = struct.Struct("<QQ" if small[4] == 2 else "<II")  # By the file's class.
@@ -56,14 +55,7 @@ def _inserted(small: bytes, size: int) -> tuple[bytes, bytes]:
 def write_weights(path: Path, name: str, description: Description, target: Target) -> None:
     """Write it as ELF, COFF or Mach-O, whichever the target has."""
     text = "\\" + _STAND_IN.hex("\\")
-    symbol = f'@{name}.weights = hidden constant [64 x i8] c"{text}", align {_ALIGNMENT}'
+    symbol = f'@{name}.weights = hidden constant [64 x i8] c"{text}", align {CACHE_LINE}'
     small, size = compiled(symbol, target), max(description.weight_bytes, len(_STAND_IN))
     head, tail = (_inserted if small.startswith(_MACH_O) else _appended)(small, size)
-    with path.open("wb") as file:
-        file.write(head)
-        for offset, array in description.weights:
-            file.seek(len(head) + offset)
-            file.write(bytes_of(array).data)
-        file.truncate(len(head) + size)
-        file.seek(len(head) + size)
-        file.write(tail)
+    description.write_weights(path, head, size, tail)

@@ -20,8 +20,8 @@ from ...targets import supported_targets
 from ...transforms.data_sizes import node_sized_by_data
 from .bounds import most_slot_bytes
 from .compiler import Compiler
-from .functions import Nests
 from .module import SUPPORT, ModuleText
+from .nests import Nests
 from .units import Units
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 import numpy as np
 
 from ...base.dtypes import BOOL, FLOAT32, INT32, INT64, is_half
-from ...loops.expressions import Scalar, Size, Term, as_term, constant, number_of
+from ...loops.expressions import COMPARISONS, Scalar, Size, Term, as_term, constant, number_of
 from ...loops.indices import slope, split_off
 from ...loops.vectors import ByteDot, PairDot, active, width_of
 from ...targets import Target
@@ -46,7 +46,6 @@ _INSTRUCTIONS = {
 # WebAssembly's addresses all lie above this, so taking such an offset from one never wraps.
 LARGEST_OFFSET = 2**19
 BYTE = np.dtype(np.uint8)
-_COMPARISONS = ("less", "less_equal", "equal", "not_equal", "below")
 _DIVISIONS = ("quotient", "remainder")
 _PAIRS = {4: "sse2.pmadd.wd", 8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}
 _BYTE_PAIRS = {4: "ssse3.pmadd.ub.sw.128", 8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
@@ -205,7 +204,7 @@ class Instructions(ABC):
 
     def _arithmetic(self, x: Term) -> str:
         width, dtype = width_of(x), x.args[0].dtype
-        if self.is_narrow and x.op in _COMPARISONS and self.bounds.fits(*x.args):
+        if self.is_narrow and x.op in COMPARISONS and self.bounds.fits(*x.args):
             return self._apply(x.op, INT32, width, *(self.low_half(a, width) for a in x.args))
         operands = [self.value(a, width) for a in x.args]
         is_slow = self.is_narrow and not self.target.is_virtual  # Engines run on 64-bit machines.

@@ -13,8 +13,9 @@ from ...loops.memory import plan_memory
 from ...loops.statements import SHARED_WORK, walk
 from ...lowering.walk import Lowered
 from ...targets.systems import BARE_METAL
-from .functions import JOB, Nests, Steering
+from .nests import JOB, Nests
 from .preparation import arranged
+from .steering import Steering
 from .units import Attributes, pointer_from_word
 
 _FINE_WORK = 2**19  # Cycles for each further part, with which a late thread is made up for.

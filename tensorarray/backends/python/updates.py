@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ...graph.ir import Block, Node, Value
+from ...graph.ops.indexing import UPDATES
 
-_UPDATES = ("set_index", "scatter_nd")
 _PARTIAL_READS = ("index", "take", "gather_nd")
 
 
@@ -28,13 +28,9 @@ def find_in_place(nodes: Iterable[Node]) -> InPlace:
     for loop in (inner for node in nodes for inner in node.walk() if inner.op.name == "loop"):
         (body,) = loop.blocks
         for carried, result in zip(body.parameters[1:], body.results[1:]):
-            if (
-                carried.rank
-                and result.made_by(*_UPDATES)
-                and (uses := _uses(body, carried, result))
-            ):
+            if carried.rank and result.made_by(*UPDATES) and (uses := _uses(body, carried, result)):
                 found.carried.add(carried)
-                found.updates.update(node for node in uses if node.op.name in _UPDATES)
+                found.updates.update(node for node in uses if node.op.name in UPDATES)
                 found.reads.update(node for node in uses if node.op.name in _PARTIAL_READS)
     return found
 
@@ -52,7 +48,7 @@ def _uses(body: Block, carried: Value, result: Value) -> list[Node] | None:
                 continue
             if used != [current] or inner.inputs[0] is not current:
                 return None
-            if inner is node and inner.op.name in _UPDATES:
+            if inner is node and inner.op.name in UPDATES:
                 versions.add(current := inner.output)
             elif inner.op.name not in _PARTIAL_READS or inner.output.rank is None:
                 return None

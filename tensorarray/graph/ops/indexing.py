@@ -18,6 +18,7 @@ from .rules import common_dtype, require_index, same_type, with_dim, without_cas
 from .sizes import is_stacked
 
 WHOLE = slice(None)
+UPDATES = ("set_index", "scatter_nd")  # The ops that a back end may do in place.
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 
 from ....base.errors import ModelError
-from ....deploy.weights_file import bytes_of
 from ..description import Description
 
 _MOST_WEIGHT_BYTES = 2**30 - 2**24  # Engines refuse a module above 1 GiB. The rest is for code.
@@ -47,10 +46,4 @@ def write_weights(path: Path, name: str, description: Description) -> None:
     symbols = bytes([1, _DATA_SYMBOL, _HIDDEN]) + _sized(symbol) + b"\0\0" + _number(size)
     segments = b"\1" + _sized(b".rodata." + symbol) + bytes([_ALIGNMENT_BITS, 0])
     linking = b"\2" + _section(_SYMBOLS, symbols) + _section(_SEGMENTS, segments)
-    with path.open("wb") as file:
-        file.write(head)
-        for offset, array in description.weights:
-            file.seek(len(head) + offset)
-            file.write(bytes_of(array).data)
-        file.seek(len(head) + size)
-        file.write(custom_section("linking", linking))
+    description.write_weights(path, head, size, custom_section("linking", linking))
