@@ -1,5 +1,6 @@
 """Joining, cutting and write loops on float32, beside NumPy, PyTorch, TensorFlow and numba."""
 
+import pickle
 from dataclasses import replace
 from functools import partial
 
@@ -100,6 +101,27 @@ def scattering():
         OURS: lambda: TensorArray(size=10_000).scatter(order, rows).stack(),
         "numpy": with_numpy,
         "torch": lambda: torch.empty_like(tensor).index_copy_(0, index, tensor),
+    }
+
+
+def stacking_tensors():
+    tensors = [torch.from_numpy(floats(64)) for _ in range(256)]
+    return torch.stack(tensors).numpy(), {
+        OURS: partial(stack, tensors),
+        "torch": partial(torch.stack, tensors),
+    }
+
+
+def pickling():
+    lengths = RANDOM.integers(1, 40, 20_000)
+    array = split(floats(lengths.sum(), 3), lengths)
+
+    def by_hand():
+        return split(*pickle.loads(pickle.dumps((array.concat(), array.lengths()), 5)))
+
+    return list(array), {
+        OURS: lambda: pickle.loads(pickle.dumps(array, 5)),
+        "concat + split": by_hand,
     }
 
 
@@ -210,6 +232,8 @@ RACES = [
     ),
     Race("gather 10,000 rows", ("numpy", "torch", "tf.gather"), gathering, {"": (1, 1.5)}),
     Race("scatter 10,000 rows", ("numpy", "torch"), scattering, {"": (1, 1.5)}),
+    Race("stack 256 torch tensors of [64]", ("torch",), stacking_tensors, {"": (0.9, 1.2)}),
+    Race("pickle 20,000 ragged elements", ("concat + split",), pickling, {"": (0.5, 1)}),
     Race(
         "Python: 10,000 writes, stack",
         ("list + np.stack", "TensorFlow eager"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, overload
@@ -14,6 +13,7 @@ from ..base.dtypes import as_array, as_dtype, as_integer, as_integers, has_no_dt
 from ..base.errors import DTypeError, ShapeError, TensorArrayError
 from ..kernels.cpython import Entry
 from ..kernels.lists import join_list
+from .exchange.pytorch import join_torch
 from .handle import HANDLE
 from .hints import Item
 from .results import checked_out, copy_to_out
@@ -214,7 +214,7 @@ def _join(operation: str, arrays: Any, axis: Any, out: Any, ticket: int | None) 
         raise error_for(operation, ticket)
     if axis is not None or operation == "stack":
         axis = as_integer(axis, f"{operation}: axis")
-    if out is None and (joined := _with_torch(operation, arrays, axis)) is not None:
+    if out is None and (joined := join_torch(arrays, axis, operation == "stack")) is not None:
         return joined
     if out is not None:
         checked_out(operation, out, getattr(out, "dtype", "the inputs' dtype"))  # type: ignore[arg-type]
@@ -265,21 +265,6 @@ def _check_apart(operation: str, items: list[Any], out: Any) -> None:
     if isinstance(out, np.ndarray):
         if any(isinstance(x, np.ndarray) and np.may_share_memory(x, out) for x in items):
             raise ShapeError(f"{operation}: out overlaps an input; pass a separate array")
-
-
-def _with_torch(operation: str, arrays: Any, axis: Any) -> np.ndarray | None:
-    """Viewing a tensor as an ndarray costs more than PyTorch takes to join a small one."""
-    torch: Any = sys.modules.get("torch")
-    if not (torch and type(arrays) in (list, tuple) and arrays and type(arrays[0]) is torch.Tensor):
-        return None
-    # PyTorch promotes by its own rules, and lets an empty vector pass for any rank.
-    with suppress(RuntimeError, TypeError, IndexError, AttributeError):
-        if len({x.dtype for x in arrays}) == 1:
-            if operation == "stack":
-                return np.ascontiguousarray(as_array(torch.stack(arrays, axis)))
-            if len({x.ndim for x in arrays}) == 1:
-                return np.ascontiguousarray(as_array(torch.cat(arrays, axis)))
-    return None
 
 
 def _with_numpy(

@@ -28,10 +28,12 @@ def snapshot(array: Any) -> dict[str, Any]:
     if block.has_rows and len(slots):
         data = array.stack() if len(slots) == len(array) else array.gather(slots)
     elif len(slots) and len(free) == 1:
-        (axis,), written = free, array if len(slots) == len(array) else array[slots]
+        (axis,), written = free, array
+        if len(slots) < len(array):
+            written = array[: len(slots)] if _lead(slots) else array[slots]
         data = written.concat(axis)
-        lengths = np.array([x.shape[axis] for x in written]) if axis else written.lengths()
-        lengths = lengths.astype(np.min_scalar_type(lengths.max()))
+        dims = [x.shape[axis] for x in written] if axis else written.lengths()
+        lengths = np.asarray(dims, np.int64).tobytes()
     elif len(slots):
         parts = list(map(array._element, slots.tolist()))
         shapes = [part.shape for part in parts]
@@ -90,19 +92,27 @@ def restore(array: Any, state: dict[str, Any]) -> Any:
 
 def _from_pieces(holes: Any, data: np.ndarray, state: dict[str, Any]) -> Any:
     """Fill an array of holes with the elements that lie in `data`, joined along their free axis."""
-    lengths, slots = state["lengths"].astype(np.int64), state["slots"]
-    whole = data.reshape([int(lengths.sum()) if dim < 0 else dim for dim in state["seen"]])
+    lengths, slots = np.frombuffer(state["lengths"], np.int64).copy(), state["slots"]
+    dims = state["seen"]  # NumPy works out the free dim, unless there are no items.
+    whole = data.reshape(dims if data.size else [lengths.sum() if x < 0 else x for x in dims])
     elements, stored = encode("pickle", holes._block.elements, whole)
     borrow = stored.flags.aligned and _is_private(stored)
     lender = new_meminfo(0, stored) if borrow else 0
     _loan = MemInfo(lender) if borrow else None  # Released on return; the store counts its own.
     array = holes._apply("pickle", _cut, elements, stored, state["axis"], lengths, borrow, lender)
+    if slots is not None and _lead(slots):
+        return array.resize(len(holes))
     if slots is not None:
         picks = np.full(len(holes), len(slots))  # Each hole is a copy of one at the end.
         picks[slots] = np.arange(len(slots))
         array = array.resize(len(slots) + 1)[picks]
         array._limit = holes._limit
     return array
+
+
+def _lead(slots: np.ndarray) -> bool:
+    """Whether these slots, which are in order, come before any hole."""
+    return slots[-1] == len(slots) - 1
 
 
 def _is_private(data: np.ndarray) -> bool:

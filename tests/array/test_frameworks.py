@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tensorarray import TensorArray, stack, unstack
+from tensorarray import DTypeError, ShapeError, TensorArray, concat, stack, unstack
 
 
 @pytest.fixture
@@ -71,3 +71,26 @@ def test_jax_arrays():
     assert array.stack().tolist() == [[1, 1], [2, 3]]
     assert stack([jnp.ones(1), jnp.zeros(1)]).tolist() == [[1], [0]]
     assert jnp.from_dlpack(unstack(np.eye(2, dtype=np.float32))).tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize("join, oracle", [(stack, np.stack), (concat, np.concatenate)])
+def test_lists_of_torch_tensors_join_as_their_ndarrays_do(join, oracle):
+    torch = pytest.importorskip("torch")
+    x = torch.arange(1.0, 13).reshape(3, 4)
+    z = torch.complex(x, -x)
+    alike = [[x.to(dtype)] * 20 for dtype in (torch.bool, torch.uint8, torch.half, torch.cdouble)]
+    strided = [x, x.T.contiguous().T, x[:1].expand(3, 4), torch.cat([x, x])[2:5]]
+    lazy = [[x, z.conj().imag], [x, torch._neg_view(x)], [z, z.conj()], [z.conj(), z.conj()]]
+    mixed = [[x, x.int()], [x.int(), x], [x.char(), x.byte()], [x, x.numpy()], [x.half(), x.long()]]
+    learning = [x.clone().requires_grad_(), torch.nn.Parameter(x)]
+    for tensors in (*alike, strided, *lazy, *mixed, learning, learning[:1], [x[:0], x[:0]]):
+        arrays = [torch.as_tensor(item).numpy(force=True) for item in tensors]
+        for axis in (0, 1, -1):
+            np.testing.assert_array_equal(join(tensors, axis), oracle(arrays, axis), strict=True)
+    for wrong in (x[0], x[:, :2], torch.zeros(0)):
+        with pytest.raises(ShapeError):
+            join([x, wrong])
+    for elsewhere in (x.to("meta"), x.to_sparse()):
+        for tensors in ([x, elsewhere], [elsewhere] * 2):
+            with pytest.raises(DTypeError):
+                join(tensors)

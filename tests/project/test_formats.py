@@ -183,6 +183,20 @@ def test_a_pickled_window_keeps_its_length():
     assert window.append({"x": [7, 8], "n": 9}).stack()["n"].tolist() == [3, 4, 9]
 
 
+def test_pickled_records_keep_their_layout_and_ragged_elements_their_places():
+    arrays = pickle.loads((FORMATS / "arrays_v3.pickle").read_bytes())
+    for name, itemsize in [("aligned", 12), ("packed", 9)]:
+        records = arrays[name].append({"done": True, "obs": [5, 6]}).stack()
+        assert records.dtype.itemsize == itemsize
+        assert records["obs"].tolist() == [[1, 2], [3, 4], [5, 6]]
+        assert records["done"].tolist() == [False, True, True]
+    assert [x.tolist() for x in arrays["window"].append([9])] == [[], [4, 5, 6], [9]]
+    assert [x.tolist() for x in arrays["columns"]] == [[[0], [3]], [[1, 2], [4, 5]]]
+    holes = arrays["holes"].write(1, ["x"])
+    assert [x.tolist() for x in holes] == [["a", "bc"], ["x"], ["d"]] and not holes.dynamic_size
+    assert [x.tolist() for x in arrays["any rank"]] == [1, [[2, 3]]]
+
+
 def test_a_folder_from_a_later_release_says_to_upgrade(tmp_path):
     folder = shutil.copytree(FORMATS / "converted_v1_plain", tmp_path / "model")
     manifest = json.loads((folder / "model.json").read_text())

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from numba import prange, types
+import numba
+from numba import types
 
 from ...base.errors import TensorArrayError
 from ...kernels.internals import Rewrite, TypingError, ir, register_rewrite
@@ -52,9 +53,11 @@ class _Function:
         for header, block in self.blocks.items():
             for step in block.find_exprs("iternext"):
                 entry, made = self._origin(step.value)
-                source = self._origin(made.value)[1] if getattr(made, "op", "") == "getiter" else 0
+                if getattr(made, "op", "") != "getiter":
+                    continue
+                source = self._origin(made.value)[1]
                 if getattr(source, "op", "") == "call":
-                    if getattr(self.types[source.func.name], "typing_key", None) is prange:
+                    if getattr(self.types[source.func.name], "typing_key", None) is numba.prange:
                         yield header, self._body(entry, header)
 
     def carried(self, header: int, body: set[int]) -> Iterator[tuple[str, Any]]:

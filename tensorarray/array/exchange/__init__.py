@@ -1,0 +1,1 @@
+"""Kernels over the tensors of other libraries, which they read through DLPack."""
