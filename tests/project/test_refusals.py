@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import tensorflow as tf
 import torch
 from torch import nn
 from torch._higher_order_ops.associative_scan import associative_scan
@@ -60,6 +61,7 @@ def test_pytorch_refuses(function, reason):
     [
         (with_autocast, PINNED),
         (scanned, PINNED),
+        (through_an_expanded_view, PINNED),
         (lambda x: F.unfold(x, 2), FREE),
         (lambda x: F.interpolate(x, scale_factor=2.0, mode="bicubic"), FREE),
         (lambda x: F.interpolate(x[None], scale_factor=2.0, mode="trilinear"), FREE),
@@ -89,6 +91,16 @@ def test_pytorch_takes_a_dict():
 def test_jax_refuses(function, reason):
     with pytest.raises(ModelError, match=reason):
         tensorarray.load(function, {"x": (None, 3)}, jit=False)
+
+
+def test_tensorflow_refuses_nested_ragged_strings():
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string)])
+    def function(x):
+        rows = tf.RaggedTensor.from_nested_row_lengths(x, [[2], [1, tf.size(x) - 1]])
+        return tf.map_fn(lambda row: row, rows).flat_values
+
+    with pytest.raises(ModelError, match="ragged rows of strings"):
+        tensorarray.load(function.get_concrete_function(), jit=False)
 
 
 GROUPED = "y, k, v = ms.GroupQueryAttention<num_heads=1, kv_num_heads=1>(x, x, x, , , i, i"

@@ -114,6 +114,13 @@ class Log:
         return self.rows.sum()
 
 
+def prefixes(x):
+    parts = tensorarray.TensorArray()
+    for length in range(1, 4):
+        parts = parts.append(x[:length])
+    return parts.concat()
+
+
 STREAM = {"stream": {"x": 0}}
 
 
@@ -130,6 +137,7 @@ STREAM = {"stream": {"x": 0}}
         (positive, "4", {}, "the data decides a size"),
         (head, "4", {}, "the data decides a size"),
         (Log(), "4", {}, "may grow"),
+        (prefixes, "4", {}, "shape is not known ahead"),
     ],
 )
 def test_memory_with_no_bound_is_refused(function, shape, options, message, tmp_path):

@@ -94,7 +94,19 @@ def texts(x):
     return tf.map_fn(tf.strings.as_string, x, fn_output_signature=tf.string)
 
 
-@pytest.mark.parametrize(("function", "reason"), [(ragged, "differ in dim 0"), (texts, "string")])
+def casting(dtype):
+    return lambda x: tf.map_fn(lambda row: tf.cast(row, dtype), x, fn_output_signature=dtype)
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (ragged, "differ in dim 0"),
+        (texts, "string"),
+        (casting(tf.complex64), "complex64"),
+        (casting(tf.uint16), "uint16"),
+    ],
+)
 def test_what_cannot_be_fixed_is_named(function, reason, tmp_path, capsys):
     original = save(tmp_path / "m", function, [None, 2])
     assert main(["fix", str(original), "-o", str(tmp_path / "fixed")]) == 1
