@@ -48,7 +48,7 @@ class Builder:
         self._shared: list[dict[Hashable, Any]] = [{}]
         self._inputs: dict[str, Value] = {}
         self._state: dict[str, tuple[Value, np.ndarray]] = {}
-        self._node_count = 0
+        self.node_count, self.most_nodes = 0, MAX_NODES
         self.weights: dict[str, np.ndarray] | None = {} if replaceable else None
         self._may_fix = replaceable
         self._seeds: dict[Value, np.ndarray] = {}  # The weights that variables start as.
@@ -272,9 +272,9 @@ class Builder:
 
     def append(self, node: Node, types: Sequence[Type]) -> tuple[Value, ...]:
         """Add `node` as it is, with outputs of these types."""
-        self._node_count += 1
-        if self._node_count > MAX_NODES:
-            raise ModelError(f"the model has more than the limit of {MAX_NODES:,} nodes")
+        self.node_count += 1
+        if self.node_count > self.most_nodes:
+            raise ModelError(f"the model has more than the limit of {self.most_nodes:,} nodes")
         node.outputs = tuple([Value(self._traced(type_), "", node) for type_ in types])
         self.blocks[-1].nodes.append(node)
         if _needs_only_weights(node):

@@ -22,6 +22,7 @@ Variables = tuple[Any, ...]
 Side = Callable[[], Variables | Callable[[], Variables]]
 _MOST_TRACES = 50
 _MOST_TRACES_OF_A_NEST = 5000
+_MOST_LATE_VALUES = 500  # That a loop may come to carry after its first four traces.
 
 
 class Flow(Memory):
@@ -143,9 +144,13 @@ class Flow(Memory):
         frame = self._first_frame(initial)
         types: Sequence[Type] | None = None
         framed, facts = next_serial(), self._facts
+        counts: list[int] = []
         for _ in range(_MOST_TRACES):
             self.changes, self._facts = dict(before), facts
             inputs = frame.pack(self, initial)
+            counts.append(len(inputs))
+            if counts[-1] > min(counts[3:], default=counts[-1]) + _MOST_LATE_VALUES:
+                break  # As when a nest doubles at each step.
             self._traces, links = self._traces + 1, len(self.links)
             if self._traces > _MOST_TRACES_OF_A_NEST:
                 raise ModelError("loops nest beyond the limit of what can be worked out")
@@ -173,7 +178,7 @@ class Flow(Memory):
             if joined == types and not self._has_new_aliases(links, framed):
                 return frame, block, inputs
             types = joined
-        raise Unsupported("what its variables hold never settles")
+        raise Unsupported(f"what its variables hold has not settled after {len(counts)} traces")
 
     def _first_frame(self, initial: Variables) -> Frame:
         """Starting where an inner loop settled last time keeps deep nesting cheap."""

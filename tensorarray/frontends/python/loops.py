@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -30,11 +30,11 @@ from .sequences import steps_of
 from .stand_ins import Scalar, present, scalar, value_of
 from .syntax import BREAK, ONWARD
 from .trace import current
+from .unrolling import Count, Unrolling
 
 _MOST_COPIES = 16  # A loop of known length is unrolled if its body is then written no more often.
 _MOST_PEELED = 2  # Steps that are written out, since a variable changes its type in them.
 _STEPS_BEFORE_ROLLING = 2  # Of a `while` loop that the data does not decide.
-_MOST_STEPS = 10**6  # Of one that runs in Python; it is taken to be endless.
 
 
 @dataclass(frozen=True)
@@ -177,9 +177,12 @@ def for_each(
     steps = steps_of(items)
     if steps is None and isinstance(items, Iterator) and t.is_older(items):
         raise NotConstant("an iterator is advanced as the data decides; index a list instead")
+
+    def over(item_at: Block) -> _Loop:
+        return _Loop(lambda k: _left(outcome_of(body, item_at(k)), stops), [body], dead, kept)
+
     if steps is not None:
-        loop = _Loop(lambda k: _left(outcome_of(body, steps.item(k)), stops), [body], dead, kept)
-        roll = partial(_rolled, loop, 0, steps.count, True, NO_JUMP)
+        roll = partial(_rolled, over(steps.item), 0, steps.count, True, NO_JUMP)
         if isinstance(steps.count, Scalar):
             return roll()
         is_long = steps.count * t.copies > _MOST_COPIES and steps.count > 1 and not t.unrolls_all
@@ -187,6 +190,7 @@ def for_each(
             return outcome
     outcome, copies = NO_JUMP, t.copies
     t.copies *= max(steps.count, 1) if steps is not None else 1
+    unrolling = Unrolling(must_end=steps is not None or isinstance(items, Sized))
     try:
         for item in items if steps is None else steps:
             if isinstance(outcome.code, Scalar):
@@ -195,6 +199,9 @@ def for_each(
                 outcome = _Step(body, item, stops).run()
             if isinstance(outcome.code, int) and outcome.code != ONWARD:
                 break
+            if (is_guarded := isinstance(outcome.code, Scalar)) and isinstance(items, Count):
+                return _rolled(over(items.rest()), 0, FOREVER, outcome.code == ONWARD, outcome)
+            unrolling.count_step(is_guarded=is_guarded)
     finally:
         t.copies = copies
     return outcome
@@ -217,17 +224,16 @@ def repeat(test: Block, body: Block, stops: bool, dead: Sequence[str], kept: Seq
         return outcome, both(goes_on, test)
 
     loop, outcome, proceed = _Loop(step, [test, body], dead, kept), NO_JUMP, test()
-    nodes = len(t.b.blocks[-1].nodes)
+    nodes, unrolling = len(t.b.blocks[-1].nodes), Unrolling(must_end=False)
     for count in itertools.count():
         roll = partial(_rolled, loop, 0, FOREVER, proceed, outcome)
         if proceed is not True:
             return roll()
-        has_nodes = any(x.op.name != "constant" for x in t.b.blocks[-1].nodes[nodes:][-8:])
-        if count == _STEPS_BEFORE_ROLLING and has_nodes and not t.unrolls_all:
-            if rolled := _tried(roll):
+        if count == _STEPS_BEFORE_ROLLING and not t.unrolls_all:
+            has_nodes = any(x.op.name != "constant" for x in t.b.blocks[-1].nodes[nodes:][-8:])
+            if has_nodes and (rolled := _tried(roll)):
                 return rolled
-        if count > _MOST_STEPS:
-            raise NotConstant(f"this loop has not ended after {_MOST_STEPS:,} steps")
+        unrolling.count_step()
         outcome, proceed = step(count)
     raise AssertionError
 

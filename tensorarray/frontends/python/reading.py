@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...base.errors import ModelError
+from ...base.limits import MAX_TRACED_NODES
 from ...graph.builder import Builder
 from ...graph.ir import Block, Graph, Value
 from ...graph.types import TensorType
@@ -58,6 +59,7 @@ def read(subject: Subject, *, fold: bool, replaceable: bool = False) -> Graph:
     first_writes: dict[str, Any] = {}
     while True:
         b = Builder(subject.name, fold=fold, replaceable=replaceable)
+        b.most_nodes = MAX_TRACED_NODES
         trace = Trace(b, hooks, [*subject.libraries(), *libraries()], subject.wrap, heap.names)
         trace.unrolls_all, trace.first_writes = unrolls_all, first_writes
         try:

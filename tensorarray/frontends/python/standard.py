@@ -36,6 +36,7 @@ from .stand_ins import (
     value_of,
 )
 from .trace import current
+from .unrolling import Count
 
 TABLE: dict[Any, Callable[..., Any]] = {
     **{sum: plain.total, math.prod: plain.product, any: plain.any_of, all: plain.all_of},
@@ -137,6 +138,11 @@ def _product(*sequences: Any, repeat: int = 1) -> Any:
 _entry(np.ndindex)(
     lambda *shape: _product(*map(_range, shape[0] if isinstance(shape[0], tuple) else shape))
 )
+
+
+@_entry(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    return Count(start, step) if type(start) is type(step) is int else NotImplemented
 
 
 @_entry(itertools.pairwise)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ...base.errors import ModelError
+from ...base.limits import MAX_CONSTANT_BYTES
 from ...base.shape import same_dim, without_symbols
 from ...graph.builder import Builder
 from ...graph.ir import Block, Value
@@ -129,8 +132,13 @@ class Call:
         """Return a new history, of so many zeros at first, joined with `piece`."""
         dims = with_dim(without_symbols(piece.shape) or (), axis, steps)
         type_ = TensorType(piece.dtype, with_dim(dims, axis, None) if grows else dims)
+        hint, size = self.reader or hint_for(piece), math.prod(dim or 1 for dim in dims)
+        if (size := size * piece.dtype.itemsize) > MAX_CONSTANT_BYTES:
+            raise ModelError(
+                f"a stream would keep {steps:,} steps for it, which take {size:,} bytes, but the "
+                f"limit is {MAX_CONSTANT_BYTES:,}. Let the model look back less far."
+            )
         first = np.zeros([dim or 0 for dim in dims], piece.dtype)
-        hint = self.reader or hint_for(piece)
         name, past = self.variable(f"{hint}_past", type_, first)
         self.histories[name] = axis
         return Variable(name, named(self.b("recall", past, piece, axis=axis), f"{hint}_window"))

@@ -119,7 +119,8 @@ class Count:
         return self.start + max(behind // abs(self.gain) + 1, 0) * self.period
 
     def of(self, inner: Count) -> Count:
-        """Return its value at each value of `inner`, a whole number that is never negative."""
+        """Return its value at each value of `inner`, a whole number. A negative one counts as 0."""
+        inner = maximum(inner, 0) if inner.least < 0 else inner
         period = inner.period * (self.period // math.gcd(inner.gain, self.period))
         start = (inner - self.start)._last_crossing()
         return _tabulated(lambda n: self.numerators(inner.numerators(n)), start, period, self.unit)
@@ -168,7 +169,11 @@ def _tabulated(
         raise Irregular
     values = values_at(np.arange(start + 3 * period)).astype(np.int64)
     divisors = [k for k in range(1, math.isqrt(period) + 1) if period % k == 0]
+    rises = np.diff(values[start : start + 2 * period])
+    probes = start + np.array([0, rises.argmax(), rises.argmax() + 1, rises.argmin()])
     for cycle in (*divisors, *(period // k for k in reversed(divisors))):
+        if np.ptp(values[probes + cycle] - values[probes]):  # Rules most out at little cost.
+            continue
         gains = values[cycle:] - values[:-cycle]
         (uneven,) = np.nonzero(gains != gains[-1])
         if not len(uneven) or uneven[-1] < start:

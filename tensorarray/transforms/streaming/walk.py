@@ -130,7 +130,10 @@ class Walk:
             rule = self.rules.get(node.op.name, self.rules["*"])
             return rule(self, *operands, **node.attributes)
         except Irregular:
-            self.refuse(f"its length follows no pattern that repeats within {MAX_TABLE:,} steps")
+            self.refuse(
+                f"its delay or its stride is past the limit of {MAX_TABLE:,} steps, or its length "
+                "follows no pattern that repeats"
+            )
 
     def _drawn_once(self, node: Node) -> list[Value]:
         """Random numbers with no time axis are the same for the whole clip, as is a seed."""

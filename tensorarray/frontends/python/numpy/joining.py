@@ -112,6 +112,11 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     for k, by in zip(axes, shifts * len(axes) if len(shifts) == 1 else shifts, strict=True):
         length = a.shape[k]
         cut = length - by % scalar(current()("maximum", value_of(length), 1))
+        if value_of(by).as_dim is None:  # The data would decide the parts' sizes.
+            places = value_of(cut - length)
+            places = current()("add", current()("range", 0, value_of(length), 1), places)
+            a = result(current()("take", a.value, places, axis=k, wrap=True))
+            continue
         parts = [along(a, k, slice(cut, None)), along(a, k, slice(cut))]
         a = result(current()("ensure_shape", concatenate(parts, k).value, sizes(a.shape)))
     return a

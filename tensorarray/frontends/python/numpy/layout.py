@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ....base.dtypes import FLOAT64
+from ....base.limits import MAX_OUTPUTS
 from ....base.shape import normal_axis
 from ....graph.ir import Value
 from ... import picking
@@ -260,6 +261,8 @@ def along(a: Any, axis: int, part: Any) -> Any:
 def _split(is_even: bool, ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     t, length, edges = current(), as_array(ary).shape[axis], indices_or_sections
     if isinstance(edges, int | np.integer):
+        if edges > MAX_OUTPUTS:
+            raise Unsupported(f"{edges:,} pieces are more than the limit of {MAX_OUTPUTS:,}")
         width, spare = length // int(edges), length % int(edges)
         if is_even:
             t.flow.require(value_of(spare == 0), f"np.split does not divide evenly at {t.line}")

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import replace
 from typing import Any
 
 from ....base.dtypes import BOOL, INT64
+from ....base.limits import MAX_DIM
 from ....graph.builder import Builder
 from ....graph.ir import Axes, Node, Value
 from ....graph.ops.indexing import WHOLE, Key, resolved, set_index
 from ....graph.ops.rules import with_dim
 from .. import ranges
 from ..call import along
-from ..counts import Count, as_count, choose, maximum, minimum
+from ..counts import MAX_TABLE, Count, as_count, choose, maximum, minimum
 from ..values import UNMERGED, Settled, Streamed, Timed
 from ..views import last_steps, one_step, sliced
 from ..walk import Rules, Walk
@@ -36,8 +38,23 @@ def _place(w: Walk, bound: Streamed | int | None, length: Count, default: Count)
     return choose(at.is_below(0), maximum(at + length, 0), minimum(length, at))
 
 
+def _without_far_bounds(w: Walk, part: slice, total: Count) -> slice:
+    """Exporters spell an open end as a huge number. A stream that does reach it fails there."""
+    start, stop = (x.as_dim if isinstance(x, Value) else x for x in (part.start, part.stop))
+    is_far = (
+        isinstance(start, int) and -start > MAX_TABLE,
+        isinstance(stop, int) and stop > MAX_TABLE,
+    )
+    for bound in itertools.compress((start, stop), is_far):
+        if isinstance(bound, int) and abs(bound) < MAX_DIM:
+            holds = w.b("less_equal", w.call.at_end(total), abs(bound))
+            w.call.require(holds, w.blame(f"the stream has passed its bound of {bound:,} steps"))
+    return slice(None if is_far[0] else part.start, None if is_far[1] else part.stop, part.step)
+
+
 def _cut(w: Walk, x: Timed, axis: int, part: slice) -> Timed | Settled:
     total = x.axes[axis].total
+    part = _without_far_bounds(w, part, total)
     step = 1 if part.step is None else w.count(part.step).constant
     if not step or step < 0:
         w.refuse("it runs backwards over time")
@@ -183,6 +200,8 @@ def _written_along(
     stride = (part.step or 1) if isinstance(part, slice) else 1
     if not isinstance(stride, int) or stride < 0:
         w.refuse("it writes along time backwards, or with a stride that is not fixed")
+    last = part.stop if isinstance(part, slice) else part
+    is_head = isinstance(last, int) and last >= 0
     written = b.index(x, *parts)
     value = b("broadcast_to", b("cast", value, dtype=x.dtype), b("shape", written))
     own = sum(item is None or isinstance(item, slice) for item in parts[:place])
@@ -200,8 +219,10 @@ def _written_along(
             gaps = (0, *zeros), with_dim((0, *zeros), own + 1, stride - 1)
             steps = b("pad", b("expand_dims", steps, axis=own + 1), *gaps, zero, mode="constant")
             steps = b("reshape", steps, with_dim(dims, own, b("mul", count, stride)))
-        sides = (with_dim(zeros, own, side) for side in (first, after))
+        sides = (with_dim(zeros, own, side) for side in (first, 0 if is_head else after))
         whole = b("pad", steps, *sides, zero, mode="constant")
+        if is_head:  # Padding would wait for the end of the input.
+            whole = b("concat", whole, b("fill", with_dim(dims, own, after), zero), axis=own)
         return along(b, whole, own, slice(length))
 
     is_written = widened(b("fill", with_dim((1,) * len(zeros), own, count), b.constant(1, BOOL)))

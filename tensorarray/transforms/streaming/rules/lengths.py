@@ -105,7 +105,9 @@ def generated(w: Walk, dims: Sequence[Streamed], make: Callable[[list[Value]], V
         lengths = {k: w.b("mul", w.call.length(spans[k]), w.b.dim_value(rows)) for k in found}
         return make([lengths.get(k) or w.plain(x) for k, x in enumerate(dims)])
 
-    axes, is_pure = {k: existing(x) for k, (x, _) in found.items()}, w.node.op.pure
+    for length, _ in found.values():
+        w.demand(length.is_below(0), "its length would be negative")
+    axes, is_pure = {k: existing(maximum(x, 0)) for k, (x, _) in found.items()}, w.node.op.pure
     return Timed(axes, fetch, paced_by(dims), is_pure, is_uniform=is_pure, merged=Merged(rows, 1))
 
 
