@@ -22,6 +22,7 @@ class Case(NamedTuple):
     options: dict
     script: list
     check: object  # Takes the answers.
+    may_refuse: bool = False  # Whether a `ModelError` is as right as the right answers.
 
 
 def _source_gives(source, inputs):

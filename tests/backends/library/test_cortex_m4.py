@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,23 +9,15 @@ import pytest
 import tensorarray
 from tensorarray import ModelError
 from tests.support import small_models
-from tests.support.libraries import STRICT, run
+from tests.support.emulators import BOARD_TOOLS, on_board
+from tests.support.libraries import run
 from tests.support.onnx import normal, parse
 from tests.support.scripts import DRIVER, read_answers, write_script
 from tests.support.tools import require
 
-BOARD = Path(__file__).parents[3] / "examples" / "board"
-GCC = "arm-none-eabi-gcc -mcpu=cortex-m4 -mfloat-abi=hard -mfpu=fpv4-sp-d16 --specs=rdimon.specs"
-QEMU = "qemu-system-arm -machine mps2-an386 -display none -semihosting -kernel"
 CASES = ["streamed_recurrent", "streamed_convolution", "state_and_draws", "narrow_weights"]
 if os.environ.get("TEST_EVERYTHING"):
     CASES += ["recurrent", "convolution_and_attention", "dtypes", "activations"]
-
-
-def on_board(folder, *program):
-    start = ["-nostartfiles", "-T", BOARD / "board.ld", BOARD / "start.c"]
-    run(*GCC.split(), *STRICT, "-I.", *start, *program, "libnet.a", "-lm", "-o", "a", cwd=folder)
-    return run("timeout", "60", *QEMU.split(), folder / "a")
 
 
 def follow(folder, script):
@@ -40,7 +31,7 @@ def macro(folder, name):
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    require("ziglang", GCC.split()[0], QEMU.split()[0])
+    require("ziglang", *BOARD_TOOLS)
     made = {}
 
     def find(name):

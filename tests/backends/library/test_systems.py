@@ -21,6 +21,7 @@ from tensorarray.backends.library import linking
 from tensorarray.targets import ARCHITECTURE, supported_targets
 from tests.support import portable
 from tests.support.compare import assert_same
+from tests.support.emulators import MINGW, windows
 from tests.support.libraries import STATIC, STRICT, run
 from tests.support.onnx import parse
 from tests.support.portable import DRIVER, assert_right
@@ -31,7 +32,7 @@ pytestmark = pytest.mark.skipif(
     (sys.platform, ARCHITECTURE) != ("linux", "x86_64"), reason="needs the tools of x86-64 Linux"
 )
 HERE = Path(__file__).parent
-MINGW, ARM_GCC = "x86_64-w64-mingw32-gcc", "aarch64-linux-gnu-gcc"
+ARM_GCC = "aarch64-linux-gnu-gcc"
 QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
 MATCH = "the outputs match\n"
 SMALL = "g (float[N] x) => (float[N] y) { y = Sin(x) }"
@@ -50,28 +51,8 @@ def exported(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wine(tmp_path_factory):
-    require("wine", "wineserver", MINGW)
-    prefix = tmp_path_factory.mktemp("wine")
-    settings = {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all"}
-    settings |= {"WINEDLLOVERRIDES": "mscoree,mshtml=;winedbg.exe=d"}
-
-    def start(program, folder):
-        """The program looks for DLLs in the folder. Wine's own servers would hold a pipe open."""
-        with (prefix / "output").open("w+") as output:
-            streams = {"stdout": output, "stderr": subprocess.STDOUT}
-            command = ["wine", program]
-            done = subprocess.run(command, cwd=folder, env=environment, timeout=300, **streams)
-            output.seek(0)
-            text = output.read()
-        assert done.returncode == 0, text
-        return text
-
-    environment = os.environ | settings
-    subprocess.run(["wine", "wineboot"], env=environment, stderr=subprocess.DEVNULL)
-    yield start
-    subprocess.run(["wineserver", "-k"], env=environment)
-    subprocess.run(["wineserver", "-w"], env=environment)
-    shutil.rmtree(prefix)
+    with windows(tmp_path_factory.mktemp("wine")) as start:
+        yield start
 
 
 def built(folder, compiler, *arguments):

@@ -1,0 +1,83 @@
+"""The smallest forms of what the random cases have found."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import tensorarray
+from tensorarray import ModelError
+from tests.support.functions import assert_compiles, floats
+from tests.support.pieces import assert_streams
+from tests.support.tools import require
+
+
+def shorter(x):
+    z = np.zeros(len(x) - 3)
+    for t in range(len(z)):
+        z[t] = x[t : t + 3].sum()
+    return z
+
+
+def shorter_by_one(x):
+    return np.repeat(x[::2], 2)[1:] + np.ones((len(x) + 1) // 2 * 2 - 1)
+
+
+def faded_in(x):
+    z = x.copy()
+    z[1:4] *= 0.5
+    return z
+
+
+@pytest.mark.parametrize(
+    "function",
+    [shorter, shorter_by_one, faded_in, lambda x: x[1 : 2**62], lambda x: x[-(10**9) : 10**9]],
+)
+def test_a_stream(function):
+    model = tensorarray.compile(function, {"x": "float64[?]"}, stream={"x": 0}, jit=False)
+    for x in map(floats, (4, 5, 30)):
+        assert_streams(model, {"x": x}, {"x": 0}, function(x), [0], seed=len(x))
+
+
+def test_a_stream_fails_where_it_passes_a_far_bound():
+    model = tensorarray.compile(
+        lambda x: x[:5_000_000], {"x": "int8[?]"}, stream={"x": 0}, jit=False
+    )
+    assert len(model(np.zeros(5_000_000, np.int8))) == 5_000_000
+    with pytest.raises(ModelError, match="passed its bound of 5,000,000 steps"):
+        model(np.zeros(1, np.int8))
+
+
+def halvings(x):
+    for k in itertools.count(10, 3):  # noqa: B007
+        x = x / 2
+        if np.abs(x).sum() < 0.01:
+            break
+    return x, k
+
+
+def counts_on(x):
+    counter = itertools.count()
+    for k in counter:
+        if k > x.sum():
+            break
+    return next(counter)
+
+
+def test_a_count_that_the_data_ends():
+    assert_compiles(halvings, {"x": "float64[?]"}, [(floats(n),) for n in (0, 1, 40)])
+    with pytest.raises(ModelError, match="counter has been advanced"):
+        tensorarray.compile(counts_on, {"x": "float64[?]"})
+
+
+def rolled(x, by):
+    return np.roll(x, by, 1), np.roll(x, -by)
+
+
+def test_a_roll_that_the_data_decides_has_a_fixed_size(tmp_path):
+    calls = [(floats(2, n), np.int64(by)) for n in (0, 1, 5) for by in (0, 2, -7)]
+    assert_compiles(rolled, {"x": "float64[2, ?]", "by": "int64[]"}, calls)
+    require("ziglang")
+    model = tensorarray.compile(rolled, {"x": "float32[2, 5]", "by": "int64[]"}, jit=False)
+    tensorarray.export(model, tmp_path / "net", targets="cortex-m4")
+    assert (tmp_path / "net" / "libnet.a").exists()
