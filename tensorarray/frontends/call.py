@@ -14,9 +14,8 @@ from ..base.shape import format_shape, normal_axis
 from ..graph.builder import Builder
 from ..graph.composites.family import working_dtype
 from ..graph.ir import Value
+from ..graph.ops.indexing import WHOLE
 from .unsupported import UnknownRank, Unsupported
-
-WHOLE = slice(None)
 
 
 class Call:

@@ -25,11 +25,14 @@ def _rows(c: Call, x: Value, axis: int) -> Value:
     return c.cast(rows, np.dtype(np.uint8)) if x.dtype == BOOL else rows
 
 
-def _starts(c: Call, rows: Value) -> Value:
+def _starts(c: Call, rows: Value, joins_nan: bool) -> Value:
     """Return whether each row differs from the one before."""
     steps = c.arange(c.b.dim(rows, 0))
     before = c("take", rows, c("maximum", c("sub", steps, 1), 0), axis=0)
-    return c("or", c("equal", steps, 0), c.reduce("any", c("not_equal", rows, before), 1))
+    differs = c("not_equal", rows, before)
+    if joins_nan and rows.dtype.kind in "fc":
+        differs = c("and", differs, c("not", c("and", c("isnan", rows), c("isnan", before))))
+    return c("or", c("equal", steps, 0), c.reduce("any", differs, 1))
 
 
 def _rising(c: Call, keys: Value) -> Value:
@@ -45,9 +48,9 @@ def _placed(c: Call, items: Value, places: Value) -> Value:
     return c("scatter_nd", items, c.expand(places, 1), items, combine="set", wrap=False)
 
 
-def runs(c: Call, x: Value, axis: int) -> Distinct:
+def runs(c: Call, x: Value, axis: int, *, joins_nan: bool = False) -> Distinct:
     """Only neighbours count as the same."""
-    starts = _starts(c, _rows(c, x, axis))
+    starts = _starts(c, _rows(c, x, axis), joins_nan)
     firsts = c.pick(c("argwhere", starts), 1, 0)
     places = c("sub", c("cumsum", c.cast(starts), axis=0, exclusive=False, reverse=False), 1)
     edges = c("concat", firsts, c.vector(c.b.dim(starts, 0)), axis=0)
@@ -55,7 +58,7 @@ def runs(c: Call, x: Value, axis: int) -> Distinct:
     return Distinct(_take(c, x, firsts, axis), firsts, places, counts)
 
 
-def distinct(c: Call, x: Value, axis: int, *, in_order: bool) -> Distinct:
+def distinct(c: Call, x: Value, axis: int, *, in_order: bool, joins_nan: bool = False) -> Distinct:
     """They come in rising order, or else as they first occur."""
     rows = _rows(c, x, axis)
     length, width = c.dims(rows)
@@ -68,7 +71,7 @@ def distinct(c: Call, x: Value, axis: int, *, in_order: bool) -> Distinct:
         order = _rising(c, c.pick(rows, 1, 0))
     else:
         (order,) = c.b.loop(by_column, [c.arange(length)], trips=width)
-    _, firsts, places, counts = runs(c, _take(c, rows, order), 0)
+    _, firsts, places, counts = runs(c, _take(c, rows, order), 0, joins_nan=joins_nan)
     firsts, places = _take(c, order, firsts), _placed(c, places, order)
     if not in_order:
         seen = _rising(c, firsts)

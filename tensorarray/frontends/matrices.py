@@ -6,7 +6,8 @@ from typing import Any
 
 from ..base.dtypes import FLOAT64
 from ..graph.ir import Value
-from .call import WHOLE, Call
+from ..graph.ops.indexing import WHOLE
+from .call import Call
 from .unsupported import Unsupported
 
 _TERMS = 14  # Of the exponential's series, at a norm of a half: enough for float64.
@@ -16,13 +17,21 @@ def flipped(c: Call, x: Value) -> Value:
     return c("einsum", x, equation="...ij->...ji") if x.rank is None else c.move_axis(x, -1, -2)
 
 
+def conjugate(c: Call, x: Value) -> Value:
+    return c("conj", x) if x.dtype.kind == "c" else x
+
+
 def adjoint(c: Call, x: Value) -> Value:
-    return c("conj", flipped(c, x)) if x.dtype.kind == "c" else flipped(c, x)
+    return conjugate(c, flipped(c, x))
+
+
+def diagonal_offsets(c: Call, rows: Value, columns: Value) -> Value:
+    """Return column minus row, for each place in a matrix of this size."""
+    return c("sub", c.arange(columns), c.expand(c.arange(rows), 1))
 
 
 def diagonal_numbers(c: Call, x: Value) -> Value:
-    """Return column minus row, for each place."""
-    return c("sub", c.arange(c.b.dim(x, -1)), c.expand(c.arange(c.b.dim(x, -2)), 1))
+    return diagonal_offsets(c, c.b.dim(x, -2), c.b.dim(x, -1))
 
 
 def identity_like(c: Call, x: Value) -> Value:
@@ -35,9 +44,26 @@ def diagonal(c: Call, x: Value) -> Value:
     return c("einsum", c.b.index(x, ..., span, span), equation="...ii->...i")
 
 
-def triangle(c: Call, x: Value, *, upper: bool, strict: bool = False) -> Value:
-    test = ("greater" if upper else "less") + ("" if strict else "_equal")
-    return c("where", c(test, diagonal_numbers(c, x), 0), x, c.like(x, 0))
+def triangle(c: Call, x: Value, *, upper: bool, edge: Value | int = 0) -> Value:
+    """Keep the diagonal of this number, and all on one side of it."""
+    kept = c("greater_equal" if upper else "less_equal", diagonal_numbers(c, x), edge)
+    return c("where", kept, x, c.like(x, 0))
+
+
+def substituted(c: Call, a: Value, y: Value, *, lower: bool, unit: bool = False) -> Value:
+    """Solve a triangular system. A NaN or a zero pivot spoils only the rows that need it."""
+    side = c.b.dim(a, -1)
+    rows = c.expand(c.arange(side), 1)
+
+    def substitute(step: Value, x: Value) -> list[Any]:
+        k = step if lower else c("sub", c("sub", side, 1), step)
+        column, solved = c.b.index(a, ..., k, None), c.b.index(x, ..., k, None, WHOLE)
+        solved = solved if unit else c("div", solved, c.b.index(column, ..., k, None, WHOLE))
+        is_ahead = c("greater" if lower else "less", rows, k)
+        rest = c("where", is_ahead, c("sub", x, c("mul", column, solved)), x)
+        return [True, c("where", c("equal", rows, k), solved, rest)]
+
+    return c.b.loop(substitute, [y], trips=side)[0]
 
 
 def symmetric(c: Call, x: Value, *, upper: bool) -> Value:

@@ -10,15 +10,24 @@ from functools import partial, reduce
 
 from ..base.dtypes import BOOL
 from ..graph.ir import Value
-from .call import WHOLE, Call
+from ..graph.ops.indexing import WHOLE
+from .call import Call
 from .unsupported import Unsupported
 
 Indices = Sequence[Value | None]
 
 
-def coordinates(c: Call, indices: list[Value]) -> Value:
+def _coordinates(c: Call, indices: list[Value]) -> Value:
     shape = c("shape", reduce(partial(c, "add"), indices))
     return c("stack", *(c("broadcast_to", index, shape) for index in indices), axis=-1)
+
+
+def coordinates_along(c: Call, indices: Value, axis: int) -> Value:
+    """Return each index with its own position along the other axes, as the last axis."""
+    dims = c.dims(indices)
+    grids = [c.along(c.arange(dim), k, len(dims)) for k, dim in enumerate(dims)]
+    grids[c.axis(indices, axis)] = indices
+    return c("stack", *(c("broadcast_to", grid, dims) for grid in grids), axis=-1)
 
 
 def inverse(order: Sequence[int]) -> tuple[int, ...]:
@@ -29,7 +38,7 @@ def picked(c: Call, x: Value, indices: Indices) -> Value:
     axes, values = _without_masks(c, x, indices)
     if len(axes) == 1:
         return c("take", x, values[0], axis=axes[0], wrap=True)
-    places = coordinates(c, values)
+    places = _coordinates(c, values)
     first, order = _orders(c, x, axes, c.rank(places) - 1)
     found = c("gather_nd", c("transpose", x, axes=first), places, batch_dims=0, wrap=True)
     return c("transpose", found, axes=order)
@@ -41,7 +50,7 @@ def placed(c: Call, x: Value, indices: Indices, updates: Value, combine: str) ->
         mask = c("ensure_shape", mask, c.dims(x)[: c.rank(mask)])
         return c("where", c.b.index(mask, ..., *[None] * (c.rank(x) - c.rank(mask))), updates, x)
     axes, values = _without_masks(c, x, indices)
-    places = coordinates(c, values)
+    places = _coordinates(c, values)
     first, order = _orders(c, x, axes, c.rank(places) - 1)
     moved = c("transpose", x, axes=first)
     sizes = [*c.dims(places)[:-1], *c.dims(moved)[len(axes) :]]

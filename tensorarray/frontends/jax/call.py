@@ -54,8 +54,8 @@ class Call(call.Call):
         """The dtype of the first result."""
         return stored(self.equation.outvars[0].aval)[0]
 
-    def result_shape(self, position: int = 0) -> list[Value]:
-        return [self.size(dim) for dim in stored(self.equation.outvars[position].aval)[1]]
+    def result_shape(self) -> list[Value]:
+        return [self.size(dim) for dim in stored(self.equation.outvars[0].aval)[1]]
 
     def axes(self, name: str) -> tuple[int, ...]:
         return tuple(map(self.fixed, self[name]))

@@ -11,8 +11,8 @@ from ...base.dtypes import BOOL, FLOAT64, INT64
 from ...base.errors import DTypeError
 from ...base.shape import normal_axis
 from ...graph.ir import Value
+from ...graph.ops.indexing import WHOLE
 from .. import call
-from ..call import WHOLE
 from ..imperative.flow import Flow, Variables
 from ..imperative.values import DTypeNeeded, Number, Rows, Tensor, View, known
 from ..unsupported import Unsupported

@@ -9,7 +9,7 @@ from ..ir import Value
 from .family import Family, times
 
 composite = Family()
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @composite.as_given
@@ -41,7 +41,7 @@ def elu(
 
 @composite
 def selu(b: Emitter, x: Value) -> Value:
-    return elu(b, x, b.constant(_SELU_ALPHA, x.dtype), b.constant(_SELU_SCALE, x.dtype))
+    return elu(b, x, b.constant(SELU_ALPHA, x.dtype), b.constant(SELU_SCALE, x.dtype))
 
 
 @composite

@@ -32,6 +32,15 @@ CASES = {
         np.isclose(x, v); np.allclose(x, x); np.sinc(x); np.angle(x + 1j); (x * 1j).imag; x.real
         np.conj(x * 1j); np.exp(x, out=np.empty_like(x)); np.where(k > 1)
     """,
+    "corners": """
+        np.isclose(k.astype("uint8"), 3, atol=2); np.linspace(-5, 2, len(x) + 2, dtype=int)
+        np.average(k.astype("int8") + 90, weights=k.astype("int8") + 2); np.median(np.log(x * 0), 0)
+        np.median(np.where(x > 0, np.inf, x), 1); np.unique(np.log(x), return_counts=True)
+        np.nanmean(np.tile(k, 130).astype("int8")); np.nan_to_num(np.log(x) + 1j, nan=3)
+        np.unique(np.log(x), True, True); np.isclose(k[0], np.uint8(3)); np.isclose(x, len(x))
+        np.convolve(v, np.log(x).ravel()); np.interp(k, [0, 0, 2, 2, 3], [1, 2, np.inf, 4, 5])
+        np.vecdot(k.astype("int8"), k.astype("int8"))
+    """,
     "indexing": """
         x[-1]; x[:, 1]; x[::-1, ::2]; x[..., None, 1:]; x[k[0] % len(x)]; x[:, k]; x[x > 0]
         x[x[:, 0] > 0]; x[np.arange(len(x)), k]; x[0, [2, 1]]; x[None][:, [0], 1:, None]

@@ -12,6 +12,7 @@ from ml_dtypes import bfloat16, finfo
 from ....base.dtypes import BOOL, FLOAT64
 from ....graph.ir import Value
 from ....graph.types import is_float
+from ... import formulas
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
@@ -63,6 +64,7 @@ for _primitive, _names in _LOGICAL.items():
 
 op("mul")(lambda c, x, y: c("mul", c.cast(x, c.dtype), c.cast(y, c.dtype)))
 op("pow")(lambda c, x, y: c("pow", x, c.cast(y, x.dtype)))
+op("rem")(lambda c, x, y: formulas.divided(c, "fmod", x, y, x))
 op("rsqrt")(lambda c, x: c("reciprocal", c("sqrt", x)))
 op("clamp")(lambda c, low, x, high: c.clamp(x, low, high))
 op("bitcast_convert_type")(lambda c, x: c("bitcast", x, dtype=c.dtype))
@@ -83,23 +85,11 @@ def _shifted_right(c: Call, x: Value, y: Value, kind: str) -> Value:
     return c.cast(c("right_shift", c.cast(x, dtype), c.cast(y, dtype)), x.dtype)
 
 
-def _divided(c: Call, name: str, x: Value, y: Value, by_zero: Value) -> Value:
-    if y.constant is not None and y.constant.all():
-        return c(name, x, y)
-    is_zero = c("equal", y, 0)
-    return c("where", is_zero, by_zero, c(name, x, c("where", is_zero, 1, y)))
-
-
 @op("div")
 def _div(c: Call, x: Value, y: Value) -> Value:
     if x.dtype.kind not in "iu":
         return c("div", x, y)
-    return _divided(c, "trunc_div", x, y, c("invert", c.like(x, 0)))
-
-
-@op("rem")
-def _rem(c: Call, x: Value, y: Value) -> Value:
-    return _divided(c, "fmod", x, y, x) if x.dtype.kind in "iu" else c("fmod", x, y)
+    return formulas.divided(c, "trunc_div", x, y, c("invert", c.like(x, 0)))
 
 
 @op("integer_pow")

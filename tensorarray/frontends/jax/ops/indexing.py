@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from ....graph.ir import Value
-from ....graph.ops.indexing import set_index
-from ...call import WHOLE
+from ....graph.ops.indexing import WHOLE, set_index
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call

@@ -7,12 +7,13 @@ graph's own solvers raise. So the factorisations here are loops over columns.
 from __future__ import annotations
 
 import math
-from string import ascii_letters
 from typing import Any
 
 from ....base.dtypes import BOOL, FLOAT64, INT32
 from ....graph.ir import Value
-from ...call import WHOLE
+from ....graph.ops.indexing import WHOLE
+from ... import equations
+from ...matrices import adjoint, conjugate, flipped, substituted
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
@@ -29,13 +30,9 @@ def _dot(c: Call, x: Value, y: Value) -> Value:
     if len(inner_x) == 1 and not len(batch_x) and c.rank(y) <= 2:
         x, y = c.move_axis(x, int(inner_x[0]), c.rank(x) - 1), c.move_axis(y, int(inner_y[0]), 0)
         return c.cast(c("matmul", x, y), c.dtype)
-    left = list(ascii_letters[: c.rank(x)])
-    right = list(ascii_letters[len(left) : len(left) + c.rank(y)])
-    for own, other in zip((*inner_x, *batch_x), (*inner_y, *batch_y)):
-        right[other] = left[own]
-    unshared = [letter for letter in left + right if (letter in left) != (letter in right)]
-    terms = map("".join, (left, right, [left[axis] for axis in batch_x] + unshared))
-    return c.cast(c("einsum", x, y, equation="{},{}->{}".format(*terms)), c.dtype)
+    ranks = c.rank(x), c.rank(y)
+    equation = equations.of_product(ranks, zip(inner_x, inner_y), zip(batch_x, batch_y))
+    return c.cast(c("einsum", x, y, equation=equation), c.dtype)
 
 
 def _row(c: Call, x: Value, k: Value) -> Value:
@@ -52,14 +49,6 @@ def _places(c: Call, x: Value) -> tuple[Value, Value]:
     return c.expand(rows, 1), columns
 
 
-def _flipped(c: Call, x: Value) -> Value:
-    return c.move_axis(x, -1, -2)
-
-
-def _conjugate(c: Call, x: Value) -> Value:
-    return c("conj", x) if x.dtype.kind == "c" else x
-
-
 def _exchanged(c: Call, places: Value, first: Value, second: Value) -> Value:
     others = c("where", c("equal", places, second), first, places)
     return c("where", c("equal", places, first), second, others)
@@ -68,23 +57,12 @@ def _exchanged(c: Call, places: Value, first: Value, second: Value) -> Value:
 @op("triangular_solve")
 def _triangular_solve(c: Call, a: Value, y: Value) -> Value:
     is_flipped = bool(c["transpose_a"]) == bool(c["left_side"])
-    a = _flipped(c, a) if is_flipped else a
-    a = _conjugate(c, a) if c["conjugate_a"] else a
+    a = flipped(c, a) if is_flipped else a
+    a = conjugate(c, a) if c["conjugate_a"] else a
     is_vector = c.rank(y) < c.rank(a)
-    y = c.expand(y, -1) if is_vector else y if c["left_side"] else _flipped(c, y)
-    is_lower, side, (rows, _) = bool(c["lower"]) != is_flipped, c.dims(a)[-1], _places(c, a)
-
-    def substitute(step: Value, x: Value) -> list[Any]:
-        k = step if is_lower else c("sub", c("sub", side, 1), step)
-        column, solved = _column(c, a, k), _row(c, x, k)
-        if not c["unit_diagonal"]:
-            solved = c("div", solved, _row(c, column, k))
-        is_ahead = c("greater" if is_lower else "less", rows, k)
-        rest = c("where", is_ahead, c("sub", x, c("mul", column, solved)), x)
-        return [True, c("where", c("equal", rows, k), solved, rest)]
-
-    (x,) = c.b.loop(substitute, [y], trips=side)
-    return c.pick(x, -1, 0) if is_vector else x if c["left_side"] else _flipped(c, x)
+    y = c.expand(y, -1) if is_vector else y if c["left_side"] else flipped(c, y)
+    x = substituted(c, a, y, lower=bool(c["lower"]) != is_flipped, unit=c["unit_diagonal"])
+    return c.pick(x, -1, 0) if is_vector else x if c["left_side"] else flipped(c, x)
 
 
 @op("cholesky")
@@ -94,7 +72,7 @@ def _cholesky(c: Call, x: Value) -> Value:
     def eliminate(k: Value, a: Value, is_sound: Value) -> list[Any]:
         pivot = c("real", _row(c, _column(c, a, k), k))
         column = c("div", _column(c, a, k), c.cast(c("sqrt", pivot), x.dtype))
-        rest = c("sub", a, c("mul", column, _conjugate(c, _flipped(c, column))))
+        rest = c("sub", a, c("mul", column, adjoint(c, column)))
         a = c("where", c("equal", columns, k), column, c("where", c("less", columns, k), a, rest))
         return [True, a, c("and", is_sound, c("greater", pivot, 0))]
 
@@ -169,7 +147,7 @@ def _qr(c: Call, x: Value) -> list[Value]:
     r = c("where", c("greater", rows, columns), 0, r)
     if not c["full_matrices"]:
         r, q = (c.pick(a, len(batch), slice(count)) for a in (r, q))
-    return [c.cast(_flipped(c, q), x.dtype), c.cast(r, x.dtype)]
+    return [c.cast(flipped(c, q), x.dtype), c.cast(r, x.dtype)]
 
 
 @op("fft")

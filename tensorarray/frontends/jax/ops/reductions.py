@@ -10,6 +10,7 @@ import numpy as np
 
 from ....base.dtypes import BOOL, INT32
 from ....graph.ir import Value
+from ... import formulas
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
@@ -46,11 +47,6 @@ def _running(c: Call, x: Value) -> Value:
     return c(name, x, axis=int(c["axis"]), exclusive=False, reverse=bool(c["reverse"]))
 
 
-def _log_add_exp(c: Call, x: Value, y: Value) -> Value:
-    gap = c("where", c("equal", x, y), 0, c("abs", c("sub", x, y)))  # Infinities may be equal.
-    return c("add", c("maximum", x, y), c("log1p", c("exp", c("neg", gap))))
-
-
 @op("cummax cummin cumlogsumexp")
 def _running_by_steps(c: Call, x: Value) -> Value:
     name, rows = c.equation.primitive.name, c.move_axis(x, int(c["axis"]), 0)
@@ -58,7 +54,7 @@ def _running_by_steps(c: Call, x: Value) -> Value:
     if length.as_dim == 0:
         return x
     if name == "cumlogsumexp":
-        combine, start = partial(_log_add_exp, c), c("fill", dims, c.like(x, -math.inf))
+        combine, start = partial(formulas.log_add_exp, c), c("fill", dims, c.like(x, -math.inf))
     else:
         combine = partial(c, "maximum" if name == "cummax" else "minimum")
         start = c.pick(rows, 0, -1 if c["reverse"] else 0)

@@ -8,7 +8,7 @@ from ....base.dtypes import BOOL
 from ....base.errors import ShapeError
 from ....base.shape import same_dim
 from ....graph.ir import Value
-from ...call import WHOLE
+from ....graph.ops.indexing import WHOLE
 from ...integers import real_product
 from ...table import OpTable
 from ...unsupported import Unsupported

@@ -10,6 +10,7 @@ from ....base.dtypes import FLOAT64, INT64
 from ....base.errors import ShapeError
 from ....base.limits import MAX_DIM
 from ....graph.ir import Value
+from ... import matrices, picking
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call, never_negative
@@ -48,12 +49,8 @@ def _slice(c: Call, x: Value, *operands: Any) -> Value:
 
 
 def _coordinates(c: Call, x: Value, indices: Value) -> Value:
-    """Return each index with its own position along the other axes, as the last axis."""
     indices = c.cast(c.ranked(indices, c.rank(x)) if x.rank else indices)
-    dims = c.dims(indices)
-    grids = [c.along(c.arange(dim), axis, len(dims)) for axis, dim in enumerate(dims)]
-    grids[c.axis(indices, c["axis"])] = indices
-    return c("stack", *(c("broadcast_to", grid, dims) for grid in grids), axis=-1)
+    return picking.coordinates_along(c, indices, c["axis"])
 
 
 @op("GatherElements")
@@ -123,10 +120,7 @@ def _compress(c: Call, x: Value, condition: Value) -> Value:
 
 @op("Trilu")
 def _triangle(c: Call, x: Value, k: Value | None = None) -> Value:
-    rows, columns = (c.arange(c.b.dim(x, axis)) for axis in (-2, -1))
-    diagonals = c("sub", columns, c.along(rows, 0, 2))
-    kept = c("greater_equal" if c["upper"] else "less_equal", diagonals, c.scalar(k) if k else 0)
-    return c("where", kept, x, c.like(x, 0))
+    return matrices.triangle(c, x, upper=c["upper"], edge=c.scalar(k) if k else 0)
 
 
 @op("ReverseSequence")

@@ -8,6 +8,7 @@ from typing import Any
 from ....base.dtypes import FLOAT32, FLOAT64
 from ....base.errors import ShapeError
 from ....graph.ir import Value
+from ... import equations
 from ...table import OpTable
 from ..call import Call
 
@@ -44,10 +45,7 @@ def _einsum(c: Call, *operands: Value) -> Value:
     term = r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?"
     if not re.fullmatch(f"{term}(,{term})*(->{term})?", equation):
         raise ShapeError(f"expected an equation like 'ij,jk->ik', but got {equation!r}")
-    if "->" not in equation:
-        once = sorted(x for x in set(equation) if x.isalpha() and equation.count(x) == 1)
-        equation += "->" + "..." * ("..." in equation) + "".join(once)
-    return c("einsum", *operands, equation=equation)
+    return c("einsum", *operands, equation=equations.with_output(equation))
 
 
 def _transform(c: Call, pairs: Value, length: Any, inverse: bool, onesided: bool) -> Value:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ....base.dtypes import BOOL, FLOAT64
 from ....graph.ir import Value
+from ... import formulas
 from ...distinct import distinct
 from ...table import OpTable
 from ..call import Call
@@ -60,15 +61,8 @@ def _reduce(c: Call, x: Value, axes: Value | None = None) -> Value:
 
 @op("ReduceLogSumExp")
 def _log_sum_exp(c: Call, x: Value, axes: Value | None = None) -> Value:
-    reduce, keep = _reducer(c, axes), bool(c["keepdims"])
     y = c.cast(x, FLOAT64) if x.dtype.kind in "iu" else c.full_precision(x)
-
-    def shift(keepdims: bool) -> Value:
-        largest = reduce("max", y, keepdims)
-        return c("where", c("isfinite", largest), largest, 0)
-
-    total = reduce("sum", c("exp", c("sub", y, shift(True))), keep)
-    return c.cast(c("add", c("log", total), shift(keep)), x.dtype)
+    return c.cast(formulas.log_sum_exp(c, y, _reducer(c, axes), bool(c["keepdims"])), x.dtype)
 
 
 @op("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss")

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import string
-from collections import Counter
 from functools import partial, reduce
 from typing import Any
 
@@ -12,7 +10,7 @@ import numpy as np
 
 from ....base.dtypes import FLOAT64
 from ....graph.ir import Value
-from ... import matrices
+from ... import equations, matrices
 from ...unsupported import Unsupported
 from ..stand_ins import index_of, known
 from ..trace import current
@@ -24,23 +22,16 @@ from .table import call, function
 
 @function("einsum")
 def einsum(equation: str, *operands: Any, optimize: Any = False) -> Any:
-    left, arrow, right = known(equation).replace(" ", "").partition("->")
-    if not arrow:
-        once = sorted(x for x, count in Counter(left).items() if count == 1 and x.isalpha())
-        right = "..." * ("..." in left) + "".join(once)
     values = alike(list(map(as_value, operands)))
-    return result(current()("einsum", *values, equation=f"{left}->{right}"))
+    return result(current()("einsum", *values, equation=equations.with_output(known(equation))))
 
 
 @function("tensordot")
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b, axes = as_array(a), as_array(b), known(axes)
     own, other = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    first, second = list(string.ascii_lowercase[: a.ndim]), list(string.ascii_uppercase[: b.ndim])
-    for k, j in zip(axes_of(own, a.ndim), axes_of(other, b.ndim), strict=True):
-        second[j] = first[k]
-    kept = "".join(x for x in first + second if (x in first) != (x in second))
-    return einsum(f"{''.join(first)},{''.join(second)}->{kept}", a, b)
+    pairs = zip(axes_of(own, a.ndim), axes_of(other, b.ndim), strict=True)
+    return einsum(equations.of_product((a.ndim, b.ndim), pairs), a, b)
 
 
 @function("dot")
@@ -54,11 +45,16 @@ def dot(a: Any, b: Any) -> Any:
 function("inner")(lambda a, b: tensordot(a, b, (-1, -1)))
 function("outer linalg.outer")(lambda a, b: reshape(a, (-1, 1)) * reshape(b, -1))
 function("vdot")(lambda a, b: call("conj", reshape(a, -1)) @ reshape(b, -1))
-function("vecdot linalg.vecdot")(lambda a, b, *, axis=-1: call("sum", call("conj", a) * b, axis))
 function("trace")(
     lambda a, *args, **options: call("sum", call("diagonal", a, *args, **options), -1)
 )
 function("linalg.multi_dot")(lambda arrays: reduce(dot, arrays))
+
+
+@function("vecdot linalg.vecdot")
+def vecdot(a: Any, b: Any, *, axis: int = -1) -> Any:
+    terms = call("conj", a) * b
+    return call("sum", terms, axis, terms.dtype)
 
 
 @function("kron")

@@ -12,9 +12,8 @@ import numpy as np
 from ....base.dtypes import BOOL, INT64, is_half
 from ....base.errors import OutOfRangeError
 from ....graph.ir import Value
-from ....graph.ops.indexing import set_index
+from ....graph.ops.indexing import WHOLE, set_index
 from ... import picking
-from ...call import WHOLE
 from ...imperative.values import NotConstant, Tensor
 from ...unsupported import Unsupported
 from ..comprehensions import collect, emit

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ....graph.ir import Value
-from ...call import WHOLE
+from ....graph.ops.indexing import WHOLE
+from ... import formulas
 from ...unsupported import Unsupported
 from ..comprehensions import collect, emit
 from ..sequences import SEQUENCES, array_of, is_open
@@ -16,7 +17,6 @@ from ..stand_ins import (
     index_of,
     known,
     present,
-    scalar,
     value_of,
 )
 from ..trace import current
@@ -108,18 +108,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     a = as_array(a)
     if axis is None:
         return reshape(roll(reshape(a, -1), shift, 0), a.shape)
-    axes, shifts = axes_of(axis, a.ndim), list(map(scalar, sizes(shift)))
+    x, axes, shifts = a.value, axes_of(axis, a.ndim), sizes(shift)
     for k, by in zip(axes, shifts * len(axes) if len(shifts) == 1 else shifts, strict=True):
-        length = a.shape[k]
-        cut = length - by % scalar(current()("maximum", value_of(length), 1))
-        if value_of(by).as_dim is None:  # The data would decide the parts' sizes.
-            places = value_of(cut - length)
-            places = current()("add", current()("range", 0, value_of(length), 1), places)
-            a = result(current()("take", a.value, places, axis=k, wrap=True))
-            continue
-        parts = [along(a, k, slice(cut, None)), along(a, k, slice(cut))]
-        a = result(current()("ensure_shape", concatenate(parts, k).value, sizes(a.shape)))
-    return a
+        x = formulas.rolled(current(), x, by, k)
+    return result(x)
 
 
 @function("pad")

@@ -12,8 +12,8 @@ from ....base.dtypes import FLOAT64
 from ....base.limits import MAX_OUTPUTS
 from ....base.shape import normal_axis
 from ....graph.ir import Value
+from ....graph.ops.indexing import WHOLE
 from ... import picking
-from ...call import WHOLE
 from ...imperative.values import Tensor
 from ...unsupported import Unsupported
 from ..comprehensions import collect, emit
@@ -142,7 +142,8 @@ def linspace(
     places = steps.astype(kind)[(WHOLE, *[None] * as_array(start + stop).ndim)]
     values = places * ((stop - start) / last.astype(kind)) + start
     values = call("where", places == last, stop, values) if endpoint else values
-    return astype(values, dtype or kind)
+    is_whole = np.dtype(dtype or kind).kind in "iu"
+    return astype(call("floor", values) if is_whole else values, dtype or kind)
 
 
 @function("eye identity")

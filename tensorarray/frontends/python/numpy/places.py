@@ -7,8 +7,8 @@ from functools import partial, reduce
 from typing import Any
 
 from ....base.dtypes import BOOL, INT64
+from ....graph.ops.indexing import WHOLE
 from ... import matrices, picking
-from ...call import WHOLE
 from ..stand_ins import (
     known,
     scalar,
@@ -83,15 +83,12 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Any, ...]:
     return tuple(flat // math.prod(dims[k + 1 :]) % dim for k, dim in enumerate(dims))
 
 
-def _triangle(test: str, m: Any, k: Any = 0) -> Any:
-    t, x = current(), as_value(m)
-    return result(
-        t("where", t(test, matrices.diagonal_numbers(t, x), value_of(k)), x, t.like(x, 0))
-    )
+def _triangle(upper: bool, m: Any, k: Any = 0) -> Any:
+    return result(matrices.triangle(current(), as_value(m), upper=upper, edge=value_of(k)))
 
 
-function("tril")(partial(_triangle, "less_equal"))
-function("triu")(partial(_triangle, "greater_equal"))
+function("tril")(partial(_triangle, False))
+function("triu")(partial(_triangle, True))
 
 
 @function("diagonal")

@@ -11,7 +11,7 @@ import numpy as np
 
 from ....base.dtypes import BOOL, FLOAT64, INT64
 from ....graph.ir import Value
-from ... import distinct
+from ... import distinct, formulas
 from ...unsupported import Unsupported
 from ..stand_ins import known, value_of
 from ..trace import current
@@ -135,10 +135,12 @@ for _name in ("maximum", "minimum", "logical_or", "logical_and", "logaddexp"):
 
 @function("logaddexp.reduce")
 def log_sum_exp(array: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
-    top = call("max", array, axis, keepdims=True)
-    top = call("where", call("isfinite", top), top, 0)
-    found = call("log", call("sum", call("exp", array - top), axis, keepdims=True)) + top
-    return found if keepdims else call("squeeze", found, _axes(as_value(array), axis))
+    t, x = current(), _inexact(array).value
+
+    def reduce(kind: str, y: Value, keeps: bool) -> Value:
+        return t(kind, y, axes=_axes(x, axis), keepdims=keeps)
+
+    return result(formulas.log_sum_exp(t, x, reduce, known(keepdims)))
 
 
 def _inexact(a: Any, dtype: Any = None) -> Any:
@@ -166,9 +168,12 @@ function("std")(lambda *args, **options: call("sqrt", call("var", *args, **optio
 function("ptp")(lambda a, axis=None: call("max", a, axis) - call("min", a, axis))
 function("count_nonzero")(lambda a, axis=None: call("sum", as_array(a) != 0, axis))
 function("nansum")(lambda a, *args, **options: call("sum", _no_nan(a, 0), *args, **options))
-function("nanmean")(
-    lambda a, axis=None: call("nansum", a, axis) / call("sum", a == a, axis, as_array(a).dtype)
-)
+
+
+@function("nanmean")
+def nanmean(a: Any, axis: Any = None) -> Any:
+    x = _inexact(a)
+    return (call("nansum", x, axis) / call("sum", x == x, axis)).astype(x.dtype)
 
 
 def _no_nan(a: Any, instead: Any) -> Any:
@@ -179,7 +184,7 @@ def _no_nan(a: Any, instead: Any) -> Any:
 def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return mean(a, axis)
-    a, weights = as_array(a), as_array(weights)
+    a, weights = (as_array(result(x)) for x in alike([_inexact(a).value, as_value(weights)]))
     if weights.ndim < a.ndim:
         weights = call(
             "broadcast_to", result(current().along(weights.value, axis, a.ndim)), a.shape
@@ -237,7 +242,10 @@ function("argpartition")(lambda a, kth, axis=-1: argsort(a, axis))
 def quantile(a: Any, q: Any, axis: Any = None) -> Any:
     x, axis = _flat(_inexact(a), axis)
     ordered, last = call("moveaxis", sort(x, axis), axis, 0), x.shape[axis] - 1
-    place = as_array(q).astype(FLOAT64) * last
+    t, shares = current(), as_array(q).astype(FLOAT64)
+    fits = value_of(call("all", (shares >= 0) & (shares <= 1)))
+    t.flow.require(fits, f"a quantile is not between 0 and 1 at {t.line}")
+    place = shares * last
     below = call("floor", place).astype(INT64)
     low, high = (take(ordered, k, 0) for k in (below, call("ceil", place).astype(INT64)))
     share = as_array(place - below).astype(x.dtype)[(..., *[None] * (x.ndim - 1))]
@@ -245,7 +253,16 @@ def quantile(a: Any, q: Any, axis: Any = None) -> Any:
     return call("where", call("isnan", ordered[-1]), ordered[-1], found)
 
 
-function("median")(lambda a, axis=None: quantile(a, 0.5, axis))
+@function("median")
+def median(a: Any, axis: Any = None) -> Any:
+    """Unlike a quantile it is a mean, and so keeps an infinity."""
+    x, axis = _flat(_inexact(a), axis)
+    ordered, count = call("moveaxis", sort(x, axis), axis, 0), x.shape[axis]
+    low, high = ordered[(count - 1) // 2], ordered[count // 2]
+    found = call("where", low == high, low, (low + high) / 2)
+    return call("where", call("isnan", ordered[-1]), ordered[-1], found)
+
+
 function("percentile")(lambda a, q, axis=None: quantile(a, call("divide", q, 100), axis))
 
 
@@ -265,7 +282,11 @@ def unique(
     axis: Any = None,
 ) -> Any:
     x, own = _flat(ar, axis)
-    found = list(map(result, distinct.distinct(current(), x.value, own, in_order=True)))
+    found = list(
+        map(
+            result, distinct.distinct(current(), x.value, own, in_order=True, joins_nan=x.ndim == 1)
+        )
+    )
     found[2] = reshape(found[2], as_array(ar).shape) if axis is None else found[2]
     asked = [
         x for x, wanted in zip(found[1:], (return_index, return_inverse, return_counts)) if wanted
@@ -296,7 +317,9 @@ def interp(x: Any, xp: Any, fp: Any) -> Any:
     right = call("minimum", searchsorted(xp, x, "right"), xp.size - 1)
     left = call("maximum", right - 1, 0)
     inside = (fp[right] - fp[left]) / (xp[right] - xp[left]) * (x - xp[left]) + fp[left]
-    return call("where", x <= xp[0], fp[0], call("where", x >= xp[-1], fp[-1], inside))
+    inside = call("where", (x <= xp[left]) | (fp[left] == fp[right]), fp[left], inside)
+    inside = call("where", x < xp[0], fp[0], call("where", x >= xp[-1], fp[-1], inside))
+    return call("where", call("isnan", x), x, inside)
 
 
 def _slid(a: Any, v: Any, mode: str) -> Any:
@@ -309,7 +332,17 @@ def _slid(a: Any, v: Any, mode: str) -> Any:
         "same": ((least - 1) // 2, most),
         "valid": (least - 1, most - least + 1),
     }[mode]
-    return as_array(padded)[(arange(count) + start)[:, None] + arange(width)] @ v[::-1]
+    places = (arange(count) + start)[:, None] + arange(width)
+
+    def product() -> list[Value]:
+        return [(as_array(padded)[places] @ v[::-1]).value]
+
+    def without_padding() -> list[Value]:  # Whose zeros would spread an infinity or a NaN of `v`.
+        is_inside = (places >= width - 1) & (places < a.size + width - 1)
+        return [call("sum", call("where", is_inside, padded[places] * v[::-1], 0), -1).value]
+
+    is_finite = value_of(v.dtype.kind != "f" or call("all", call("isfinite", v)))
+    return result(current().b.branch(is_finite, product, without_padding)[0])
 
 
 function("convolve")(lambda a, v, mode="full": _slid(a, v, mode))

@@ -11,7 +11,8 @@ import numpy as np
 
 from ....base.dtypes import BOOL, INT64
 from ....graph.ir import Value
-from ..stand_ins import Scalar, known, present
+from ... import formulas
+from ..stand_ins import Scalar, known, present, value_of
 from ..trace import Trace, current
 from .array import as_array, as_value, result, shared
 from .table import call, function
@@ -80,24 +81,11 @@ _KEEP_INTEGERS = ("floor", "ceil", "trunc", "conjugate")
 _TESTS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
-def _dividing(op: str, t: Trace, x: Value, y: Value) -> Value:
-    """An integer over 0 is 0."""
-    if x.dtype.kind not in "iu" or (y.constant is not None and y.constant.all()):
-        return t(op, x, y)
-    is_zero = t("equal", y, 0)
-    return t("where", is_zero, 0, t(op, x, t("where", is_zero, 1, y)))
-
-
 def _power(t: Trace, x: Value, y: Value) -> Value:
     exponent = y.constant.item() if y.constant is not None and y.rank == 0 else None
     if exponent == 2 or (exponent == 0.5 and x.dtype.kind == "f"):
         return t("square" if exponent == 2 else "sqrt", x)
     return t("pow", x, y)
-
-
-def _log_add_exp(t: Trace, x: Value, y: Value) -> Value:
-    gap = t("where", t("equal", x, y), 0, t("neg", t("abs", t("sub", x, y))))  # Of infinities too.
-    return t("add", t("maximum", x, y), t("log1p", t("exp", gap)))
 
 
 def _past_nan(op: str, t: Trace, x: Value, y: Value) -> Value:
@@ -107,11 +95,11 @@ def _past_nan(op: str, t: Trace, x: Value, y: Value) -> Value:
 
 
 _COMPOSED: dict[str, Callable[..., Value]] = {
-    "floor_divide": partial(_dividing, "floor_div"),
-    "remainder": partial(_dividing, "mod"),
-    "fmod": partial(_dividing, "fmod"),
+    "floor_divide": lambda t, x, y: formulas.divided(t, "floor_div", x, y, 0),
+    "remainder": lambda t, x, y: formulas.divided(t, "mod", x, y, 0),
+    "fmod": lambda t, x, y: formulas.divided(t, "fmod", x, y, 0),
     "power": _power,
-    "logaddexp": _log_add_exp,
+    "logaddexp": formulas.log_add_exp,
     "fmax": partial(_past_nan, "maximum"),
     "fmin": partial(_past_nan, "minimum"),
     "positive": lambda _, x: x,
@@ -221,21 +209,16 @@ for _name in ("real", "imag", "angle"):
 def nan_to_num(
     x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    x = as_array(x)
+    numbers = (None if number is None else value_of(number) for number in (nan, posinf, neginf))
+    y = result(formulas.finite(current(), as_value(x), *numbers))
     if not copy:
-        x[...] = nan_to_num(x, True, nan, posinf, neginf)
-        return x
-    if x.dtype.kind != "f":
-        return x.copy()
-    limits = np.finfo(x.dtype)
-    y = where(x == np.inf, limits.max if posinf is None else posinf, x)
-    y = where(x == -np.inf, limits.min if neginf is None else neginf, y)
-    return where(call("isnan", x), nan, y)
+        as_array(x)[...] = y
+    return y if copy else x
 
 
 @function("isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
-    a, b = as_array(a), as_array(b)
+    a, b = as_array(a), operands(b)[0] * 1.0  # A difference of integers might wrap round.
     return (abs(a - b) <= atol + rtol * abs(b)) & call("isfinite", b) | (a == b)
 
 

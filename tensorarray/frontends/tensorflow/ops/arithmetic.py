@@ -12,6 +12,7 @@ from ....base.errors import ShapeError
 from ....base.shape import broadcast
 from ....graph.ir import Value
 from ....graph.types import STRING
+from ...matrices import conjugate
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
@@ -52,10 +53,6 @@ op("Bitcast")(lambda c, x: c("bitcast", x, dtype=c["type"]))
 def unless_zero(c: Call, x: Value, result: Value) -> Value:
     """Return `result`, but 0 wherever `x` is 0, even if the result is NaN there."""
     return c("where", c("equal", x, 0), 0, result)
-
-
-def conjugate(c: Call, x: Value) -> Value:
-    return c("conj", x) if x.dtype.kind == "c" else x
 
 
 @op("Add AddV2")

@@ -8,10 +8,10 @@ from typing import Any
 from ....base.dtypes import INT32
 from ....graph.ir import Value
 from ....graph.ops.arrays import array_type
+from ...matrices import conjugate
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
-from .arithmetic import conjugate
 from .lists import VECTOR, packed
 
 op = OpTable()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -88,24 +87,13 @@ def _svd(c: Call, x: Value) -> list[Value]:
 
 @op("MatrixTriangularSolve")
 def _triangular_solve(c: Call, x: Value, y: Value) -> Value:
-    """By substitution, so a NaN or a zero on the diagonal spoils only the rows that need it."""
     wide = np.dtype(np.complex128) if x.dtype.kind == "c" else FLOAT64
     a, side = c.cast(_adjoint(c, x, c["adjoint"]), wide), c.b.dim(x, -1)
     fits = c("and", c("equal", c.b.dim(x, -2), side), c("equal", c.b.dim(y, -2), side))
     c("assert", fits, message=f"{c.b.origin!r} needs square matrices, as high as the right side")
-    rows, is_lower = c.expand(c.arange(side), 1), c["lower"] != c["adjoint"]
-
-    def substitute(step: Value, rest: Value) -> list[Any]:
-        at = step if is_lower else c("sub", c("sub", side, 1), step)
-        column = c.expand(c.pick(a, -1, at), -1)
-        solved = c.expand(c("div", c.pick(rest, -2, at), c.pick(column, -2, at)), -2)
-        is_open = c("greater" if is_lower else "less", rows, at)
-        others = c("where", is_open, c("sub", rest, c("mul", column, solved)), rest)
-        return [True, c("where", c("equal", rows, at), solved, others)]
-
     batch = c.reduce("sum", c.full_like(a, 0), -1, keepdims=True)
-    (result,) = c.b.loop(substitute, [c("add", c.cast(y, wide), batch)], trips=side)
-    return c.cast(result, x.dtype)
+    y = c("add", c.cast(y, wide), batch)
+    return c.cast(matrices.substituted(c, a, y, lower=c["lower"] != c["adjoint"]), x.dtype)
 
 
 @op("MatrixBandPart")
@@ -126,8 +114,7 @@ def _diagonal_matrix(c: Call, x: Value, k: Value | None = None, *rest: Value) ->
     _require_main_diagonal(c, k)
     if any(size.as_dim != -1 and size is not c.b.dim(x, -1) for size in rest[:2]):
         raise Unsupported("a given number of rows or columns")
-    steps = c.arange(c.b.dim(x, -1))
-    on_diagonal = c("equal", c.expand(steps, 1), steps)
+    on_diagonal = c("equal", matrices.diagonal_offsets(c, *[c.b.dim(x, -1)] * 2), 0)
     return c("where", on_diagonal, c.expand(x, -1), rest[2] if rest else c.like(x, 0))
 
 

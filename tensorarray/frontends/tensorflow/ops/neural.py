@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 
 from ....base.dtypes import INT32
+from ....graph.composites.activations import SELU_ALPHA, SELU_SCALE
 from ....graph.ir import Value
+from ...matrices import conjugate
 from ...table import OpTable
 from ..call import Call
-from .arithmetic import conjugate, unless_zero
+from .arithmetic import unless_zero
 
 op = OpTable()
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 _LRN_PRODUCT_DEPTH = 384  # Up to here TensorFlow always sums by a product with a band matrix.
 
 
@@ -55,8 +56,8 @@ def _inverse_root_gradient(c: Call, y: Value, dy: Value) -> Value:
 
 @op("SeluGrad")
 def _selu_gradient(c: Call, dy: Value, y: Value) -> Value:
-    below = c("add", y, _SELU_SCALE * _SELU_ALPHA)
-    return c("mul", dy, c("where", c("greater_equal", y, 0), _SELU_SCALE, below))
+    below = c("add", y, SELU_SCALE * SELU_ALPHA)
+    return c("mul", dy, c("where", c("greater_equal", y, 0), SELU_SCALE, below))
 
 
 def channels_first(c: Call) -> bool:
@@ -114,10 +115,7 @@ def _local_response_norm(c: Call, x: Value) -> Value:
     last = c.reduce("max", c("where", is_finite, -1, channels), 3, keepdims=True)
     is_after = c("less", first, c("sub", channels, radius))
     is_before = c("greater", last, c("add", channels, radius))
-    if c["beta"] in (
-        0.5,
-        1,
-    ):  # A deep image then has a running sum, which spoils only what follows.
+    if c["beta"] in (0.5, 1):  # A deep image then has a running sum, which spoils what follows.
         is_before = c("and", is_before, c("less_equal", depth, _LRN_PRODUCT_DEPTH))
     return c("where", c("or", is_after, is_before), math.nan, y)
 

@@ -13,9 +13,9 @@ from ....graph.ir import Value
 from ....graph.ops.sizes import is_whole_range
 from ....graph.types import is_float
 from ...distinct import distinct
+from ...matrices import conjugate
 from ...table import OpTable
 from ..call import Call
-from .arithmetic import conjugate
 
 op = OpTable()
 

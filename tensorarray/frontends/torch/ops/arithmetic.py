@@ -6,11 +6,10 @@ import math
 from functools import partial, reduce
 from typing import Any
 
-import ml_dtypes
-
 from ....base.dtypes import BOOL, FLOAT32, INT64, is_half
 from ....base.errors import DTypeError
 from ....graph.ir import Value
+from ... import formulas
 from ...imperative.values import List, known, number
 from ...table import OpTable
 from ...unsupported import Unsupported
@@ -209,9 +208,7 @@ def rsqrt(c: Call, x: Value, /) -> Value:
 @op("logaddexp")
 @in_full_precision
 def logaddexp(c: Call, x: Value, y: Value, /) -> Value:
-    x, y = c.alike(x, y, floats=True)
-    gap = c("where", c("equal", x, y), c.value(0, x.dtype), c("abs", c("sub", x, y)))
-    return c("add", c("maximum", x, y), c("log1p", c("exp", c("neg", gap))))
+    return formulas.log_add_exp(c, *c.alike(x, y, floats=True))
 
 
 def _rounded(primitive: str, c: Call, x: Any, /, decimals: Any = 0) -> Any:
@@ -268,19 +265,7 @@ def add_scaled(c: Call, x: Value, y: Value, z: Value, /, value: Any = 1) -> Valu
 def nan_to_num(
     c: Call, x: Value, /, nan: Any = None, posinf: Any = None, neginf: Any = None
 ) -> Value:
-    if x.dtype.kind == "c":
-        parts = (nan_to_num(c, c(part, x), nan, posinf, neginf) for part in ("real", "imag"))
-        return c("complex", *parts)
-    if not is_floating(x.dtype):
-        return x
-    limit, result = float(ml_dtypes.finfo(x.dtype).max), x
-    for found, given, default in (
-        (c("isnan", x), nan, 0),
-        (c("equal", x, math.inf), posinf, limit),
-        (c("equal", x, -math.inf), neginf, -limit),
-    ):
-        result = c("where", found, c.value(default if given is None else given, x.dtype), result)
-    return result
+    return formulas.finite(c, x, *(v if v is None else c.value(v) for v in (nan, posinf, neginf)))
 
 
 @op("complex")

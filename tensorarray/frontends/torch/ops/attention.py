@@ -7,12 +7,12 @@ from typing import Any
 
 from ....base.dtypes import BOOL
 from ....graph.ir import Value
-from ...call import WHOLE
+from ....graph.ops.indexing import WHOLE
 from ...imperative.values import known
+from ...matrices import diagonal_offsets
 from ...table import OpTable
 from ..call import Call
 from .activations import gelu, relu
-from .creation import diagonal_offsets
 from .linalg import linear, product, require_one_dtype
 from .norms import dropped, layer_norm
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ....base.dtypes import FLOAT32, FLOAT64, INT64
 from ....graph.ir import Value
+from ... import matrices
 from ...imperative.values import List, Number, Rows, known, number
 from ...table import OpTable
 from ...unsupported import Unsupported
@@ -137,22 +138,15 @@ def window(c: Call, length: Any, /, periodic: Any = True, dtype: Any = None) -> 
     return c.b.constant(values, dtype_of(dtype, FLOAT32))
 
 
-def diagonal_offsets(c: Call, rows: Value, columns: Value) -> Value:
-    """Return column minus row, for each place in a matrix."""
-    return c("sub", c("range", 0, columns, 1), c.b.index(c("range", 0, rows, 1), slice(None), None))
-
-
 @op("eye")
 def eye(c: Call, n: Any, /, m: Any = None, dtype: Any = None) -> Value:
-    offsets = diagonal_offsets(c, *c.as_ints([n, n if m is None else m]))
+    offsets = matrices.diagonal_offsets(c, *c.as_ints([n, n if m is None else m]))
     return c.value(c("equal", offsets, 0), dtype_of(dtype, FLOAT32))
 
 
 @op("tril triu")
 def triangle(c: Call, x: Value, /, diagonal: Any = 0) -> Value:
-    test = "less_equal" if c.node.kind.startswith("aten::tril") else "greater_equal"
-    offsets = diagonal_offsets(c, c.b.dim(x, -2), c.b.dim(x, -1))
-    return c("where", c(test, offsets, c.as_int(diagonal)), x, c.value(0, x.dtype))
+    return matrices.triangle(c, x, upper="triu" in c.node.kind, edge=c.as_int(diagonal))
 
 
 @op("tensor as_tensor scalar_tensor")

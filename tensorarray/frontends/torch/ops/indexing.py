@@ -7,15 +7,13 @@ from typing import Any
 
 from ....base.dtypes import BOOL, INT64
 from ....graph.ir import Value
-from ....graph.ops.indexing import set_index
+from ....graph.ops.indexing import WHOLE, set_index
 from ... import matrices, picking
-from ...call import WHOLE
 from ...imperative.values import Number, Raises, known
 from ...table import OpTable
 from ...unsupported import Unsupported
 from ..call import Call
 from .arguments import scalar_as_vector
-from .creation import diagonal_offsets
 from .primitives import from_front
 
 op = OpTable()
@@ -143,17 +141,19 @@ def take_along(c: Call, x: Value, index: Value, dim: Any, /) -> Value:
 def scatter(c: Call, x: Value, dim: Any, index: Value, source: Any, /, reduce: Any = None) -> Value:
     index = c.expand(index, 0) if index.rank == 0 else index
     index, axis = c.ranked(c.indices(index), c.rank(x)), c.axis_of(x, dim)
-    grid = [
-        c.b.index(c("range", 0, size, 1), WHOLE, *[None] * (c.rank(x) - i - 1))
-        for i, size in enumerate(c.dims(index))
-    ]
-    grid[axis] = index
     updates = c.value(source, x.dtype)
     updates = _trimmed(c, updates, index) if updates.rank != 0 else updates
     combine = (
         "add" if "add" in c.node.kind else {None: "set", "add": "add", "multiply": "mul"}[reduce]
     )
-    return c("scatter_nd", x, picking.coordinates(c, grid), updates, combine=combine, wrap=False)
+    return c(
+        "scatter_nd",
+        x,
+        picking.coordinates_along(c, index, axis),
+        updates,
+        combine=combine,
+        wrap=False,
+    )
 
 
 def _index_arrays(c: Call, indices: Any) -> list[Value | None]:
@@ -246,7 +246,9 @@ def diagonal(c: Call, x: Value, offset: Any, first: Any, second: Any, /) -> Any:
 @op("diag_embed")
 def diag_embed(c: Call, x: Value, offset: Any, first: Any = -2, second: Any = -1, /) -> Value:
     zero, size, (top, left) = c.like(x, 0), c.b.dim(x, -1), _shifts(c, offset)
-    square = c("where", c("equal", diagonal_offsets(c, size, size), 0), c.expand(x, -2), zero)
+    square = c(
+        "where", c("equal", matrices.diagonal_offsets(c, size, size), 0), c.expand(x, -2), zero
+    )
     if offset != 0:
         rest = [0] * (c.rank(x) - 1)
         square = c("pad", square, [*rest, top, left], [*rest, left, top], zero, mode="constant")

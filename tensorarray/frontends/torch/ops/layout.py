@@ -11,8 +11,8 @@ import numpy as np
 from ....base.dtypes import is_half
 from ....base.errors import ShapeError
 from ....graph.ir import Value
-from ... import matrices
-from ...call import WHOLE
+from ....graph.ops.indexing import WHOLE
+from ... import formulas, matrices, picking
 from ...imperative.values import DTypeNeeded, known
 from ...table import OpTable
 from ...unsupported import Unsupported
@@ -98,7 +98,7 @@ def squeeze(c: Call, x: Value, /, dim: Any = None) -> Any:
 @op("permute")
 def permute(c: Call, x: Value, dims: Any, /) -> Any:
     axes = tuple(c.axis_of(c.ranked(x, len(known(dims))), dim) for dim in dims)
-    back = tuple(sorted(range(len(axes)), key=axes.__getitem__))
+    back = picking.inverse(axes)
     return c.view(
         lambda base: c("transpose", base, axes=axes), lambda _, new: c("transpose", new, axes=back)
     )
@@ -190,9 +190,7 @@ def roll(c: Call, x: Value, shifts: Any, dims: Any, /) -> Value:
     if not known(dims):
         return c("reshape", roll(c, c("reshape", x, [-1]), shifts, [0]), c("shape", x))
     for shift, dim in zip(c.as_ints(shifts), dims):
-        cut = c("mod", c("neg", shift), c("maximum", c.b.dim(x, dim), 1))
-        parts = (c.pick(x, dim, part) for part in (slice(cut, None), slice(cut)))
-        x = c("ensure_shape", c("concat", *parts, axis=dim), c("shape", x))
+        x = formulas.rolled(c, x, shift, dim)
     return x
 
 

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import partial, reduce
-from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 from ....base.dtypes import INT64
 from ....base.errors import ShapeError
 from ....graph.ir import Value
-from ....graph.ops.indexing import set_index
-from ... import matrices
-from ...call import WHOLE
+from ....graph.ops.indexing import WHOLE, set_index
+from ... import equations, matrices
 from ...imperative.values import DTypeNeeded, known
 from ...table import OpTable
 from ...unsupported import Unsupported
@@ -77,11 +75,7 @@ def outer(c: Call, x: Value, y: Value, /) -> Value:
 def einsum(c: Call, equation: Any, operands: Any, /, path: Any = None) -> Any:
     if not isinstance(equation, str) or not isinstance(operands, list):
         raise Unsupported("without an equation, or with a varying number of operands")
-    equation = equation.replace(" ", "")
-    if "->" not in equation:
-        counts = Counter(letter for letter in equation if letter.isalpha())
-        single = "".join(sorted(letter for letter, count in counts.items() if count == 1))
-        equation += "->" + "..." * ("..." in equation) + single
+    equation = equations.with_output(equation)
     terms = equation.partition("->")[0].split(",")
     if len(terms) != len(operands):
         raise ShapeError(f"the equation {equation!r} does not fit {len(operands)} operand(s)")
@@ -118,11 +112,8 @@ def chain(c: Call, factors: Any, /) -> Value:
 
 @op("tensordot")
 def tensordot(c: Call, x: Value, y: Value, first: Any, second: Any, /) -> Value:
-    left, right = list(ascii_lowercase[: c.rank(x)]), list(ascii_uppercase[: c.rank(y)])
-    for i, j in zip(known(first), known(second)):
-        right[j] = left[i]
-    kept = [letter for letter in left + right if (letter in left) != (letter in right)]
-    return c("einsum", x, y, equation=f"{''.join(left)},{''.join(right)}->{''.join(kept)}")
+    equation = equations.of_product((c.rank(x), c.rank(y)), zip(known(first), known(second)))
+    return c("einsum", x, y, equation=equation)
 
 
 @op("_grouped_mm")

@@ -7,7 +7,7 @@ from typing import Any
 from ....base.dtypes import FLOAT32
 from ....graph.composites import recurrent
 from ....graph.ir import Value
-from ...call import WHOLE
+from ....graph.ops.indexing import WHOLE
 from ...imperative.values import DTypeNeeded, known
 from ...table import OpTable
 from ..call import Call

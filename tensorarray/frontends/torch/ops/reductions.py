@@ -8,6 +8,7 @@ from typing import Any
 
 from ....base.dtypes import BOOL, INT64
 from ....graph.ir import Value
+from ... import formulas
 from ...imperative.values import known
 from ...table import OpTable
 from ...unsupported import Unsupported
@@ -130,11 +131,10 @@ def spread(
 @op("logsumexp")
 @in_full_precision
 def logsumexp(c: Call, x: Value, dim: Any, /, keepdim: Any = False) -> Value:
-    (x,) = c.alike(x, floats=True)
-    top = _reduced(c, "max", x, dim, True)
-    top = c("where", c("isfinite", top), top, c.value(0, x.dtype))
-    total = _reduced(c, "sum", c("exp", c("sub", x, top)), dim, keepdim)
-    return c("add", c("log", total), _reduced(c, "sum", top, dim, keepdim))
+    def reduce(kind: str, y: Value, keeps: bool) -> Value:
+        return _reduced(c, kind, y, dim, keeps)
+
+    return formulas.log_sum_exp(c, c.alike(x, floats=True)[0], reduce, known(keepdim))
 
 
 @op("norm frobenius_norm linalg_vector_norm linalg_norm")

@@ -63,7 +63,8 @@ def _are_vectors(c: Call, x: Value, y: Value) -> bool:
 
 
 def _triangular(c: Call, x: Value, upper: Any, unit: Any = False) -> Value:
-    part = matrices.triangle(c, _matrices(c, x), upper=known(upper), strict=known(unit))
+    edge = known(unit) * (1 if known(upper) else -1)
+    part = matrices.triangle(c, _matrices(c, x), upper=upper, edge=edge)
     return c("add", part, matrices.identity_like(c, x)) if unit else part
 
 
