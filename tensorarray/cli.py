@@ -18,13 +18,7 @@ from typing import Any
 import numpy as np
 
 from . import frontends, timing
-from .api import (
-    Written,
-    fix,
-    inspect,
-    write_export,
-    write_package,
-)
+from .api import Written, fix, inspect, write_export, write_package
 from .array.tensor_array import TensorArray
 from .base.dtypes import WEIGHT_BITS
 from .base.errors import ModelError, TensorArrayError

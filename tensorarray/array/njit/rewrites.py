@@ -13,7 +13,7 @@ from ..tensor_array import KEEP_THE_RESULT
 from .datatype import CompiledDTypeError, TensorArrayType
 from .writes import finish_write, is_prepared, no_handle, plan_write, prepare, take, try_write
 
-_CHANGES = "write append extend insert scatter unstack split erase resize pop".split()  # noqa: SIM905
+_CHANGES = "write append extend insert scatter unstack split erase resize pop".split()
 
 
 def _method_called(statement: Any, typemap: Any) -> tuple[Any, str | None]:

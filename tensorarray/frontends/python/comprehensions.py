@@ -7,11 +7,7 @@ from typing import Any
 
 from .loops import for_each
 from .sequences import SEQUENCES, is_open, steps_of
-from .stand_ins import (
-    Run,
-    Scalar,
-    present,
-)
+from .stand_ins import Run, Scalar, present
 
 
 def emit(out: list[Any], item: Any) -> None:

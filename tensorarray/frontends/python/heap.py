@@ -9,9 +9,7 @@ from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
-from ..imperative.values import (
-    NotConstant,
-)
+from ..imperative.values import NotConstant
 from ..snapshot import ABSENT, Slot, Snapshot, is_shared, names_in
 from .functions import is_users
 from .stand_ins import Conflict, Partial

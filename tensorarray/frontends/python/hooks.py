@@ -27,12 +27,7 @@ from .control import (
 )
 from .loops import for_each, loop_ended, repeat
 from .operators import compare, operate
-from .stand_ins import (
-    Scalar,
-    Tensorial,
-    holds_stand_ins,
-    known,
-)
+from .stand_ins import Scalar, Tensorial, holds_stand_ins, known
 
 __all__ = [
     "Attributes",

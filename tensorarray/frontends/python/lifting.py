@@ -18,15 +18,7 @@ import numpy as np
 
 from ...base.dtypes import INT64
 from ...graph.ir import Value
-from ..imperative.values import (
-    UNDEFINED,
-    Choice,
-    List,
-    Number,
-    Tensor,
-    View,
-    leaves,
-)
+from ..imperative.values import UNDEFINED, Choice, List, Number, Tensor, View, leaves
 from ..snapshot import ABSENT, Slot
 from ..unsupported import Unsupported
 from .heap import HEAP_TYPE, Heap, contents_of, key_of, put

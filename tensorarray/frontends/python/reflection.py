@@ -14,14 +14,7 @@ from .access import Items, attribute, set_attribute
 from .control import choose, truth
 from .operators import contains
 from .sequences import is_open
-from .stand_ins import (
-    Partial,
-    StandIn,
-    is_bound,
-    narrowed,
-    present,
-    scalar,
-)
+from .stand_ins import Partial, StandIn, is_bound, narrowed, present, scalar
 from .trace import current
 
 
@@ -79,23 +72,8 @@ def _get(entries: Any, key: Any, default: Any = None) -> Any:
     return choose(contains(entries, key), lambda: Items(entries)[key], lambda: default)
 
 
-_CHANGES = [
-    "append",
-    "appendleft",
-    "clear",
-    "extend",
-    "extendleft",
-    "insert",
-    "pop",
-    "popitem",
-    "popleft",
-    "remove",
-    "reverse",
-    "rotate",
-    "setdefault",
-    "sort",
-    "update",
-]
+_CHANGES = """append appendleft clear extend extendleft insert pop popitem popleft remove reverse
+    rotate setdefault sort update""".split()
 _KEEP_RUNS = ("append", "extend", "clear", "copy")
 
 

@@ -22,21 +22,7 @@ COMPARISONS = {
     **{"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater"},
     "ge": "greater_equal",
 }
-ARITHMETIC = [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]
+ARITHMETIC = """add sub mul truediv floordiv mod pow matmul and or xor lshift rshift""".split()
 
 
 def needs_a_value(what: str) -> NoReturn:
@@ -150,7 +136,19 @@ class Scalar(StandIn):
             what = "an integer's exponent" if name == "pow" else "a shift count"
             advice = "; make the base a float" * (name == "pow")
             t.flow.require(t("greater_equal", y, 0), f"{what} is negative at {t.line}{advice}")
-        return scalar(_exact(t(_ON_NUMBERS.get(name, name), x, y), x, y))
+        result = t(_ON_NUMBERS.get(name, name), x, y)
+        if name == "pow" and dtype == FLOAT64 and not (isinstance(b, int) and b >= 0):
+            require_real(result, x, y)
+        return scalar(_exact(result, x, y))
+
+
+def require_real(result: Value, *operands: Value) -> None:
+    """Of finite floats Python makes no infinity and no NaN, but an error or a complex number."""
+    t = current()
+    fits = t("isfinite", result)
+    for x in operands:
+        fits = t("or", fits, t("not", t("isfinite", x)))
+    t.flow.require(fits, f"math domain or range error at {t.line}")
 
 
 def _exact(result: Value, *operands: Value) -> Value:

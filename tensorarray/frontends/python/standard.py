@@ -32,6 +32,7 @@ from .stand_ins import (
     holds_stand_ins,
     index_of,
     present,
+    require_real,
     scalar,
     value_of,
 )
@@ -192,7 +193,7 @@ _on_stand_ins(abs)(abs)
 _on_stand_ins(round)(lambda x, *digits: round(scalar(value_of(x)), *digits))
 _on_stand_ins(divmod)(lambda x, y: (x // y, x % y))
 _on_stand_ins(pow)(lambda x, y: x**y)
-_on_stand_ins(math.pow)(lambda x, y: scalar(current()("pow", _real(x), _real(y))))
+_on_stand_ins(math.pow)(lambda x, y: _math("pow", x, y))
 _on_stand_ins(copy.copy, copy.deepcopy)(
     lambda x: type(x)(Tensor(x.value)) if isinstance(x, Tensorial) else x
 )
@@ -209,62 +210,20 @@ def _math(op: str, *numbers: Any) -> Any:
     if op in _LEAST:
         inside = t("not", t("less" if op == "sqrt" else "less_equal", values[0], _LEAST[op]))
         t.flow.require(inside, f"math domain error at {t.line}")
-    return (as_integer if op in ("floor", "ceil") else scalar)(t(op, *values))
+    result = t(op, *values)
+    if op in _MAY_FAIL:
+        require_real(result, *values)
+    return (as_integer if op in ("floor", "ceil") else scalar)(result)
 
 
 _LEAST = {"sqrt": 0, "log": 0, "log2": 0, "log10": 0, "log1p": -1}
-for _name in [
-    "exp",
-    "expm1",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "sqrt",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "sinh",
-    "cosh",
-    "tanh",
-    "asinh",
-    "acosh",
-    "atanh",
-    "hypot",
-    "floor",
-    "ceil",
-    "fabs",
-    "fmod",
-    "copysign",
-    "isnan",
-    "isinf",
-    "isfinite",
-    "erf",
-    "erfc",
-    "lgamma",
-]:
+_MAY_FAIL = "pow exp expm1 arcsin arccos sinh cosh arccosh arctanh fmod lgamma".split()
+for _name in """exp expm1 log log2 log10 log1p sqrt sin cos tan asin acos atan atan2 sinh cosh tanh
+    asinh acosh atanh hypot floor ceil fabs fmod copysign isnan isinf isfinite erf erfc
+    lgamma""".split():
     _op = "abs" if _name == "fabs" else f"arc{_name[1:]}" if _name[0] == "a" else _name
     _on_stand_ins(getattr(math, _name))(partial(_math, _op))
-for _name in [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "matmul",
-    "neg",
-    "eq",
-    "ne",
-    "lt",
-    "le",
-    "gt",
-    "ge",
-]:
+for _name in "add sub mul truediv floordiv mod matmul neg eq ne lt le gt ge".split():
     _entry(getattr(operator, _name))(lambda *x, name=_name: operate(name, *x))
 
 

@@ -6,25 +6,12 @@ from functools import reduce
 from itertools import pairwise
 
 from ...base.errors import ShapeError
-from ...base.shape import (
-    Dim,
-    Shape,
-    format_shape,
-    merge,
-    normal_axis,
-    total,
-)
+from ...base.shape import Dim, Shape, format_shape, merge, normal_axis, total
 from ..emitter import Emitter
 from ..expression import literal, tuple_source
 from ..ir import Node, Op, Value
 from ..types import TensorType
-from .rules import (
-    all_but_new_axis,
-    all_but_own_axis,
-    common_dtype,
-    require_index,
-    with_dim,
-)
+from .rules import all_but_new_axis, all_but_own_axis, common_dtype, require_index, with_dim
 from .sizes import is_stacked
 
 

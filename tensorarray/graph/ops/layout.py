@@ -5,15 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...base.errors import DTypeError, ShapeError
-from ...base.shape import (
-    broadcast,
-    format_shape,
-    merge,
-    normal_axis,
-    product,
-    quotient,
-    same_shape,
-)
+from ...base.shape import broadcast, format_shape, merge, normal_axis, product, quotient, same_shape
 from ..emitter import Emitter
 from ..expression import literal
 from ..ir import Axes, Node, Op, Value

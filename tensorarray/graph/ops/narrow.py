@@ -35,6 +35,4 @@ def _widen_type(
     return TensorType(FLOAT32, tuple(shape))
 
 
-OPS = [
-    runtime_op("widen", "panels scales zeros", "shape bits may_round", _widen_type, folds=False),
-]
+OPS = [runtime_op("widen", "panels scales zeros", "shape bits may_round", _widen_type, folds=False)]

@@ -33,5 +33,5 @@ OPS = [
         "rt.pad({x}, {before}, {after}, {value}, {mode})",
         shape_operands=[1, 2],
         axes=_unpadded_axes,
-    ),
+    )
 ]

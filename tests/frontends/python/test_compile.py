@@ -266,6 +266,17 @@ def test_a_python_integer_is_exact_or_an_error(jit):
                 model(kind, a, b)
 
 
+def test_where_python_has_no_real_answer_the_call_is_an_error():
+    def undefined(a: float, b: float, c: float):
+        return math.acos(a) + math.exp(b) + c**-0.5
+
+    model = tensorarray.compile(undefined, dict.fromkeys("abc", ()), jit=False)
+    assert model(0.5, -math.inf, 4) == pytest.approx(undefined(0.5, -math.inf, 4))
+    for call in [(2, 0, 1), (0, 1000, 1), (0, 0, -1), (0, 0, 0)]:
+        with pytest.raises(ModelError, match="math domain or range error"):
+            model(*call)
+
+
 def test_totals_are_checked_for_overflow_but_indices_and_counters_are_not():
     def count(xs):
         at = found = 0

@@ -80,22 +80,8 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     return result(as_value(x, dtype)) if copy or x.dtype != dtype else x
 
 
-for _name in [
-    "bool",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
-    "float16",
-    "float32",
-    "float64",
-]:
-    function(_name)(lambda x, dtype=_name: result(as_value(x, dtype)))
-for _name in ("complex64", "complex128"):
+for _name in """bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32
+    float64 complex64 complex128""".split():
     function(_name)(lambda x, dtype=_name: result(as_value(x, dtype)))
 
 

@@ -9,21 +9,10 @@ from typing import Any
 from ....base.dtypes import BOOL, INT64
 from ....graph.ops.indexing import WHOLE
 from ... import matrices, picking
-from ..stand_ins import (
-    known,
-    scalar,
-    value_of,
-)
+from ..stand_ins import known, scalar, value_of
 from ..trace import current
 from .array import as_array, as_value, result
-from .layout import (
-    arange,
-    axes_of,
-    eye,
-    moveaxis,
-    reshape,
-    sizes,
-)
+from .layout import arange, axes_of, eye, moveaxis, reshape, sizes
 from .table import call, function
 
 

@@ -90,9 +90,7 @@ def multinomial(c: Call, weights: Value, count: Any, /, replacement: Any = False
     if known(replacement) and count != 1:
         weights = c.b.index(weights, ..., None, slice(None))
         weights = c(
-            "broadcast_to",
-            weights,
-            [*c.dims(weights)[:-2], c.as_int(count), c.b.dim(weights, -1)],
+            "broadcast_to", weights, [*c.dims(weights)[:-2], c.as_int(count), c.b.dim(weights, -1)]
         )
     # Each class runs an exponential race at the speed of its weight.
     times = c("neg", c("log", _like("uniform", c, weights)))

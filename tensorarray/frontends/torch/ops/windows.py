@@ -62,9 +62,7 @@ def conv(
 
     def apply(x: Value) -> Value:
         x = c(
-            "ensure_shape",
-            x,
-            [*[-1] * (count + 1), c("mul", c.b.dim(weight, 1), c.as_int(groups))],
+            "ensure_shape", x, [*[-1] * (count + 1), c("mul", c.b.dim(weight, 1), c.as_int(groups))]
         )
         result = c("conv", x, kernel, padding=padding, **settings)
         return result if bias is None else c("add", result, bias)
