@@ -239,7 +239,6 @@ class Entry:
             raise OSError("the entry would push all others out")
         if _was_edited() or not all(file.is_unchanged() for file in self._files.values()):
             raise OSError("the program may not be that of the files as they were hashed")
-        path.touch(0o600)  # Others may not be allowed to read the weights.
         with path.open("wb") as stored:
             pickle.dump({name: file.digest for name, file in self._files.items()}, stored)
             pickle.dump((replace(program, weights=rest), spans), stored, protocol=5)

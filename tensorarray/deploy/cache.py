@@ -28,6 +28,7 @@ def store(entry: Path, write: Callable[[Path], object]) -> None:
         entry.parent.mkdir(parents=True, exist_ok=True)
         new = entry.with_name(f"{os.urandom(8).hex()}.new")
         try:
+            new.touch(0o600)  # Others may not be allowed to see weights, and code holds some too.
             write(new)
             new.replace(entry)
         finally:
