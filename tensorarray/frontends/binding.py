@@ -64,26 +64,30 @@ class Binding:
                 f"{error}. Give each one's shape, as in inputs={{'x': (None, 8), 'k': 'int64[?]'}}."
             ) from None
 
+    def _parameter(self, leaf: Leaf) -> inspect.Parameter | None:
+        return self._signature.parameters.get(self._bound.get(leaf.name, ""))
+
     def annotation(self, leaf: Leaf) -> str:
-        parameter = self._signature.parameters.get(self._bound.get(leaf.name, ""))
-        found = getattr(parameter, "annotation", "")
+        found = getattr(self._parameter(leaf), "annotation", "")
         return found if isinstance(found, str) else getattr(found, "__name__", "")
 
     @property
     def is_plain(self) -> bool:
-        """Whether each parameter is given, and is declared as nothing but a tensor or a number."""
+        """Whether each input is a whole parameter, declared as nothing but a tensor or a number."""
         kinds = {self.annotation(leaf).rpartition(".")[2] for leaf in self.leaves}
-        is_whole = len(self._bound) == len(self._signature.parameters) == len(self.leaves)
-        return is_whole and kinds <= {"_empty", "Tensor", "int", "float", "bool"}
+        return kinds <= {"_empty", "Tensor", "int", "float", "bool"}
 
     def port_options(self) -> dict[str, dict[str, Any]]:
-        """Return what lets a tuple or a dict be passed whole."""
+        """Return what lets a tuple or a dict be passed whole, and a number be left out."""
         options: dict[str, dict[str, Any]] = {}
         for leaf in self.leaves:
             argument, *steps = leaf.argument.split(".")
             path = (*map(int, steps), *leaf.path) if all(map(str.isdecimal, steps)) else ()
             options[leaf.name] = {"argument": argument, "path": path} if path else {}
             options[leaf.name]["assumed"] = leaf.dtype is None
+            default = getattr(self._parameter(leaf), "default", None)
+            if isinstance(default, int | float) and not leaf.shape:
+                options[leaf.name] |= {"has_default": True, "default": default}
         return options
 
     def arguments(self, items: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:

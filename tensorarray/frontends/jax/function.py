@@ -10,6 +10,7 @@ import jax
 
 from ...base.errors import ModelError
 from ..request import Leaf, Request
+from ..results import result_names
 from .arrays import with_arrays_as_variables
 from .variables import Variables, as_pure
 
@@ -78,17 +79,11 @@ def _positional(function: Callable[..., Any], names: list[str]) -> list[str]:
 
 
 def outputs_of(result: Any) -> list[Output]:
-    """Name each leaf of a result by the keys that lead to it, as `output_1.h` or `state.0`."""
-    found = []
-    for keys, _ in jax.tree.flatten_with_path(result)[0]:
-        words = [jax.tree_util.keystr((key,), simple=True) for key in keys] or ["0"]
-        name = ("output_" if words[0].isdigit() else "") + ".".join(words)
-        found.append(Output(name, _path(result, keys)))
+    found = [keys for keys, _ in jax.tree.flatten_with_path(result)[0]]
     if not found:
         raise ModelError(f"the function must return arrays, but it returns {result!r}")
-    if len({output.name for output in found}) < len(found):
-        raise ModelError(f"two outputs have one name, among {[x.name for x in found]}; rename one")
-    return found
+    words = ([jax.tree_util.keystr((key,), simple=True) for key in keys] for keys in found)
+    return [Output(name, _path(result, keys)) for name, keys in zip(result_names(words), found)]
 
 
 def _path(node: Any, keys: tuple[Any, ...]) -> Path:

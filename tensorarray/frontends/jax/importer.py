@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ...base.errors import ModelError
-from ...deploy.ports import unknown_name
 from ...graph.builder import Builder
 from ...graph.ir import Graph, Value
 from ...graph.types import TensorType
 from ..request import Request
+from ..results import chosen
 from .function import Function, outputs_of
 from .sizes import Sizes
 from .tracing import Trace, free_axes, readable, traces
@@ -34,10 +34,7 @@ def read(source: Any, request: Request) -> Graph:
         raise ModelError("the function's calls, loops and branches nest too deeply") from None
     outputs = outputs_of(traced.result)
     results = {output.name: value for output, value in zip(outputs, values, strict=True)}
-    for name in request.outputs or ():
-        if name not in results:
-            raise unknown_name("output", name, results)
-    graph = b.finish({name: results[name] for name in request.outputs or results})
+    graph = b.finish(chosen(results, request))
     graph.port_options = {
         leaf.name: {"argument": leaf.argument, "path": leaf.path}
         for leaf in function.inputs

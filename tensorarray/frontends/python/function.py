@@ -12,13 +12,13 @@ import numpy as np
 from ...base.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from ...base.errors import ModelError
 from ...deploy.model import Model
-from ...deploy.ports import unknown_name
 from ...graph.ir import Value
 from ...graph.types import TensorType
 from ..binding import Binding
 from ..imperative.values import Tensor
 from ..original import Capture, Mismatch, Named, Original, Timing
 from ..request import Function, Leaf, Request
+from ..results import chosen, result_names
 from ..snapshot import Saved, Undo
 from .calls import invoke
 from .collected import Collected
@@ -57,9 +57,11 @@ def captures(source: Function, request: Request) -> Iterator[Capture]:
     def run(given: dict[str, Tensor]) -> dict[str, Any]:
         items = {k: Array(x).item() if k in numbers else Array(x) for k, x in given.items()}
         args, kwargs = binding.arguments(items)
-        found = dict(_leaves(invoke(function, *args, **kwargs), (), _is_list))
-        paths.update({_name(path): path for path in found})
-        return _chosen({_name(path): output_of(x) for path, x in found.items()}, request)
+        if not (found := list(_leaves(invoke(function, *args, **kwargs), (), _is_list))):
+            raise ModelError("it returns nothing")
+        names = result_names(path for path, _ in found)
+        paths.update(zip(names, (path for path, _ in found)))
+        return chosen({name: output_of(x) for name, (_, x) in zip(names, found)}, request)
 
     inputs = {leaf.name: type_of(leaf) for leaf in binding.leaves}
     undo = Undo(function, _save)
@@ -135,11 +137,6 @@ def _leaves(item: Any, path: Path, is_leaf: Callable[[Any], bool]) -> Iterator[t
         yield path, item
 
 
-def _name(path: Path) -> str:
-    words = list(map(str, path)) or ["0"]
-    return ("output_" if words[0].isdigit() else "") + ".".join(words)
-
-
 def output_of(item: Any) -> Any:
     """Return a tensor's item, or a graph value."""
     t = current()
@@ -156,15 +153,6 @@ def output_of(item: Any) -> Any:
     return as_array(item).item_
 
 
-def _chosen(results: dict[str, Any], request: Request) -> dict[str, Any]:
-    if not results:
-        raise ModelError("it returns nothing")
-    for name in request.outputs or ():
-        if name not in results:
-            raise unknown_name("output", name, results)
-    return {name: results[name] for name in request.outputs or results}
-
-
 def _real(result: Any, path: Path, declared: Value) -> Any:
     """Return the part of a real result that an output stands for."""
     try:
@@ -173,7 +161,7 @@ def _real(result: Any, path: Path, declared: Value) -> Any:
                 result = {str(name): part for name, part in result.items()}
             result = getattr(result, str(key)) if is_dataclass(result) else result[key]
     except (LookupError, TypeError, AttributeError):
-        raise Mismatch(f"the source gives no output {_name(path)!r}") from None
+        raise Mismatch(f"the source gives no output {result_names([path])[0]!r}") from None
     if declared.is_array:
         return [np.array(x) if hasattr(x, "dtype") else x for x in result]
     if np.shape(result) == (0,) and declared.shape:  # An empty list has no dtype and no more dims.

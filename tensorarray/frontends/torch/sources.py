@@ -57,8 +57,8 @@ def _is_plain(source: Any) -> bool:
 def _converted(module: Any, request: Request) -> Iterator[Capture]:
     """Yield each complete reading of a plain module, or else the one that lacks the fewest ops.
 
-    TorchScript finds out the ranks and dtypes that are not given, and takes and gives lists and
-    optional values. For a method with any of those it comes first.
+    Its own Python is read first. TorchScript alone finds out the ranks and dtypes that are not
+    given, and takes lists and optional values, so it comes next.
     """
     with suppress(ModelError):
         plain = eager.capture(module, request, only_plain=True)

@@ -402,6 +402,19 @@ def test_a_difference_does_not_pass_because_numpy_is_slow_to_look_into_it(monkey
         tensorarray.compile(lambda xs: sum(xs) + next(ticks), ROWS, example={"xs": floats(5, 3)})
 
 
+def test_no_output_is_lost_to_another_of_its_name():
+    with pytest.raises(ModelError, match="two outputs have one name"):
+        tensorarray.compile(lambda xs: {"a.b": xs, "a": {"b": -xs}}, ROWS)
+
+
+def test_a_number_with_a_default_may_be_left_out():
+    def scaled(x, gain: float = 2.0):
+        return x * gain
+
+    model = tensorarray.compile(scaled, {"x": (1,), "gain": ()}, jit=False)
+    assert (model([3])[0], model([3], 5)[0]) == (6, 15)
+
+
 def test_viterbi():
     def viterbi(scores, moves):
         best, back = scores[0], np.zeros(scores.shape, np.int64)

@@ -468,3 +468,12 @@ class Resizes(nn.Module):
 @cases("shape", [(1, 5, 130, 4), (1, 5, 130, 3), (1, 4, 5, 130)])
 def test_nearest_upsampling_follows_the_memory_format(factor, shape):
     assert_means_the_same(lambda: Resizes(factor, shape[-1] < 9), {"x": shape}, [[shape]])
+
+
+def test_a_parameter_that_is_left_out_does_not_call_for_torchscript(monkeypatch):
+    class Masked(torch.nn.Module):
+        def forward(self, x, mask=None):
+            return x * 2 if mask is None else x * mask
+
+    monkeypatch.setattr(torch.jit, "script", lambda _: pytest.fail("it was scripted"))
+    assert tensorarray.load(Masked(), {"x": (None,)}, jit=False)([3.0])[0] == 6

@@ -228,7 +228,7 @@ def capture(
         raise unknown_name("method", method, ["forward"])
     binding = Binding(through or getattr(module, method), request.arguments)
     if only_plain and not binding.is_plain:
-        raise ModelError("it has parameters that are not given as tensors or numbers")
+        raise ModelError("it has inputs that are not declared as tensors or numbers")
     function = through or (module if method == "forward" else getattr(module, method))
     usual = usual_dtype([*module.parameters(), *module.buffers()])
     numbers = {x.name for x in binding.leaves if binding.annotation(x) in NUMBERS and not x.shape}
