@@ -70,6 +70,9 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
 }
 
 
+_MOST_SEQUENCES = 4096  # For each prompt. Each has a cache of its own.
+
+
 def _is_count(x: object) -> bool:
     return isinstance(x, numbers.Integral) and int(x) >= 0
 
@@ -82,7 +85,10 @@ _VALID: dict[str, tuple[str, Callable[[Any], bool]]] = {
     name: rule
     for names, rule in {
         "do_sample renormalize_logits": ("True or False", lambda x: isinstance(x, bool)),
-        "num_beams num_return_sequences": ("1 or more", lambda x: _is_count(x) and x > 0),
+        "num_beams num_return_sequences": (
+            f"1 or more, up to the limit of {_MOST_SEQUENCES:,}",
+            lambda x: _is_count(x) and 0 < x <= _MOST_SEQUENCES,
+        ),
         "top_k min_length min_new_tokens no_repeat_ngram_size": ("0 or more", _is_count),
         "temperature repetition_penalty": ("above 0", lambda x: _is_number(x) and x > 0),
         "top_p min_p": ("from 0 to 1", lambda x: _is_number(x) and 0 <= x <= 1),

@@ -32,6 +32,7 @@ network = small("GPT2", {SIZES | {"hidden_size": 64, "vocab_size": 256}}, pad_to
         ({"return_dict_in_generate": True}, "return_dict_in_generate"),
         ({"do_sample": True, "temperature": 0.0}, "temperature must be above 0"),
         ({"num_return_sequences": 2}, "needs do_sample, or as many beams"),
+        ({"num_beams": 10**9}, "num_beams must be 1 or more, up to the limit of 4,096"),
         ({"eos_token_id": "."}, "eos_token_id must hold token ids"),
     ],
 )
