@@ -92,4 +92,4 @@ def signal_filter(seed, is_bounded=False):
 
     options = {"inputs": {"x": "float64[?, 3]", "gain": "float64[1]"}, "stream": {"x": 0}}
     case = streamed(function, options, make, [0, None], generator, is_bounded)
-    return case._replace(may_refuse=is_acausal)
+    return case._replace(may_refuse=is_acausal, is_flat=not is_acausal)

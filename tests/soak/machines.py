@@ -7,6 +7,7 @@ from tests.soak.clips import MAX_PIECE
 from tests.support import emulators
 from tests.support.compare import assert_native
 from tests.support.libraries import STATIC, run
+from tests.support.pieces import assert_flat
 from tests.support.scripts import DRIVER, Answer, read_answers, write_script
 from tests.support.tools import require
 
@@ -52,6 +53,8 @@ def in_process(case, jit):
     model = model_of(case, jit)
     if jit:
         assert_native(model)
+    if case.is_flat:
+        assert_flat(model)
     return _follow(model, model.inputs, case.script)
 
 

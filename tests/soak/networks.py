@@ -22,7 +22,7 @@ class Writer:
     def __init__(self, seed, is_bounded):
         self.random, self.is_bounded = random.Random(seed), is_bounded
         self.lines, self.weights, self.taps = [], {}, {}
-        self.numbers = itertools.count()
+        self.numbers, self.is_flat = itertools.count(), True
 
     def pick(self, *options):
         return self.random.choice(options)
@@ -155,6 +155,8 @@ class Writer:
         seen = self("LessOrEqual", distance, self.pick(0, 0, 2))
         if self.is_bounded or self.pick(False, True):
             seen = self("And", seen, self("GreaterOrEqual", distance, -self.pick(0, 3, 20)))
+        else:
+            self.is_flat = False
         rows = self("Transpose", self("Tanh", x), perm=[0, 2, 1])
         q, k, v = (self("MatMul", rows, self.weight(size, c).T) for _ in range(3))
         scores = self("MatMul", q, self("Transpose", k, perm=[0, 2, 1]))
@@ -228,4 +230,5 @@ def network(seed, is_bounded=False):
         inputs = {"x": x, "gain": normal(1, seed=length)}
         return [*inputs.values()], session.run(None, inputs)
 
-    return streamed(source, {"stream": {"x": 2}}, make, axes.values(), generator, is_bounded)
+    case = streamed(source, {"stream": {"x": 2}}, make, axes.values(), generator, is_bounded)
+    return case._replace(is_flat=write.is_flat)

@@ -8,7 +8,7 @@ import pytest
 import tensorarray
 from tensorarray import ModelError
 from tests.support.functions import assert_compiles, floats
-from tests.support.pieces import assert_streams
+from tests.support.pieces import assert_flat, assert_streams
 from tests.support.tools import require
 
 
@@ -23,6 +23,10 @@ def shorter_by_one(x):
     return np.repeat(x[::2], 2)[1:] + np.ones((len(x) + 1) // 2 * 2 - 1)
 
 
+def from_the_first(x):
+    return np.concatenate([x[:2], x - x[0]])
+
+
 def faded_in(x):
     z = x.copy()
     z[1:4] *= 0.5
@@ -31,10 +35,18 @@ def faded_in(x):
 
 @pytest.mark.parametrize(
     "function",
-    [shorter, shorter_by_one, faded_in, lambda x: x[1 : 2**62], lambda x: x[-(10**9) : 10**9]],
+    [
+        shorter,
+        shorter_by_one,
+        from_the_first,
+        faded_in,
+        lambda x: x[1 : 2**62],
+        lambda x: x[-(10**9) : 10**9],
+    ],
 )
 def test_a_stream(function):
     model = tensorarray.compile(function, {"x": "float64[?]"}, stream={"x": 0}, jit=False)
+    assert_flat(model)
     for x in map(floats, (4, 5, 30)):
         assert_streams(model, {"x": x}, {"x": 0}, function(x), [0], seed=len(x))
 

@@ -48,3 +48,9 @@ def assert_streams(model, inputs, axes, expected, time, *, seed=0, units=None, t
         scale = np.abs(whole[np.isfinite(whole)].astype(complex)).max(initial=1)
         np.testing.assert_allclose(joined, whole, 0, tolerance * scale, err_msg=f"ends: {ends}")
     return ends, calls
+
+
+def assert_flat(model):
+    """Require that none of a stream's histories grows."""
+    axes, ports = model._program.stream.histories, model._program.state_ports
+    assert [x.name for x in ports if x.name in axes and x.shape[axes[x.name]] is None] == []

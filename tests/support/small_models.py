@@ -23,6 +23,7 @@ class Case(NamedTuple):
     script: list
     check: object  # Takes the answers.
     may_refuse: bool = False  # Whether a `ModelError` is as right as the right answers.
+    is_flat: bool = False  # Whether it is a stream none of whose histories may grow.
 
 
 def _source_gives(source, inputs):

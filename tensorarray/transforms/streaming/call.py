@@ -18,7 +18,7 @@ from ...graph.names import hint_for
 from ...graph.ops.indexing import WHOLE
 from ...graph.ops.rules import with_dim
 from ...graph.types import TensorType
-from .counts import Count
+from .counts import Count, choose, minimum
 from .formulas import evaluated
 from .values import UNMERGED, Extent, Span, Spans, Timed
 
@@ -219,6 +219,9 @@ class _Steps:
     def fetch(self, spans: Spans) -> Value:
         call, b, axis, span = self.call, self.call.b, self.axis, spans[self.axis]
         behind = self.extent.ready - span.first
+        if behind.gain > 0 and (end := max(span.ready.most, span.total.most)) < math.inf:
+            # Only the first steps are read, and once they have been, nothing need be kept.
+            behind = choose(span.first.is_below(math.ceil(end)), behind, minimum(behind, 0))
         grows = behind.gain > 0 or (call.is_decoding and behind.most > _MOST_COPIED)
         steps = max(int(-span.first.least if grows else behind.most), 0)
         window = self._window(steps, grows) if steps or grows else self.piece
