@@ -201,11 +201,15 @@ def branch(
 def _stand_in(b: Tracer, side: Block, type_: Type) -> Value:
     """Make a value of `type_` for the side of a branch that leaves it undefined."""
     with b.block() as block:
-        if isinstance(type_, ArrayType):
-            with b.at(min(type_.origins)):
-                value = b("new_array", 0, dtype=type_.dtype)
-        else:
-            dims = [0 if dim is None else dim for dim in type_.shape or ()]
-            value = b("fill", b.shape_of_dims(dims), b.constant(np.zeros((), type_.dtype)))
+        value = placeholder(b, type_)
     side.nodes += block.nodes
     return value
+
+
+def placeholder(b: Emitter, type_: Type) -> Value:
+    """Return zeros, or an empty array, of this type."""
+    if isinstance(type_, ArrayType):
+        with b.at(min(type_.origins, default=b.origin)):  # Arrays of one origin count as one.
+            return b("new_array", 0, dtype=type_.dtype)
+    dims = [0 if dim is None else dim for dim in type_.shape or ()]
+    return b("fill", b.shape_of_dims(dims), b.constant(np.zeros((), type_.dtype)))

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from ...base.dtypes import INT64
 from ...base.shape import without_symbols
+from ...graph.control import placeholder
 from ...graph.ir import Value
 from ...graph.types import ArrayType, TensorType, Type, join_types
 from ..unsupported import Unsupported
@@ -251,16 +250,11 @@ def _pack_choice(memory: Memory, layout: OneOf, item: Any, owner: Any) -> list[V
 
 def filled(memory: Memory, packed: list[Value | Type]) -> list[Value]:
     """Give each undefined value some contents of its type."""
-    b, values = memory.b, []
+    values = []
     for item in packed:
-        if isinstance(item, ArrayType):
-            with b.at(min(item.origins, default=b.origin)):  # Arrays of one origin count as one.
-                item = b("new_array", 0, dtype=item.dtype)
-        elif isinstance(item, TensorType):
-            shape = item.shape if memory.within_a_call else without_symbols(item.shape)
-            dims = [0 if dim is None else dim for dim in shape or ()]
-            item = b("fill", b.shape_of_dims(dims), b.constant(np.zeros((), item.dtype)))
-        values.append(item)
+        if isinstance(item, TensorType) and not memory.within_a_call:
+            item = TensorType(item.dtype, without_symbols(item.shape))
+        values.append(item if isinstance(item, Value) else placeholder(memory.b, item))
     return values
 
 
