@@ -31,8 +31,6 @@ from .trial import Endless, Interpreter, Trial, Watched
 
 _DRAWS = 16  # Two sets of this many from one distribution lie apart once in 3 * 10^8.
 _MOST_ENDLESS = 3  # Calls that may time out, each at the cost of its whole allowance.
-# A difference is let pass if NumPy cannot look into it in time, so loops that end get long enough.
-_TRIAL_SECONDS = 60
 _SOURCE_SECONDS = 10  # Its first call may compile.
 
 
@@ -331,8 +329,7 @@ class Judge:
         found = {name: difference(x, actual[name]) for name, x in expected.items()}
         wrong = {name: own for name, own in found.items() if own.excess > 1}
         if wrong and self._original and self._original.is_defined:
-            most = self._effort.most if self._has_open_loops else _TRIAL_SECONDS
-            seconds = self._effort.usual, most
+            seconds = self._effort.usual, self._effort.most
             left, noisy = noise.explain(self._interpreter, self._repeat, wrong, expected, *seconds)
             for name in left:
                 raise self._mismatch(f"output {name!r} {wrong[name].text}")

@@ -12,12 +12,13 @@ from ...graph.ir import Graph
 from ..comparison import Difference, allowed_errors, difference, is_inexact, widened
 from ..original import Named
 from .dependence import draws, outputs_after
-from .trial import Interpreter, Shaken, Trial, Watched
+from .trial import Endless, Interpreter, Shaken, Trial, Watched
 
 _MARGIN = 4  # By which a difference may exceed the largest that other roundings gave.
 _MOST_NOISE = 1000  # In tolerances. Rounding that moves a result further hides any error in it.
 # Runs with other roundings: a few show the usual noise, and more may flip a rare tie.
 _FEWEST_ROUNDINGS, _MOST_ROUNDINGS = 4, 24
+_TRIAL_SECONDS = 60  # For NumPy to repeat a call that has ended on both sides.
 
 
 def leeway(
@@ -56,10 +57,13 @@ def explain(
 
     Nothing can be said of the others. `run` makes the call that gave the differences.
     """
-    graph, watched, right = interpreter.source, Watched(interpreter, most_seconds), list[str]()
+    graph, watched, right = interpreter.source, Watched(interpreter, _TRIAL_SECONDS), list[str]()
     try:
+        began = time.thread_time()
         plain = run(watched)
-    except Exception:  # It is too slow, or rounds otherwise and fails a check of its own.
+    except Endless:
+        return list(wrong), []
+    except Exception:  # It rounds otherwise and fails a check of its own.
         return [], []
     if watched.has_empty_window:
         return [], []
@@ -69,13 +73,14 @@ def explain(
         for x in wrong
         if x not in doubted or (wrong[x].is_structural and _has_fixed_shape(graph, x))
     ]
-    start = time.process_time()
+    # Another rounding only counts as endless once it has taken far longer than this one.
+    start, seconds = time.process_time(), max(4 * most_seconds, 100 * (time.thread_time() - began))
     for number in range(_MOST_ROUNDINGS):
         is_late = time.process_time() - start > usual_seconds
         if not left or (number >= _FEWEST_ROUNDINGS and is_late):
             break
         try:
-            shaken = run(Shaken(interpreter, 4 * most_seconds, number))
+            shaken = run(Shaken(interpreter, seconds, number))
         except Exception:  # Rounding decides whether the model ends, or passes its own checks.
             return [], right
         for name in list(left):
