@@ -1,6 +1,7 @@
 """Seeded random programs over arrays, for `compile`. Python runs each on NumPy.
 
 Every number stays a small whole one, whatever its dtype, so no rounding can turn a branch.
+A row is never assigned a view of a column, since NumPy gets that overlap wrong.
 """
 
 import copy
@@ -99,14 +100,15 @@ FORMS = {
     "statement": (
         "",
         """a = {int}; b = {int}; a, b = {int}, a; s = {scalar}; v = {vector}.copy(); v, w = w, v
-        w = {vector} + T(0); m = {matrix}.copy(); v[{int} % D] = {scalar}; m[{int} % D] = {vector}
-        m[:, {int} % D] = {vector}; v[1:] = v[:-1]; w[::-1] = {vector}; v += {vector} | v %= 7
+        w = {vector} + T(0); m = {matrix}.copy(); v[{int} % D] = {scalar}
+        m[{int} % D] = {vector} * 1
+        m[:, {int} % D] = {vector} * 1; v[1:] = v[:-1]; w[::-1] = {vector}; v += {vector} | v %= 7
         m *= {matrix} | m %= 5; w[w > {scalar}] = {scalar}; m[...] = m.T; rows = {rows}.copy()
         view = m[{int} % D] | {statement} | view[0] = {scalar} | w = view + T(0)
         other = v | v[-1] = {scalar} | s = other[-1]; u = {ids}.copy(); rows[1::2] = {vector}
         np.add.at(v, {ids} % D, 1) | v %= 7; w[{ids} % D] = {scalar}; rows[:, 0] = {scalar}
         self.h = {vector}.copy(); self.h[{int} % D] = {scalar}; self.calls = (self.calls + 1) % 9
-        self.table[{int} % D] = {vector}; self.last = {vector}.copy(); self.h, v = v, self.h
+        self.table[{int} % D] = {vector} * 1; self.last = {vector}.copy(); self.h, v = v, self.h
         np.minimum(v, {vector}, out=w); m[[0, -1]] = m[[-1, 0]]; box['k'] = {int}
         box['v'] = {vector}.copy(); box['v'] += {vector} | box['v'] %= 5
         m.T[{int} % D] += 1 | m %= 7

@@ -27,6 +27,10 @@ def from_the_first(x):
     return np.concatenate([x[:2], x - x[0]])
 
 
+def padded_twice(x):
+    return np.pad(np.pad(x, (5, 0)), (1, 2), "reflect")
+
+
 def faded_in(x):
     z = x.copy()
     z[1:4] *= 0.5
@@ -39,6 +43,7 @@ def faded_in(x):
         shorter,
         shorter_by_one,
         from_the_first,
+        padded_twice,
         faded_in,
         lambda x: x[1 : 2**62],
         lambda x: x[-(10**9) : 10**9],

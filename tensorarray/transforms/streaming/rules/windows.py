@@ -73,7 +73,8 @@ def _wrapped(b: Builder, axis: int, x: Value, before: Value, after: Value, fill:
 def _mirrored(w: Walk, x: Timed, before: int, after: Count, mode: str) -> Timed:
     """Nothing is given until the steps that the front repeats have come."""
     call, b, x = w.call, w.b, w.call.blank_before(x)
-    (axis, (ready, total)), skipped = w.time_of(x), _MIRRORS.get(mode, 0)
+    (axis, given), skipped = w.time_of(x), _MIRRORS.get(mode, 0)
+    _, ready, total = given.span  # Zeros in front are ready at once, but no call has had them.
     if after.gain:
         w.refuse("its padding grows with the input")
     needed, behind = (before + skipped, after + skipped) if mode in _MIRRORS else (1, as_count(1))
