@@ -17,6 +17,8 @@ import pytest
 
 import tensorarray
 from tensorarray import relay, runtime
+from tensorarray.graph.composites import COMPOSITES
+from tensorarray.graph.ops import OPS
 from tensorarray.runtime import compiled
 from tensorarray.targets import ARCHITECTURE, supported_targets
 from tests.support.compare import assert_same
@@ -229,6 +231,21 @@ def test_released_names_keep_their_parameters():
     now = surface()
     for name, parameters in json.loads((FORMATS / "surface_v1.json").read_text()).items():
         assert now[name][: len(parameters)] == parameters or name.startswith(compiled.__name__)
+
+
+def vocabulary():
+    """Return each op that a stored graph may name, with the attributes that its rules take."""
+    found = {}
+    for name, op in (OPS | COMPOSITES).items():
+        parameters = inspect.signature(op.expand or op.infer).parameters.values()
+        found[name] = sorted(x.name for x in parameters if x.kind is x.KEYWORD_ONLY)
+    return found
+
+
+def test_the_ops_of_format_3_keep_their_names_and_attributes():
+    now = vocabulary()
+    for name, attributes in json.loads((FORMATS / "ops_v3.json").read_text()).items():
+        assert set(attributes) <= set(now[name]), name
 
 
 def test_a_folder_with_slow_loops_says_to_convert_it_again():
