@@ -16,7 +16,7 @@ from .system import get_local
 from .systems import BLOCK, BLOCK_HEAD
 
 MAX_DIMS = 66  # NumPy's limit, and room for one axis more.
-_KEPT = 128  # A ticket is good until this many later faults.
+KEPT = 128  # A ticket is good until this many later faults.
 TEMPLATES: dict[int, tuple[str, str]] = {}
 
 
@@ -36,7 +36,7 @@ class Record(Pointer):
 
 
 _RECORD_WORDS = Record.words
-RECORDS_WORDS = 1 + _KEPT * _RECORD_WORDS
+RECORDS_WORDS = 1 + KEPT * _RECORD_WORDS
 _memory = (ctypes.c_int64 * RECORDS_WORDS)()
 _records = symbol("faults", ctypes.addressof(_memory))
 _this_thread = external("PyThread_get_thread_ident")
@@ -58,7 +58,7 @@ def set_shape(shape: Shape, rank: int, dims: Words) -> None:
 
 @Kernel
 def fault(code: int, a: int, b: int, c: int, first: Shape, second: Shape) -> int:
-    number = 0 if is_bare() else fetch_add(_records(), 1) % _KEPT
+    number = 0 if is_bare() else fetch_add(_records(), 1) % KEPT
     record = record_of(-1 - number)
     record.code, record.thread = code, _this_thread()
     record.numbers[0], record.numbers[1], record.numbers[2] = a, b, c
@@ -99,7 +99,7 @@ def explain(ticket: int) -> tuple[str, str]:
 
 def last_ticket() -> int:
     """Return the ticket of this thread's last fault, or else of any thread's."""
-    numbers = [(_memory[0] - 1 - age) % _KEPT for age in range(_KEPT)]
+    numbers = [(_memory[0] - 1 - age) % KEPT for age in range(KEPT)]
     threads = [_memory[1 + n * _RECORD_WORDS + Record.offsets["thread"]] for n in numbers]
     threads = [ctypes.c_ulong(word).value for word in threads]  # It has 32 bits on Windows.
     own = threading.get_ident()

@@ -23,6 +23,7 @@ from llvmlite.ir.instructions import StoreAtomicInstr
 
 _HOMES = {
     "numba.core": "caching cgutils ir",
+    "numba.core.analysis": "compute_cfg_from_blocks compute_live_map compute_use_defs",
     "numba.core.ccallback": "CFunc",
     "numba.core.compiler_lock": "global_compiler_lock",
     "numba.core.errors": "TypingError",

@@ -4,12 +4,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import relay
-from .array.functions import concat, from_arrays, from_arrow, get_data, split, stack, unstack
+from .array.functions import (
+    concat,
+    from_arrays,
+    from_arrow,
+    from_file,
+    get_data,
+    split,
+    stack,
+    unstack,
+)
 from .array.scanning import map_fn, scan
 from .array.tensor_array import TensorArray
 from .base.errors import (
     DroppedWriteWarning,
     DTypeError,
+    FileError,
     ModelError,
     OutOfRangeError,
     ShapeError,
@@ -49,6 +59,7 @@ _recompiling.compiler = _recompiled
 __all__ = [
     "DTypeError",
     "DroppedWriteWarning",
+    "FileError",
     "Model",
     "ModelError",
     "OutOfRangeError",
@@ -63,6 +74,7 @@ __all__ = [
     "fix",
     "from_arrays",
     "from_arrow",
+    "from_file",
     "get_data",
     "inspect",
     "load",

@@ -8,6 +8,8 @@ calls to the system's C library. Every argument and result is an i64, whatever t
 `hooks(constructor, destructor, target)` has the system call an exported library's
 `void @on_load()`, `@on_fork()` and `@on_unload()`. It defines the two symbols, which keep those
 calls from being dropped, and is parsed as one text with `functions`.
+
+A system that runs Python also has `address_space()`, which defines those of `ADDRESS_SPACE`.
 """
 
 from __future__ import annotations
@@ -41,6 +43,12 @@ FUNCTIONS = {
     "get_local": "number",  # One of the LOCALS words that each thread has. They start as 0.
     "set_local": "number value",  # The value fits a pointer.
 }
+ADDRESS_SPACE = {
+    "reserve_pages": "count",  # Gives addresses that take no memory, or 0 where they are scarce.
+    "commit_pages": "start count",  # Makes reserved pages usable, and gives 1 or else 0.
+    "free_pages": "start count",  # All that one call reserved.
+}
+HUGE_PAGE = 2**21
 LOCK_WORDS = 16
 LOCALS = 2
 BLOCK = LOCALS  # With no system, the only local: the block of the instance that is being called.
@@ -55,6 +63,10 @@ class SystemModule(Protocol):
     def hooks(self, constructor: str, destructor: str, target: Target) -> str: ...
 
 
+class HostModule(SystemModule, Protocol):
+    def address_space(self) -> str: ...
+
+
 def module_for(target: Target) -> SystemModule:
     system = target.system
     name = f"{__name__}.{system.name if system.option == 'none' else system.option}"
@@ -64,6 +76,7 @@ def module_for(target: Target) -> SystemModule:
 
 
 def define(name: str, body: str = "", result: int | str = 0) -> str:
-    """Return the IR of one of `FUNCTIONS`, whose body may use its parameters by their names."""
-    parameters = ", ".join(f"i64 %{parameter}" for parameter in FUNCTIONS[name].split())
+    """Return the IR of one of those functions, whose body may use its parameters by their names."""
+    names = (FUNCTIONS | ADDRESS_SPACE)[name].split()
+    parameters = ", ".join(f"i64 %{parameter}" for parameter in names)
     return f"define i64 @{PREFIX}{name}({parameters}) nounwind {{\n{body}\nret i64 {result}\n}}\n"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ...targets import Target
 from . import c, define, linux
-from .linux import CONSTANTS, hooks
+from .linux import CONSTANTS, address_space, hooks
 
-__all__ = ["CONSTANTS", "functions", "hooks"]
+__all__ = ["CONSTANTS", "address_space", "functions", "hooks"]
 
 _HEAD = 16  # Bytes, which keep a block's alignment.
 

@@ -6,6 +6,7 @@ from ...targets import Target
 from . import c, define, posix
 
 CONSTANTS = {"CLOCK_MONOTONIC": 1, "MADV_DONTNEED": 4, "MADV_HUGEPAGE": 14}
+CONSTANTS |= {"MAP_ANONYMOUS": 0x20, "RLIMIT_AS": 9}
 _MOST_CPUS = 1024
 
 # What a C compiler adds to a shared library for glibc and Android: handlers for `fork` that end
@@ -57,6 +58,10 @@ def all_but_memory(target: Target) -> str:
 declare i32 @sched_getaffinity(i32, {long}, ptr)
 {define("cores", cores, "%word")}
 """
+
+
+def address_space() -> str:
+    return posix.address_space(CONSTANTS["MAP_ANONYMOUS"], CONSTANTS["RLIMIT_AS"])
 
 
 def hooks(constructor: str, destructor: str, target: Target) -> str:

@@ -7,6 +7,7 @@ from . import c, define, posix
 
 # CLOCK_MONOTONIC counts whole microseconds there, and the raw clock nanoseconds.
 CONSTANTS = {"CLOCK_MONOTONIC_RAW": 4, "MADV_FREE": 5, "_SC_NPROCESSORS_ONLN": 58}
+CONSTANTS |= {"MAP_ANONYMOUS": 0x1000, "RLIMIT_AS": 5}
 
 
 def functions(target: Target) -> str:
@@ -20,6 +21,10 @@ def functions(target: Target) -> str:
 declare i64 @sysconf(i32)
 {define("cores", cores, "%word")}
 """
+
+
+def address_space() -> str:
+    return posix.address_space(CONSTANTS["MAP_ANONYMOUS"], CONSTANTS["RLIMIT_AS"])
 
 
 def hooks(constructor: str, destructor: str, target: Target) -> str:

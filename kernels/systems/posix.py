@@ -76,6 +76,37 @@ define internal i64 @new_key() nounwind {{
 """
 
 
+def address_space(anonymous: int, limit: int) -> str:
+    """The arguments are the system's MAP_ANONYMOUS and RLIMIT_AS."""
+    private, read_and_write = 2, 3
+    # Under `ulimit -v`, a long range would take what the rest of the program needs.
+    reserve = f"""%limits = alloca [2 x i64]
+  store i64 0, ptr %limits
+  call i32 @getrlimit(i32 {limit}, ptr %limits)
+  %most = load i64, ptr %limits
+  %share = lshr i64 %most, 6
+  %is_scarce = icmp ugt i64 %count, %share
+  br i1 %is_scarce, label %none, label %some
+none:
+  ret i64 0
+some:
+  %start = call i64 @mmap(ptr null, i64 %count, i32 0, i32 {private | anonymous}, i32 -1, i64 0)
+  %word = call i64 @llvm.smax.i64(i64 %start, i64 0)"""
+    commit = f"""{c.pointers("start")}
+  %status = call i32 @mprotect(ptr %start.p, i64 %count, i32 {read_and_write})
+  %is_done = icmp eq i32 %status, 0
+  %word = zext i1 %is_done to i64"""
+    return f"""
+declare i32 @getrlimit(i32, ptr)
+declare i64 @mmap(ptr, i64, i32, i32, i32, i64)
+declare i32 @mprotect(ptr, i64, i32)
+declare i32 @munmap(ptr, i64)
+{define("reserve_pages", reserve, "%word")}
+{define("commit_pages", commit, "%word")}
+{define("free_pages", c.pointers("start") + "call i32 @munmap(ptr %start.p, i64 %count)")}
+"""
+
+
 def start_and_stop(at_start: str = "") -> str:
     """Return the IR of `@start` and `@stop`, for the system to call on loading and unloading."""
     return f"""

@@ -6,6 +6,9 @@ from ...targets import Target
 from . import c, define
 
 CONSTANTS = {
+    "MEM_COMMIT": 0x1000,
+    "MEM_RESERVE": 0x2000,
+    "MEM_RELEASE": 0x8000,
     "MEM_RESET": 0x80000,
     "PAGE_READWRITE": 4,
     "INFINITE": 0xFFFFFFFF,
@@ -102,6 +105,24 @@ define internal i64 @new_key() nounwind {{
   %word = zext i32 %known to i64
   ret i64 %word
 }}
+"""
+
+
+def address_space() -> str:
+    def allocate(start: str, kind: str) -> str:
+        options = f"i32 {CONSTANTS[kind]}, i32 {CONSTANTS['PAGE_READWRITE']}"
+        return f"%block = call ptr @VirtualAlloc(ptr {start}, i64 %count, {options})\n"
+
+    reserve = allocate("null", "MEM_RESERVE") + "%word = ptrtoint ptr %block to i64"
+    commit = f"""{c.pointers("start")}{allocate("%start.p", "MEM_COMMIT")}
+  %is_done = icmp ne ptr %block, null
+  %word = zext i1 %is_done to i64"""
+    free = f"call i32 @VirtualFree(ptr %start.p, i64 0, i32 {CONSTANTS['MEM_RELEASE']})"
+    return f"""
+declare i32 @VirtualFree(ptr, i64, i32)
+{define("reserve_pages", reserve, "%word")}
+{define("commit_pages", commit, "%word")}
+{define("free_pages", c.pointers("start") + free)}
 """
 
 

@@ -15,10 +15,14 @@ from .elements import Elements
 from .storage.layout import Store
 from .storage.rules import Rules
 
-_MEMINFO, _ROW, _RULES = (Store.offsets[name] for name in ("meminfo", "row", "rules"))
-_Header: Any = ctypes.c_int64 * Store.words
+_MEMINFO, _ROW, _RULES, _FILE, _ITEMSIZE = (
+    Store.offsets[name] for name in ("meminfo", "row", "rules", "file", "itemsize")
+)
+Header: Any = ctypes.c_int64 * Store.words
 _NUMBERS = {np.dtype(kind): id(kind) for kind in (int, float, complex)}
-_Words: Any = with_words("plain_address", "scalar_type", "number_type")  # See `BlockObject`.
+_Words: Any = with_words(
+    "plain_address", "scalar_type", "number_type", "field"
+)  # See `BlockObject`.
 ShapeWords: Any = ctypes.c_int64 * Shape.words
 
 
@@ -52,16 +56,22 @@ class Block(_Words):
 
     def __init__(self, address: int, elements: Elements, *, shares: bool = False) -> None:
         """Take over the caller's reference to the store, or with `shares` count another."""
-        self.header = _Header.from_address(address)
+        self.header = Header.from_address(address)
         self.owner = MemInfo(self.header[_MEMINFO])
         if shares:
             self.owner.acquire()
         self.elements, self.numba_type = elements, None
         self.plain = dtype = elements.dtype if type(elements) is Elements else None
-        if dtype is not None:
+        if dtype is not None and not self.empty_file:
             words: Any = self  # Its base has them.
             words.plain_address, words.number_type = id(dtype), _NUMBERS.get(dtype, 0)
             words.scalar_type = id(dtype.type) if dtype.isbuiltin == 1 else 0
+            words.field = elements.table.address
+
+    @property
+    def empty_file(self) -> int:
+        """The address of a `File` that has yet to learn its dtype, or 0."""
+        return 0 if self.header[_ITEMSIZE] else self.header[_FILE]
 
     def rule(self, name: str) -> Any:
         position = _RULES + Rules.offsets[name]
@@ -89,3 +99,9 @@ class Block(_Words):
         dtype = self.elements.stored
         memory = _Memory(self, address, math.prod(shape) * dtype.itemsize)
         return np.ndarray(shape, dtype, np.asarray(memory))
+
+    def rows(self, address: int, shape: tuple[int, ...]) -> np.ndarray:
+        """As `view`, but its rows lie as far apart as the store's. There is at least one."""
+        first, step = self.view(address, shape[1:]), self.header[_ROW]
+        memory = np.asarray(_Memory(self, address, (shape[0] - 1) * step + first.nbytes))
+        return np.ndarray(shape, first.dtype, memory, strides=(step, *first.strides))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import Any
 
 import numpy as np
 
-from ..base.dtypes import OBJECT, as_array, has_no_dtype, stored_as
+from ..base.dtypes import OBJECT, as_array, has_no_dtype
 from ..base.errors import DTypeError
-from .records import as_record, is_record, record_dtype
+from .records import FieldTable, as_records, is_record, record_dtype, stored_by_name
 
 _IDS = np.dtype(np.int64)
 _DEFAULT = np.dtype(np.float32)  # Of holes, while nothing says otherwise.
@@ -34,10 +35,10 @@ class Elements:
         """Return what to store, and the elements of an array that holds it."""
         if type(value) is not np.ndarray and is_record(value, self.dtype):
             elements = elements_of(record_dtype(value)) if self.dtype is None else self
-            return elements, as_record(value, elements.stored)
+            return elements, as_records(value, elements.stored)
         array = as_array(value)
         if self.dtype is not None:
-            return self, stored_as(array, self.dtype)
+            return self, stored_by_name(array, self.dtype)
         if not array.size and has_no_dtype(value):
             return ONLY_EMPTY, array
         if array.dtype == OBJECT and array.size and all(type(x) is int for x in array.flat):
@@ -46,6 +47,10 @@ class Elements:
 
     def decode(self, stored: np.ndarray) -> np.ndarray:
         return stored
+
+    @functools.cached_property
+    def table(self) -> FieldTable:
+        return FieldTable(self.stored)
 
 
 class Pool:

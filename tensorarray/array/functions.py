@@ -16,6 +16,7 @@ from ..kernels.lists import join_list
 from .exchange.pytorch import join_torch
 from .handle import HANDLE
 from .hints import Item
+from .opening import FilePath, as_path, map_file, resume_file
 from .results import checked_out, copy_to_out
 from .storage import batches
 from .storage.failure import AxisError, error_for
@@ -204,6 +205,20 @@ def get_data(value: Any) -> Any:
     if isinstance(value, TensorArray):
         return value.get_data()
     return value if isinstance(value, np.ndarray | np.generic) else as_array(value)
+
+
+def from_file(path: FilePath, *, append: bool = False) -> TensorArray:
+    """Return the array of the rows of a `.npy` file, which is mapped and not read.
+
+    With `append=True` appends go on into the file, for one writer at a time. Strings, and without
+    `append` a file in another byte order, are converted in memory.
+    """
+    path, array = as_path(path, "from_file: path"), TensorArray()
+    if append:
+        resume_file(array, path)
+    elif (unmappable := map_file(array, path)) is not None:
+        return unstack(unmappable)
+    return array
 
 
 def _join(operation: str, arrays: Any, axis: Any, out: Any, ticket: int | None) -> np.ndarray:

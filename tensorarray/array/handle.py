@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from ctypes import addressof
 from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from ..base.errors import DTypeError, ShapeError
 from ..kernels.cpython import Entry, layout_is_known, with_words
 from .block import Block, shape_words
 from .elements import Elements, Nestable
+from .records import as_records, batch_size, record_dtype
 from .storage import layout, objects
 from .storage.failure import error_for
 
@@ -33,8 +37,9 @@ else:
 class Handled(_Words, Nestable):
     """Laid out as `ArrayObject`. Its words stay as they are while another name holds its block."""
 
-    __slots__ = ("_block",)
+    __slots__ = ("_block", "_older", "_watch")
     _block: Block
+    _watch: object
 
     def _create(self, elements: Elements, size: int, limit: int, inference: int, dims: Any) -> None:
         declared = shape_words(dims)
@@ -70,6 +75,15 @@ def encode(operation: str, elements: Elements, value: Any) -> tuple[Elements, An
         return elements.encode(value)
     except (DTypeError, ShapeError) as error:
         raise type(error)(f"{operation}: {error}") from None
+
+
+def encode_batches(elements: Elements, batches: Mapping[Any, Any]) -> np.ndarray:
+    """Return a dict of batches as a vector of records."""
+    try:
+        dtype = record_dtype(batches, 1) if elements.dtype is None else elements.dtype
+        return as_records(batches, dtype, (batch_size(batches),))
+    except (DTypeError, ShapeError) as error:
+        raise type(error)(f"extend: {error}") from None
 
 
 def bad_name(operation: str, name: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar
 
@@ -31,3 +32,4 @@ class Options(TypedDict, total=False):
     handle: None
     flow: None
     maxlen: int | np.integer[Any] | None
+    file: str | os.PathLike[str] | None

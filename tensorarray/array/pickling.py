@@ -39,7 +39,8 @@ def snapshot(array: Any) -> dict[str, Any]:
         shapes = [part.shape for part in parts]
         data = np.concatenate(parts, axis=None, dtype=parts[0].dtype)
     if data is not None and block.plain is not None:
-        data = data.reshape(-1).view(np.uint8)  # NumPy pickles only its own dtypes out of band.
+        # NumPy pickles only its own dtypes out of band.
+        data = data.ravel().view(np.uint8)
         data.flags.writeable = False  # Then it arrives as bytes, which an array can borrow.
     return {
         "format": FORMAT_VERSION,

@@ -15,7 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..base.dtypes import OBJECT, as_array, as_dims, as_dtype, as_integer, as_integers
-from ..base.errors import DroppedWriteWarning, DTypeError, OutOfRangeError, ShapeError
+from ..base.errors import (
+    DroppedWriteWarning,
+    DTypeError,
+    OutOfRangeError,
+    ShapeError,
+    TensorArrayError,
+)
 from ..base.shape import format_shape
 from ..kernels.cpython import Entry, builtin_method, layout_is_known
 from ..kernels.internals import MemInfo, new_meminfo
@@ -23,13 +29,16 @@ from .block import Block, ShapeWords, shape_at, shape_words
 from .dispatching import as_without_dispatch
 from .dropping import when_dropped
 from .elements import UNDECLARED, Elements, Nestable, elements_of
-from .handle import HANDLE, Handled, check_name, encode
+from .files import writer_of
+from .handle import HANDLE, Handled, check_name, encode, encode_batches
 from .hints import ArrayKey, Item_co, Options, TensorKey
 from .indexing import index_stacked
+from .opening import FilePath, create_file
 from .pickling import restore, snapshot
+from .records import field_of
 from .results import allocate, checked_out, copy_to_out
 from .searching import holds
-from .storage import batches, cutting, objects, padding, reading, writing
+from .storage import batches, cutting, fields, filing, objects, padding, reading, writing
 from .storage.failure import error_for
 from .storage.layout import BAD_WINDOW, FIXED, UNBOUNDED
 from .storage.objects import DROPPED
@@ -45,6 +54,8 @@ _describe_join = Entry(reading.describe_join)
 _is_hole, _list_written = Entry(reading.is_hole), Entry(reading.list_written)
 _measure, _pad = Entry(padding.measure), Entry(padding.pad)
 _padded_shape, _after_writing = Entry(padding.padded_shape), Entry(objects.after_writing)
+_field, _first_of_rows = Entry(fields.field), Entry(reading.first_of_rows)
+_flush, _close, _give_up = Entry(filing.flush), Entry(filing.close), Entry(filing.give_up)
 
 NOTHING_TO_POP, NO_STEP = "pop: the array is empty", "a slice's step must not be 0"
 PLAIN_INDEX = "an index that is not a slice, a list or a mask"
@@ -75,12 +86,12 @@ class TensorArray(Handled, Generic[Item_co]):
 
     An array is a value: each change returns a new array and leaves the old one as it was. Without
     a `size` it starts empty and grows. With `maxlen` it is a sliding window, which drops its oldest
-    element to make room. The other arguments are those of `tf.TensorArray`. Reading never clears a
-    slot, so `clear_after_read` has no effect, and nor have the names or the colocation.
+    element to make room. With `file`, the path of a new `.npy` file, appends go to that file. The
+    other arguments are those of `tf.TensorArray`. Reading never clears a slot, so
+    `clear_after_read` has no effect, and nor have the names or the colocation.
     """
 
-    __slots__ = ("__weakref__", "_watch")
-    _watch: object
+    __slots__ = ("__weakref__",)
     _numba_type_: ClassVar[property]  # Set as numba is imported.
 
     @overload
@@ -118,6 +129,7 @@ class TensorArray(Handled, Generic[Item_co]):
         handle: None = None,
         flow: None = None,
         maxlen: int | np.integer[Any] | None = None,
+        file: FilePath | None = None,
     ) -> None:
         check_name("TensorArray", name)
         if handle is not None or flow is not None:
@@ -139,6 +151,8 @@ class TensorArray(Handled, Generic[Item_co]):
         inference = INFER_SHAPE if infer_shape else INFER_NOTHING
         count = 0 if size is None else as_integer(size, "size")
         self._create(elements, count, limit, inference, as_dims(element_shape))
+        if file is not None:
+            create_file(self, file)
         _use_builtin_methods()
 
     @property
@@ -193,8 +207,23 @@ class TensorArray(Handled, Generic[Item_co]):
         return self._size
 
     def close(self, name: str | None = None) -> None:
-        """Do nothing; memory is freed with the last handle or view."""
+        """Save and release the array's file, if it has one. The array can still be read.
+
+        Memory is freed with the last array or view, and a file is closed then too.
+        """
         check_name("close", name)
+        _kept = self._block
+        self._check("close", _close)
+
+    def flush(self) -> None:
+        """Make the array's file hold this array, whatever then happens to the process or the power.
+
+        An array that never had a file has nothing to do. One that has left its file, by a change
+        other than an append, raises `FileError`.
+        """
+        _kept = self._held()
+        self._warn("flush", 3)
+        self._check("flush", _flush)
 
     def identity(self, name: str | None = None) -> TensorArray[Item_co]:
         """Return another handle to the same contents."""
@@ -228,22 +257,31 @@ class TensorArray(Handled, Generic[Item_co]):
 
         >>> TensorArray(maxlen=3).extend(range(5)).stack().tolist()
         [2, 3, 4]
+
+        A dict of batches is as many records as each batch has rows.
         """
         check_name("extend", name)
         own = self._block.elements
-        if isinstance(values, Mapping | str | bytes) or not np.iterable(values):
+        if isinstance(values, Mapping):
+            values = encode_batches(own, values)
+        if isinstance(values, str | bytes) or not np.iterable(values):
             kind = type(values).__name__
             raise DTypeError(f"extend: expected a sequence of elements, but got a {kind}")
         if not isinstance(values, TensorArray) and _is_tensor(values, own):
             values = cut("extend", None, encode("extend", own, values)[1], 0, None, True)
-        block = values._block if isinstance(values, TensorArray) else None
-        fits = block and (own.dtype is None or own is block.elements)
-        if block and fits and type(block.elements) is Elements:
-            elements = own if block.elements is UNDECLARED else block.elements
-            return self._change("extend", _extend, elements, id(values) + HANDLE)
+        given = values._block.elements if isinstance(values, TensorArray) else None
+        if type(given) is Elements and (own.dtype is None or _is_same(own.dtype, given.dtype)):
+            elements = given if own.dtype is None and given is not UNDECLARED else own
+            size = elements.stored.itemsize
+            return self._change("extend", _extend, elements, id(values) + HANDLE, size)
         result = self.identity()
-        for value in values:
-            result = result.append(value)
+        try:
+            for value in values:
+                result = result.append(value)
+        except BaseException:
+            _give_up.call(id(self) + HANDLE, id(result) + HANDLE)
+            del result  # The traceback would keep it, and with it a new file's first rows.
+            raise
         return self._wrote(result)
 
     def insert(
@@ -410,8 +448,11 @@ class TensorArray(Handled, Generic[Item_co]):
     def __getitem__(self, index: Any) -> Any:
         """Return an element, or for a slice, indices or a mask a growing array of elements.
 
-        A tuple, None or `...` gives what NumPy gives on `stack()`.
+        A tuple, None or `...` gives what NumPy gives on `stack()`. A name gives that field of each
+        record, as an array that shares their memory.
         """
+        if isinstance(index, str):
+            return self._field(index)
         if isinstance(index, tuple) or index is None or index is ...:
             self._warn("a[i, j]", 3)
             unmarked = self.identity() if self._marks & DROPPED else self
@@ -477,6 +518,23 @@ class TensorArray(Handled, Generic[Item_co]):
         element = self.read(index)
         return element if type(element) is np.ndarray else self.gather([index])[0, ...]
 
+    def _field(self, name: str) -> TensorArray:
+        dtype, offset = field_of(self.dtype, name)
+        elements, dims = elements_of(dtype.base), self._block.element_dims
+        is_single = dims == () or not self._block.rule("written")
+        self._warn("a[name]", 4)
+        if is_single and not dims and type(elements) is Elements and dtype.isnative:
+            shape, size = shape_words(np.array(dtype.shape)), dtype.base.itemsize
+            return self._apply("a[name]", _field, elements, offset, size, addressof(shape))
+        # Strings, and the fields of an element of several records, are no run of bytes.
+        if dims is not None and -1 not in dims:
+            return cut("a[name]", None, self.identity().stack()[name], 0, None, False)
+        shape = None if dims is None else (*dims, *dtype.shape)
+        parts = TensorArray(dtype.base, len(self), True, infer_shape=False, element_shape=shape)
+        for slot in self._written_slots().tolist():
+            parts = parts.write(slot, self._element(slot)[name])
+        return parts
+
     def _stack_in_place(self) -> np.ndarray | None:
         """Return `stack()` if that copies nothing."""
         block, shape = self._held(), ShapeWords()
@@ -484,6 +542,8 @@ class TensorArray(Handled, Generic[Item_co]):
             at = _describe_join.call(id(self) + HANDLE, None, 0, True, addressof(shape), -1)
             if 0 <= at != UNSHARED:
                 return block.view(at, shape_at(shape))
+            if at > 0 and (first := _first_of_rows.call(id(self) + HANDLE)):
+                return block.rows(first, shape_at(shape))
         return None
 
     def _count(self) -> int:
@@ -517,6 +577,8 @@ class TensorArray(Handled, Generic[Item_co]):
     ) -> TensorArray:
         """Return what a kernel makes of a copy of this handle."""
         new = self._copy_to(blank())
+        if elements and (file := new._block.empty_file):
+            writer_of(file).expect(elements.stored if elements.dtype is None else elements.dtype)
         status = kernel.call(id(new) + HANDLE, *arguments)
         return new._finish(status, operation, elements or new._block.elements)
 
@@ -566,6 +628,9 @@ class TensorArray(Handled, Generic[Item_co]):
         is_pooled = type(elements) is not Elements
         if at != UNSHARED and not (copy or is_pooled) and out is None:
             return block.view(at, shape_at(shape))
+        if stacking and not (axis or copy) and indices is None and out is None:
+            if (spaced := self._stack_in_place()) is not None:
+                return spaced
         if copy is False:
             advice = "strings and nested arrays are always copied. Pass copy=None."
             raise ShapeError(f"{operation}: {advice if is_pooled else COPY_ADVICE}")
@@ -583,7 +648,9 @@ class TensorArray(Handled, Generic[Item_co]):
             message = f"{operation}: a change to this array was dropped, and {KEEP_THE_RESULT}"
             warnings.warn(message, DroppedWriteWarning, stacklevel=level)
 
-    def _hinted(self, error: Exception) -> Exception:
+    def _hinted(self, error: BaseException) -> BaseException:
+        if isinstance(error, OSError) or not isinstance(error, TensorArrayError):
+            return error
         if self._marks and len(self._written_slots()) < max(self._size, 1):
             hint = f"This array has been written from since, and {KEEP_THE_RESULT}"
             return type(error)(f"{str(error).rstrip('.')}. {hint}")
@@ -639,6 +706,10 @@ def cut(
     return new._finish(status, operation, elements)
 
 
+def _is_same(dtype: np.dtype, other: np.dtype | None) -> bool:
+    return other is not None and dtype == other  # NumPy takes None for float64.
+
+
 def _is_tensor(values: Any, elements: Elements) -> bool:
     """Whether `values` are best read as the rows of one tensor of plain elements."""
     if type(elements) is not Elements:
@@ -665,7 +736,8 @@ def _use_builtin_methods() -> None:
         "stack": objects.stack,
     }
     if layout_is_known():
-        objects.fallbacks[:] = [id(x) for x in (TensorArray, *_IN_PYTHON, _after_moving)]
+        functions = map(id, (TensorArray, *_IN_PYTHON, _after_moving))
+        objects.fallbacks[:] = [*functions, TensorArray.__weakrefoffset__, 0, 0]
         for function in _IN_PYTHON:
             method = builtin_method(TensorArray, kernels[function.__name__], function)
             setattr(TensorArray, function.__name__, method)

@@ -33,5 +33,9 @@ class ModelError(TensorArrayError, ValueError):
     """A model cannot be read, converted or called as asked."""
 
 
+class FileError(OSError, TensorArrayError, ValueError):
+    """A file cannot hold an array, or be read as one."""
+
+
 class DroppedWriteWarning(UserWarning):
     """An array was used as if `write` had changed it in place."""

@@ -12,6 +12,7 @@ import sys
 import pytest
 
 ZIG = [sys.executable, "-m", "ziglang"]
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses /proc, fork or rlimits")
 
 
 def absent(reason):

@@ -6,6 +6,8 @@ from ...kernels.internals import guard_cached_code
 from ...kernels.prebuilt import source_digest
 from . import (  # noqa: F401
     changes,
+    fields,
+    filing,
     functions,
     iteration,
     measuring,

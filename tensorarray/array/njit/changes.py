@@ -30,6 +30,7 @@ from .arguments import (
     tensor_type,
 )
 from .datatype import TensorArrayType
+from .filing import expect
 from .indexing import is_tensor_key
 from .primitives import fork, outcome
 from .writes import plan_write, prepare, view_of_item
@@ -43,6 +44,7 @@ def _insert(array: Any, index: Any, value: Any, name: Any = None) -> Impl:
 
     def impl(array: Any, index: Any, value: Any, name: Any = None) -> Any:
         item, new = prepare(own, value), fork(array)
+        expect(array, kind)
         status = writing.insert(new, index, view_of_item(item))
         result = outcome(kind, new, array, item)
         if status:
@@ -79,10 +81,12 @@ def _extend(array: Any, values: Any, name: Any = None) -> Impl:
         )
     if isinstance(values, TensorArrayType) and (array.dtype or values.dtype) == values.dtype:
         kind = TensorArrayType(values.dtype, array.with_rank(values.rank).rank)
+        itemsize = tensor_type(values.dtype)[0].itemsize if values.dtype else 0
 
         def at_once(array: Any, values: Any, name: Any = None) -> Any:
             new = fork(array)
-            status = batches.extend(new, values)
+            expect(array, kind)
+            status = batches.extend(new, values, itemsize)
             result = outcome(kind, new, array)
             if status:
                 raise Failure("extend")
@@ -190,7 +194,7 @@ def _pop(array: Any, name: Any = None) -> Impl:
 def _getitem(array: Any, key: Any) -> Impl | None:
     if not isinstance(array, TensorArrayType) or isinstance(key, types.Integer):
         return None
-    if is_tensor_key(key):
+    if is_tensor_key(key) or isinstance(key, types.StringLiteral | types.UnicodeType):
         return None
     kind = array
 

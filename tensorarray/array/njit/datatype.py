@@ -10,6 +10,7 @@ from numba.extending import (
     NativeValue,
     box,
     lower_cast,
+    lower_getattr,
     make_attribute_wrapper,
     models,
     register_model,
@@ -18,7 +19,16 @@ from numba.extending import (
 )
 
 from ...base.errors import DTypeError, ShapeError
-from ...kernels.internals import Conversion, Purpose, TypingError, as_dtype, emit_raise, from_dtype
+from ...kernels.internals import (
+    AttributeTemplate,
+    Conversion,
+    Purpose,
+    TypingError,
+    as_dtype,
+    builtin_registry,
+    emit_raise,
+    from_dtype,
+)
 from ...kernels.native import WORD, pointer
 from ...kernels.registration import PointerType, on_stack
 from ..elements import UNDECLARED, elements_of
@@ -119,24 +129,37 @@ MEMINFO = types.MemInfoPointer(types.voidptr)
 
 
 NAMES = [name for name in Handle.offsets if name != "owns"]
-MEMBERS = len(NAMES) + 3  # Those of `_Model`.
+MEMBERS = len(NAMES) + 4  # Those of `_Model`.
 
 
 @register_model(TensorArrayType)
 class _Model(models.StructModel):
-    """After the handle come the store's `data`, and `stop`, which `writes` explains."""
+    """After the handle come `leased`, the store's `data`, and `stop`, which `writes` explains.
+
+    The size is kept less the version, so that a loop of appends has only one number to count.
+    """
 
     def __init__(self, manager: Any, type_: Any) -> None:
         words = [(name, PointerType(Store) if name == "store" else types.int64) for name in NAMES]
-        super().__init__(
-            manager,
-            type_,
-            [("meminfo", MEMINFO), *words, ("data", types.int64), ("stop", types.int64)],
-        )
+        words += [(name, types.int64) for name in ("leased", "data", "stop")]
+        super().__init__(manager, type_, [("meminfo", MEMINFO), *words])
 
 
-for _field in ("store", "size", "limit"):
+for _field in ("store", "limit"):
     make_attribute_wrapper(TensorArrayType, _field, f"_{_field}")
+
+
+@builtin_registry.register_attr
+class _Size(AttributeTemplate):
+    key = TensorArrayType
+
+    def resolve__size(self, _type: Any) -> Any:
+        return types.int64
+
+
+@lower_getattr(TensorArrayType, "_size")
+def _size(_context: Any, builder: Any, _type: Any, array: Any) -> Any:
+    return words_of(builder, array)["size"]
 
 
 def field(builder: Any, layout: Any, address: Any, name: str) -> Any:
@@ -144,7 +167,16 @@ def field(builder: Any, layout: Any, address: Any, name: str) -> Any:
 
 
 def words_of(builder: Any, array: Any) -> dict[str, Any]:
-    return {name: builder.extract_value(array, 1 + k) for k, name in enumerate(NAMES)}
+    return as_handle(builder, members_of(builder, array)[1:])
+
+
+def as_handle(builder: Any, members: list[Any]) -> dict[str, Any]:
+    words = dict(zip(NAMES, members))
+    return words | {"size": builder.add(words["size"], words["version"])}
+
+
+def as_members(builder: Any, words: dict[str, Any]) -> list[Any]:
+    return list((words | {"size": builder.sub(words["size"], words["version"])}).values())
 
 
 def words_at(builder: Any, handle: Any) -> dict[str, Any]:
@@ -154,7 +186,9 @@ def words_at(builder: Any, handle: Any) -> dict[str, Any]:
 def emit_handle(context: Any, builder: Any, type_: Any, words: Any) -> Any:
     """Return an array, without counting a reference."""
     meminfo, data = (field(builder, Store, words["store"], name) for name in ("meminfo", "data"))
-    return from_members(context, builder, type_, [meminfo, *words.values(), data, WORD(0)])
+    return from_members(
+        context, builder, type_, [meminfo, *as_members(builder, words), WORD(0), data, WORD(0)]
+    )
 
 
 def members_of(builder: Any, array: Any) -> list[Any]:
@@ -181,6 +215,11 @@ def _cast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> A
 
 
 def compiled_dtype(dtype: np.dtype) -> Any:
+    if not dtype.isnative:
+        raise CompiledDTypeError(
+            f"compiled code cannot use {dtype}, whose bytes are in another order than this "
+            "machine's. Open the file without append=True, which converts them."
+        )
     for name in dtype.names or ():
         compiled_dtype(dtype[name].base)
     is_number = dtype.kind in "biufc" and dtype.char not in "egG"

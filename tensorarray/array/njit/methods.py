@@ -57,7 +57,10 @@ def _create(
     handle: Any = None,
     flow: Any = None,
     maxlen: Any = None,
+    file: Any = None,
 ) -> Any:
+    if not is_none(file):
+        raise TypingError("compiled code opens no file: make the array in Python, and pass it in")
     for role, kind in (("size", size), ("maxlen", maxlen)):
         if not is_none(kind):
             require_integer(kind, role)
@@ -77,7 +80,7 @@ def _create(
         if not is_none(maxlen):
             with builder.if_then(builder.not_(grows), False):
                 emit_raise(context, builder, OutOfRangeError, BAD_WINDOW)
-            limit = as_word(context, builder, maxlen, values[-1])
+            limit = as_word(context, builder, maxlen, values[-2])
             limit = builder.add(limit, builder.ashr(limit, WORD(63)))  # Not to be taken for FIXED.
         count = WORD(0) if is_none(size) else as_word(context, builder, size, values[1])
         inference = builder.select(flag(4, True), WORD(INFER_SHAPE), WORD(INFER_NOTHING))
@@ -115,11 +118,6 @@ def _size(array: Any, name: Any = None) -> Any:
 @direct_method("identity")
 def _identity(array: Any, name: Any = None) -> Any:
     return array, lambda context, builder, this, _: impl_ret_borrowed(context, builder, array, this)
-
-
-@direct_method("close")
-def _close(array: Any, name: Any = None) -> Any:
-    return types.none, lambda context, *_: context.get_dummy_value()
 
 
 @overload_attribute(TensorArrayType, "element_shape", strict=False)

@@ -11,7 +11,19 @@ from ...base.errors import DroppedWriteWarning
 from ...kernels.internals import Rewrite, ir, register_rewrite
 from ..tensor_array import KEEP_THE_RESULT
 from .datatype import CompiledDTypeError, TensorArrayType
-from .writes import finish_write, is_prepared, no_handle, plan_write, prepare, take, try_write
+from .leases import Lease, Leases, find_leases
+from .writes import (
+    finish_write,
+    hand_back,
+    is_prepared,
+    no_handle,
+    plan_write,
+    prepare,
+    take,
+    try_leased_append,
+    try_leased_write,
+    try_write,
+)
 
 _CHANGES = "write append extend insert scatter unstack split erase resize pop".split()
 
@@ -65,12 +77,24 @@ class _ReportMistakes(Rewrite):
 
 @register_rewrite("after-inference")
 class _SplitWrites(Rewrite):
-    def __init__(self, state: Any) -> None:
-        self._typing = state.typingctx
+    """It changes every block at its first look, since leases need the whole function."""
 
-    def match(self, _function: Any, block: Any, typemap: Any, calltypes: Any) -> bool:
-        self._block, self._types, self._signatures = block, typemap, calltypes
-        return any(map(self._is_plain_write, block.body))
+    def __init__(self, state: Any) -> None:
+        self._typing, self._is_parallel = state.typingctx, state.flags.auto_parallel.enabled
+        self._is_done = False
+
+    def match(self, function: Any, _block: Any, typemap: Any, calltypes: Any) -> bool:
+        if not self._is_done and any(isinstance(x, TensorArrayType) for x in typemap.values()):
+            self._types, self._signatures = typemap, calltypes
+            self._generator = function.generator_info
+            blocks, is_write = function.blocks, self._is_plain_write
+            for block in blocks.values():  # Numba puts them in again.
+                block.body = [x for x in block.body if not isinstance(x, ir.Del)]
+            leases = find_leases(blocks, typemap, is_write, is_parallel=self._is_parallel)
+            for label, block in blocks.items():
+                block.body = self._rewritten(label, block, leases)
+        self._is_done = True
+        return False
 
     def _is_plain_write(self, statement: Any) -> bool:
         array, name = _method_called(statement, self._types)
@@ -82,16 +106,23 @@ class _SplitWrites(Rewrite):
         is_final = plan_write(array, kinds[-1]).result == self._types[statement.target.name]
         return is_final and all(isinstance(kind, types.Integer) for kind in kinds[:-1])
 
-    def apply(self) -> Any:
-        self._body: list[Any] = []
-        for position, statement in enumerate(self._block.body):
+    def _rewritten(self, label: int, block: Any, leases: Leases) -> list[Any]:
+        self._block, self._body = block, list[Any]()
+        for position, statement in enumerate(block.body):
+            self._location, escaping = statement.loc, leases.escapes.get((label, position), ())
+            for holder in {x.name: x for x in statement.list_vars() if x.name in escaping}.values():
+                self._body.append(ir.Assign(self._step(hand_back, holder), holder, statement.loc))
             if self._is_plain_write(statement):
-                written = self._steps(statement, self._replaced(position))
+                lease = leases.writes.get((label, position))
+                written = self._steps(statement, self._replaced(position), lease)
                 statement = ir.Assign(written, statement.target, statement.loc)
+            elif isinstance(given := getattr(statement, "value", None), ir.Yield):
+                # Numba releases a variable once too often if it is yielded and then used again.
+                is_kept = given.value.name in self._generator.yield_points[given.index].live_vars
+                if is_kept and isinstance(self._types[given.value.name], TensorArrayType):
+                    self._step(take, given.value)
             self._body.append(statement)
-        block = self._block.copy()
-        block.body = self._body
-        return block
+        return self._body
 
     def _replaced(self, position: int) -> Any:
         """Return the written array's variable, if its next use is to be assigned to.
@@ -110,27 +141,25 @@ class _SplitWrites(Rewrite):
                 return array if is_target and mentions == 1 else None
         return None
 
-    def _steps(self, statement: Any, replaced: Any) -> Any:
-        call, location = statement.value, statement.loc
+    def _assign(self, value: Any, type_: Any) -> Any:
+        variable = self._block.scope.redefine("$write", self._location)
+        self._types[variable.name] = type_
+        self._body.append(ir.Assign(value, variable, self._location))
+        return variable
 
-        def assign(value: Any, type_: Any) -> Any:
-            variable = self._block.scope.redefine("$write", location)
-            self._types[variable.name] = type_
-            self._body.append(ir.Assign(value, variable, location))
-            return variable
+    def _known(self, value: Any) -> Any:
+        constant = ir.Global("step", value, self._location)
+        return self._assign(constant, self._typing.resolve_value_type(value))
 
-        def known(value: Any) -> Any:
-            return assign(
-                ir.Global("step", value, location), self._typing.resolve_value_type(value)
-            )
+    def _step(self, function: Any, *arguments: Any) -> Any:
+        callee, kinds = self._known(function), tuple(self._types[x.name] for x in arguments)
+        signature = self._typing.resolve_function_type(self._types[callee.name], kinds, {})
+        made = ir.Expr.call(callee, list(arguments), (), self._location)
+        self._signatures[made] = signature
+        return self._assign(made, signature.return_type)
 
-        def step(function: Any, *arguments: Any) -> Any:
-            callee, kinds = known(function), tuple(self._types[x.name] for x in arguments)
-            signature = self._typing.resolve_function_type(self._types[callee.name], kinds, {})
-            made = ir.Expr.call(callee, list(arguments), (), location)
-            self._signatures[made] = signature
-            return assign(made, signature.return_type)
-
+    def _steps(self, statement: Any, replaced: Any, lease: Lease | None) -> Any:
+        call, known, step = statement.value, self._known, self._step
         *index, value = call.args
         kind = self._types[value.name]
         own = plan_write(self._types[call.func.name].this, kind).own
@@ -139,6 +168,12 @@ class _SplitWrites(Rewrite):
         result, taken = known(self._types[statement.target.name]), step(take, call.func)
         if replaced is not None:
             nothing = step(no_handle, known(self._types[replaced.name]))
-            self._body.append(ir.Assign(nothing, replaced, location))
-        done = step(try_write, taken, index[0] if index else known(None), value)
-        return step(finish_write, result, done)
+            self._body.append(ir.Assign(nothing, replaced, statement.loc))
+        attempt, iterator = try_write, None
+        if lease:
+            attempt = try_leased_append if lease.only_appends else try_leased_write
+            iterator = lease.iterator
+        where = index[0] if index else known(None)
+        return step(
+            finish_write, result, step(attempt, taken, where, value, iterator or known(None))
+        )

@@ -13,37 +13,52 @@ If the reference that was taken is the only one, nothing else sees the store. Nu
 the count of another handle or a view across `finish_write`, which may release an unknown pointer.
 
 The kernel's own first case, the next row in order, is done without the call, below the slot `stop`.
-That is 0 until a kernel has left this very handle at the end of a store with no log.
+That is 0 until a kernel has left this very handle at the end of a store with no log. A loop that
+`leases` has cleared checks nothing else, below the slot `leased`. That is 0 in every other handle.
 """
 
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import types
 
 from ...base.errors import ShapeError
-from ...kernels.internals import as_dtype, cgutils, emit_overload, emit_raise, impl_ret_borrowed
+from ...kernels.internals import (
+    as_dtype,
+    cgutils,
+    emit_overload,
+    emit_raise,
+    impl_ret_borrowed,
+    store_atomically,
+)
 from ...kernels.native import BYTE, WORD, View, call, instruction, pointer
 from ...kernels.registration import PointerType, as_word, emit_view, on_stack
 from ...kernels.strided import copy_strided
 from ..storage import writing
 from ..storage.failure import Failure
 from ..storage.layout import Store
+from ..storage.leasing import lease, write_ahead
 from ..storage.rules import Rules
 from .arguments import NUMBERS, Storing, checked, require_integer, storing, tensor_type
 from .datatype import (
     MEMBERS,
     MEMINFO,
+    NAMES,
     CompiledDTypeError,
+    ElementIteratorType,
     TensorArrayType,
+    as_handle,
+    as_members,
     field,
     from_members,
     members_of,
     words_at,
+    words_of,
 )
 from .direct import direct_method
+from .filing import emit_expect
 from .primitives import dims_at, emit_merge, named_type, typed
 from .records import RecordView
 
@@ -184,39 +199,99 @@ def _stop(b: Any, a: dict[str, Any]) -> Any:
     return b.select(b.and_(is_in_order, has_rows), stop, WORD(0))
 
 
-def emit_try(context: Any, b: Any, taken: list[Any], index: Any, kind: Any, item: Any) -> list[Any]:
+def _publish(b: Any, store: Any, name: str, version: Any) -> None:
+    b.store(version, pointer(b, store, WORD, 8 * Store.offsets[name]))
+
+
+def _emit_hand_back(b: Any, store: Any, version: Any, leased: Any) -> None:
+    with b.if_then(b.icmp_signed("!=", leased, WORD(0))):
+        store_atomically(
+            b, version, pointer(b, store, WORD, 8 * Store.offsets["claimed"]), "release"
+        )
+
+
+def _steps_left(context: Any, b: Any, kind: Any, value: Any) -> Any:
+    """Return how many more items an iterator has, or 0 if that is not known."""
+    if isinstance(kind, types.EnumerateType | types.ZipType):
+        members = context.make_helper(b, kind, value)
+        if isinstance(kind, types.EnumerateType):
+            return _steps_left(context, b, kind.source_type, members.iter)
+        counts = [_steps_left(context, b, x, members[k]) for k, x in enumerate(kind.source_types)]
+        return functools.reduce(lambda x, y: b.select(b.icmp_signed("<", x, y), x, y), counts)
+    if isinstance(kind, types.RangeIteratorType):
+        return as_word(
+            context, b, kind.yield_type, b.load(context.make_helper(b, kind, value).count)
+        )
+    if isinstance(kind, types.ArrayIterator):
+        members = context.make_helper(b, kind, value)
+        shape = context.make_array(kind.array_type)(context, b, members.array).shape
+        return b.sub(b.extract_value(shape, 0), b.load(members.index))
+    if isinstance(kind, ElementIteratorType):
+        members = context.make_helper(b, kind, value)
+        return b.sub(words_of(b, members.array)["size"], b.load(members.position))
+    return WORD(0)
+
+
+class Leasing(NamedTuple):
+    only_appends: bool
+    iterator: tuple[Any, Any]  # Its type, which may be None's, and its value.
+
+
+def emit_try(
+    context: Any,
+    b: Any,
+    taken: list[Any],
+    index: Any,
+    kind: Any,
+    item: Any,
+    leasing: Leasing | None = None,
+) -> list[Any]:
     """With no index, it appends."""
-    meminfo, *words, rows, stop = taken
-    store, version, start, size, limit = words
+    meminfo, *members, leased, rows, stop = taken
+    store, version, start, size, limit = words = list(as_handle(b, members).values())
     index = size if index is None else index
     data, dims, strides = _layout(context, b, kind, item)
-    count = WORD(tensor_type(kind)[0].itemsize)
-    equal = [
-        (b.add(start, index), version),
-        (b.load(pointer(b, meminfo)), WORD(1)),
-        (field(b, Store, store, "claimed"), version),
-        *zip(dims, dims_at(b, b.add(store, WORD(SEEN)), len(dims))),
-    ]
+    dtype = tensor_type(kind)[0]
+    count = WORD(dtype.itemsize)
+    conditions = [b.icmp_signed("<", version, leased if leasing else stop)]
+    equal = list(zip(dims, dims_at(b, b.add(store, WORD(SEEN)), len(dims))))
+    if not (leasing and leasing.only_appends):
+        conditions.append(b.icmp_unsigned("<=", index, size))
+        equal.append((b.add(start, index), version))
+    if not leasing:
+        equal += [
+            (b.load(pointer(b, meminfo)), WORD(1)),
+            (field(b, Store, store, "claimed"), version),
+        ]
     for dim, stride in zip(dims[::-1], strides[::-1]):
         equal += [(stride, count)] * (kind.layout != "C")
         count = b.mul(count, dim)
-    conditions = [b.icmp_signed("<", version, stop), b.icmp_unsigned("<=", index, size)]
     conditions += [b.icmp_signed("==", *pair) for pair in equal]
     with b.if_else(_all(b, conditions), True) as (is_next, otherwise):
         with is_next:
             _copy(b, b.add(rows, b.mul(version, count)), data, count)
             newer = b.add(version, WORD(1))
-            for name in ("prefix", "claimed"):
-                b.store(newer, pointer(b, store, WORD, 8 * Store.offsets[name]))
+            # With `prefix` up to date, the array can be read, and a file misses no row on an error.
+            for name in ("prefix",) if leasing else ("prefix", "claimed"):
+                _publish(b, store, name, newer)
             longer = b.add(size, b.zext(b.icmp_signed("==", index, size), WORD))
-            fast = [meminfo, store, newer, start, longer, limit, rows, stop, WORD(0)], b.block
+            handle = as_members(b, dict(zip(NAMES, [store, newer, start, longer, limit])))
+            fast = [meminfo, *handle, leased, rows, stop, WORD(0)], b.block
         with otherwise:
-            handle, view = on_stack(b, [*words, WORD(0)]), _emit_view(context, b, kind, item)
-            status = call(b, writing.write_over.emit_address(b), [handle, index, view])
-            new = words_at(b, handle)
+            emit_expect(context, b, store, dtype)
+            changed, view = on_stack(b, [*words, WORD(0)]), _emit_view(context, b, kind, item)
+            if leasing:
+                _emit_hand_back(b, store, version, leased)
+                later = _steps_left(context, b, *leasing.iterator)
+                status = call(b, write_ahead.emit_address(b), [changed, index, view, later])
+            else:
+                status = call(b, writing.write_over.emit_address(b), [changed, index, view])
+            new = words_at(b, changed)
             owner, first = (field(b, Store, new["store"], name) for name in ("meminfo", "data"))
             outcome = b.select(b.icmp_signed("!=", owner, meminfo), meminfo, status)
-            slow = [owner, *new.values(), first, _stop(b, new), outcome], b.block
+            end = b.select(b.icmp_signed("==", status, WORD(0)), _stop(b, new), WORD(0))
+            held = call(b, lease.emit_address(b), [changed, index, end]) if leasing else WORD(0)
+            slow = [owner, *as_members(b, new), held, first, end, outcome], b.block
     return emit_merge(b, fast, slow)
 
 
@@ -242,18 +317,37 @@ def prepare(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 @typed(lambda _: _TAKEN)
 def take(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    """(bound method)"""
-    return context.make_tuple(
-        builder, _TAKEN, emit_take(context, builder, sig.args[0].this, args[0])
-    )
+    """(array or bound method)"""
+    kind = getattr(sig.args[0], "this", sig.args[0])
+    return context.make_tuple(builder, _TAKEN, emit_take(context, builder, kind, args[0]))
 
 
-@typed(lambda *_: _DONE)
-def try_write(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    index = None if sig.args[1] == types.none else as_word(context, builder, sig.args[1], args[1])
-    taken = cgutils.unpack_tuple(builder, args[0])
-    done = emit_try(context, builder, taken, index, sig.args[2], args[2])
-    return context.make_tuple(builder, _DONE, done)
+def _trying(*, leases: bool, only_appends: bool = False) -> Any:
+    @typed(lambda *_: _DONE)
+    def step(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        """(taken, index or None, item, iterator or None)"""
+        is_append = sig.args[1] == types.none
+        index = None if is_append else as_word(context, builder, sig.args[1], args[1])
+        leasing = Leasing(only_appends, (sig.args[3], args[3])) if leases else None
+        taken = cgutils.unpack_tuple(builder, args[0])
+        done = emit_try(context, builder, taken, index, sig.args[2], args[2], leasing)
+        return context.make_tuple(builder, _DONE, done)
+
+    return step
+
+
+try_write, try_leased_write = _trying(leases=False), _trying(leases=True)
+try_leased_append = _trying(leases=True, only_appends=True)
+
+
+@typed(lambda holder: holder)
+def hand_back(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    """(array or bound method): the same, with no lease."""
+    kind = getattr(sig.args[0], "this", sig.args[0])
+    meminfo, store, version, *rest, leased, rows, stop = emit_take(context, builder, kind, args[0])
+    _emit_hand_back(builder, store, version, leased)
+    members = [meminfo, store, version, *rest, WORD(0), rows, stop]
+    return from_members(context, builder, kind, members)
 
 
 @typed(named_type)

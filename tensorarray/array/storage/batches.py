@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from ...kernels.binding import Kernel
 from ...kernels.faults import MAX_DIMS, NO_MEMORY, Shape, define, fault, set_shape
-from ...kernels.native import View, Words, compare_and_swap, inlined, load_byte, local
+from ...kernels.native import View, Words, address, compare_and_swap, inlined, load_byte, local
 from ...kernels.pieces import Pieces, copy_bytes, set_pieces, transfer
 from ...kernels.strided import count_of, is_packed, packed_strides
 from ...kernels.system import calloc, free, malloc
-from .layout import FIXED, HOLE, UNBOUNDED, Handle, is_writable, set_size, unwritable
+from .layout import FIXED, HOLE, UNBOUNDED, Handle, given_up_at, is_writable, set_size, unwritable
 from .log import element, find, is_in_order, place
 from .moving import Plan, move, start_plan
+from .reading import bounds, read
 from .rules import BAD_INDEX, INFER_SHAPE, admit, covers, is_static
 from .writing import resize, write
 
@@ -19,14 +20,6 @@ WRONG_ROWS = define(
 )
 WRONG_MASK = define("range", "a mask must have the array's size, {1}, but it has {0} items")
 UNLIKE_RANKS = define("shape", "the arrays must have one rank; reshape them, or use map_fn")
-
-
-@inlined
-def bounds(indices: Words, count: int) -> tuple[int, int]:
-    lowest, highest = 0, -1
-    for position in range(count):
-        lowest, highest = min(lowest, indices[position]), max(highest, indices[position])
-    return lowest, highest
 
 
 @inlined
@@ -99,6 +92,9 @@ def scatter(a: Handle, indices: View, value: View) -> int:
     if status or (count == 0 and is_known):
         return status
     # From a quarter of the slots on, one copy of the store beats a log entry for each row.
+    if a.store.file:  # It takes appends alone.
+        status = move(a, plan)
+        return status or _scatter_each(a, slots, value)
     if count == 0 or (4 * count >= plan.size and is_static(plan.rules.seen) and is_packed(value)):
         return _scatter_moved(a, plan, slots, value)
     return _scatter_each(a, slots, value)
@@ -120,8 +116,7 @@ def _append_rows(a: Handle, source: int, most: int) -> int:
 
 
 @Kernel
-def extend(a: Handle, other: Handle) -> int:
-    """Append the elements of another array, which has the same dtype. Holes stay holes."""
+def _extend(a: Handle, other: Handle, itemsize: int) -> int:
     if other.size and not is_writable(a, a.size + other.size - 1):
         return unwritable(a, a.size + other.size - 1)
     value, index, status = local(View), 0, 0
@@ -129,16 +124,32 @@ def extend(a: Handle, other: Handle) -> int:
     while index < other.size and not status:
         value.data, shape = element(other, index)
         index += 1
+        if value.data == HOLE and bool(a.store.file):  # A file has no holes.
+            shape = local(Shape)
+            value.data = read(other, index - 1, shape, itemsize)
+            status = min(value.data, 0)
+            if status:
+                break
         if value.data == HOLE:
             status = resize(a, a.size + 1)
             continue
-        value.rank, value.dims, value.itemsize = shape.rank, shape.dims, other.store.itemsize
+        value.rank, value.dims, value.itemsize = shape.rank, shape.dims, itemsize
         if a.store.itemsize and not count_of(shape.rank, shape.dims):
             value.itemsize = a.store.itemsize  # An empty one may date from before the dtype.
         packed_strides(value.strides, shape.rank, shape.dims, value.itemsize)
         status = write(a, a.size, value)
-        if not status and other.store.row >= 0 and is_in_order(other):
+        if not status and other.store.row == a.store.row and is_in_order(other):
             index += _append_rows(a, value.data + other.store.row, other.size - index)
+    return status
+
+
+@Kernel
+def extend(a: Handle, other: Handle, itemsize: int) -> int:
+    """Append the elements of another array, which has the same dtype. Holes stay holes."""
+    store, version = a.store, a.version
+    status = _extend(a, other, other.store.itemsize or itemsize)
+    if status and bool(store.file) and address(store) == address(a.store) and a.version > version:
+        compare_and_swap(store.claimed, a.version, given_up_at(version))
     return status
 
 

@@ -132,7 +132,7 @@ def cut(a: Handle, value: View, axis: int, lengths: View, may_borrow: int, lende
     total = count_of(value.rank, value.dims) * value.itemsize
     borrowing = may_borrow != 0 and packed and in_order
     room = BORROWED if borrowing else 0 if uniform else total
-    result = allocate(rules, value.itemsize, count, room, piece.rank)
+    result = allocate(rules, value.itemsize, count, room, piece.rank, 0)
     if result < 0:
         return result
     new = Store(result)

@@ -209,7 +209,7 @@ def _room_for(keeper: Handle, result: Packed) -> int:
     if items > MAX_BYTES:
         return fault(NO_MEMORY, int(min(items, 2.0**62)), result.itemsize, 0, 0, 0)
     count = count_of(result.shape.rank, result.shape.dims) * result.itemsize
-    store = allocate(rules, 0, 0, count, -1)
+    store = allocate(rules, 0, 0, count, -1, 0)
     if store > 0:
         adopt_store(keeper, Store(store))
         result.data = keeper.store.data

@@ -7,10 +7,11 @@ a handle or a view can see is ever changed; see `settling` for when nothing else
 
 from __future__ import annotations
 
+from ...kernels.address_space import Range, commit, reserve, unreserve
 from ...kernels.binding import Kernel
 from ...kernels.buffers import MAX_BYTES, allocate_with_destructor, data_of, release
 from ...kernels.faults import NO_MEMORY, Shape, fault, set_shape
-from ...kernels.native import Pointer, Words, fetch_add, inline, inlined, local
+from ...kernels.native import Pointer, Words, address, fetch_add, inline, inlined, local
 from ...kernels.strided import count_of
 from ...kernels.system import free, memcpy, memset, prefer_huge_pages
 from .rules import (
@@ -33,6 +34,10 @@ HOLE = 0  # In place of an element's address.
 FIXED, UNBOUNDED = -1, MAX_SIZE  # In place of a window's length.
 BAD_WINDOW = "TensorArray: a window must grow, so maxlen cannot go with dynamic_size=False"
 BORROWED = -1  # In place of the bytes to allocate.
+NOBODY = -1  # In place of the newest version: no other writer can claim the next one.
+# From these sizes a store reserves addresses to grow into. Below the larger, `malloc` hands out
+# pages again with no faults, which is worth more to an array that has not been growing.
+_GROWING_BYTES, _LARGE_BYTES = 2**22, 2**25
 
 
 class Entry(Pointer):
@@ -52,11 +57,32 @@ class Log(Pointer):
     entries: Words = inline(0)
 
 
+class Request:
+    """What a kernel asks of a file. Each comes with a store and a count."""
+
+    START, GROW, FLUSH, CLOSE, FIT = range(5)
+
+
+class File(Pointer):
+    """Its kernels are reached by their addresses, so an exported library links none of them."""
+
+    ask: int
+    write: int
+    owner: int  # The Python object that answers requests,
+    errors: int  # and the list that takes what it raises.
+    is_open: int  # For appends: 1, 0 if it never was, or -1 if it no longer is.
+    store: Words = inline(1)  # The store that has its rows, or 0,
+    rows: int  # and how many the last one had.
+    flushed: int  # So many rows stay whatever happens,
+    sealed: int  # and so many can no longer be written where they are.
+    dtype: int  # For a file with none yet, the address of a pickle of the one that is written.
+
+
 class Store(Pointer):
     claimed: Words = inline(1)  # The newest version. A writer claims the next ones atomically.
     prefix: int
     slots: int
-    row: int  # Bytes of an element, or -1 where they differ or nothing is stored.
+    row: int  # Bytes from one element to the next, or -1 where they differ or nothing is stored.
     data: int
     meminfo: int  # Numba's counted reference to this block.
     itemsize: int  # 0 until something is stored.
@@ -72,6 +98,9 @@ class Store(Pointer):
     retry: int  # The length of log at which settling is worth another try.
     is_borrowed: int
     lender: int  # The meminfo of borrowed data.
+    file: File
+    rows: Range = inline(Range.words)  # For a large store, where `data` grows,
+    entries: Range = inline(Range.words)  # and `table`.
     rules: Rules = inline(Rules.words)
 
 
@@ -87,13 +116,25 @@ class Handle(Pointer):
 
 
 RULES_BYTES = 8 * Rules.words
-_STORE_BYTES, _HANDLE_BYTES = 8 * Store.words, 8 * Handle.words
+_STORE_BYTES, _HANDLE_BYTES, _RANGE_BYTES = 8 * Store.words, 8 * Handle.words, 8 * Range.words
 _ENTRY_WORDS = Entry.offsets["shape"]
 
 
 @inlined
 def table_entry(store: Store, slot: int) -> Entry:
     return Entry(store.table + slot * store.width)
+
+
+@inlined
+def given_up_at(version: int) -> int:
+    """In place of a file's newest version: nothing sees those after this one."""
+    return NOBODY - 1 - version
+
+
+@inlined
+def is_dense(store: Store) -> bool:
+    """Whether its rows touch, as those of a record's field do not."""
+    return store.row == count_of(store.rules.seen.rank, store.rules.seen.dims) * store.itemsize
 
 
 @inlined
@@ -156,6 +197,11 @@ def free_log(store: Store) -> None:
 @Kernel
 def _destroy(store: Store, _size: int, _info: int) -> None:
     free_log(store)
+    if store.rows.start:
+        unreserve(store.rows)
+        unreserve(store.entries)
+    if bool(store.file) and store.file.store[0] == address(store):
+        store.file.rows, store.file.store[0] = store.prefix, 0
     if store.lender:
         release(store.lender)
 
@@ -171,7 +217,36 @@ def borrow(store: Store, data: int, meminfo: int) -> None:
 
 
 @Kernel
-def allocate(rules: Rules, itemsize: int, slots: int, room: int, rank: int) -> int:
+def _reserve(rows: Range, entries: Range, capacity: int, table: int, row: int) -> None:
+    most = int(min(float(MAX_SIZE) * row, MAX_BYTES) if row >= 0 else MAX_BYTES)
+    if reserve(rows, capacity, most) and table and not reserve(entries, table, most):
+        unreserve(rows)
+
+
+@Kernel
+def grow(store: Store, slot: int, count: int) -> int:
+    """Try to make room where the store is, for `count` bytes in a slot that the caller has claimed.
+
+    A long log has a word for each slot, and so fixes their number.
+    """
+    rows, entries, width = store.rows, store.entries, 8 * store.width
+    if store.heads[0] or slot >= MAX_SIZE:
+        return 0
+    if store.row >= 0:
+        if not commit(rows, (slot + 1) * store.row):
+            return 0
+        slots = min(rows.usable // store.row, MAX_SIZE)
+        store.capacity = slots * store.row
+    else:
+        if not (commit(rows, store.used + count) and commit(entries, (slot + 1) * width)):
+            return 0
+        slots, store.capacity = min(entries.usable // width, MAX_SIZE), rows.usable
+    store.slots = store.lowest = slots
+    return 1
+
+
+@Kernel
+def allocate(rules: Rules, itemsize: int, slots: int, room: int, rank: int, grows: int) -> int:
     """Return a new store with no writes.
 
     Elements of one shape get a row each. Others, of up to `rank` dims, get `room` bytes in all.
@@ -184,9 +259,16 @@ def allocate(rules: Rules, itemsize: int, slots: int, room: int, rank: int) -> i
     capacity = slots * row if row >= 0 else room
     width = _ENTRY_WORDS if row >= 0 else _ENTRY_WORDS + 1 + max(rank, 0)
     table = 0 if row >= 0 else 8 * slots * width
-    total = _STORE_BYTES + table + 64 + (0 if room == BORROWED else capacity)
+    own = table + (0 if room == BORROWED else capacity)
+    rows, entries = local(Range), local(Range)
+    rows.start = entries.start = 0
+    if itemsize and room != BORROWED and own >= (_GROWING_BYTES if grows else _LARGE_BYTES):
+        _reserve(rows, entries, capacity, table, row)
+    total = _STORE_BYTES + 64 + (0 if rows.start else own)
     meminfo = allocate_with_destructor(total, _destructor())
     if not meminfo:
+        unreserve(rows)
+        unreserve(entries)
         return fault(NO_MEMORY, slots, total // max(slots, 1), 0, 0, 0)
     start = data_of(meminfo)
     prefer_huge_pages(start, total)
@@ -196,6 +278,10 @@ def allocate(rules: Rules, itemsize: int, slots: int, room: int, rank: int) -> i
     store.capacity, store.meminfo, store.width = capacity, meminfo, width
     store.table, store.is_borrowed = Words(start + _STORE_BYTES), room == BORROWED
     store.data = (start + _STORE_BYTES + table + 63) & -64
+    if rows.start:
+        store.data, store.table = rows.start, Words(entries.start)
+        memcpy(store.rows, rows, _RANGE_BYTES)
+        memcpy(store.entries, entries, _RANGE_BYTES)
     memcpy(store.rules, rules, RULES_BYTES)
     return start
 
@@ -221,7 +307,7 @@ def create(a: Handle, size: int, limit: int, inference: int, declared: Shape) ->
     default_rules(rules)
     rules.inference = inference
     set_shape(rules.allowed, declared.rank, declared.dims)
-    result = allocate(rules, 0, 0, 0, -1)
+    result = allocate(rules, 0, 0, 0, -1, 0)
     if result > 0:
         adopt_store(a, Store(result))
         a.size, a.limit = size, limit

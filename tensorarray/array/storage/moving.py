@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...kernels.binding import Kernel
 from ...kernels.buffers import release
 from ...kernels.faults import Shape
-from ...kernels.native import Pointer, View, Words, inline, inlined
+from ...kernels.native import Pointer, View, Words, call_address, inline, inlined
 from ...kernels.pieces import copy_bytes, pack
 from ...kernels.strided import count_of
 from ...kernels.system import PAGE, memcpy
@@ -15,9 +15,11 @@ from .layout import (
     RULES_BYTES,
     UNBOUNDED,
     Handle,
+    Request,
     Store,
     adopt_store,
     allocate,
+    is_dense,
     set_size,
 )
 from .log import element, place, written_bound
@@ -26,6 +28,8 @@ from .rules import MAX_SIZE, Rules, is_static
 # At these sizes, doubling frees enough for malloc to give the pages back, and each new array
 # faults them in again. Pages that are never written take no memory.
 _QUICK_FROM, _QUICK_TO = 2**15, 2**22
+_FORESEEN_BYTES = 2**26  # A store of this size grows where it is, so it need foresee no more.
+_FIT = Request.FIT
 
 
 class Plan(Pointer):
@@ -35,13 +39,14 @@ class Plan(Pointer):
     slot: int
     shift: int  # 1 to insert at `slot`, and -1 to erase it.
     picks: Words  # Null, or the old index of each new one.
+    later: int  # Appends that are known to follow.
     rules: Rules = inline(Rules.words)
 
 
 @inlined
 def start_plan(plan: Plan, a: Handle, size: int) -> None:
     plan.size, plan.itemsize, plan.value, plan.slot = size, a.store.itemsize, View(0), -1
-    plan.shift, plan.picks = 0, Words(0)
+    plan.shift, plan.picks, plan.later = 0, Words(0), 0
     memcpy(plan.rules, a.store.rules, RULES_BYTES)
 
 
@@ -77,6 +82,7 @@ def move(a: Handle, plan: Plan) -> int:
     # Leading rows that move as one block.
     run = stop if uniform and a.version <= old.prefix and not plan.picks else 0
     run = min(run, plan.slot) if plan.shift else run
+    run = run if run and is_dense(old) else 0
     target = plan.slot if value else -1
     incoming = count_of(value.rank, value.dims) * itemsize if value else 0
     live, rank = incoming, value.rank if value else 0
@@ -92,7 +98,12 @@ def move(a: Handle, plan: Plan) -> int:
     slots = plan.size if plan.picks else _slots_for(a, plan.size, least)
     headroom = 0 if plan.picks else max(live if a.limit in (FIXED, UNBOUNDED) else live // 2, PAGE)
     room = 0 if uniform else live + max(headroom, 8 * slots)
-    result = allocate(plan.rules, itemsize, slots, room, rank)
+    expected = min(plan.size + min(plan.later, _FORESEEN_BYTES // max(row, 1)), MAX_SIZE)
+    grows = a.limit != FIXED and plan.size > a.size and not plan.picks
+    if plan.later and expected > min(slots, 2 * plan.size):
+        slots, grows = expected, False
+    result = call_address(old.file.ask, old.file, _FIT, 0, stop * row) if old.file else 0
+    result = result or allocate(plan.rules, itemsize, slots, room, rank, grows)
     if result < 0:
         return result
 

@@ -10,8 +10,7 @@ from ...kernels.native import View, Words, inlined, local
 from ...kernels.pieces import Pieces, set_pieces
 from ...kernels.strided import count_of, packed_strides
 from ...kernels.system import free, malloc
-from .batches import bounds
-from .layout import HOLE, Handle, table_entry
+from .layout import HOLE, Handle, is_dense, table_entry
 from .log import element, is_in_order, written_bound
 from .rules import BAD_INDEX, element_shape, is_static
 
@@ -33,6 +32,14 @@ COPY_ADVICE = (
 )
 NEEDS_COPY = define("shape", COPY_ADVICE)
 MUST_SHARE = 2
+
+
+@inlined
+def bounds(indices: Words, count: int) -> tuple[int, int]:
+    lowest, highest = 0, -1
+    for position in range(count):
+        lowest, highest = min(lowest, indices[position]), max(highest, indices[position])
+    return lowest, highest
 
 
 @Kernel
@@ -143,13 +150,20 @@ def describe_join(
     if axis < 0 or count == 0:
         return axis if axis < 0 else store.data
     result.dims[axis] = count * (1 if stacking else shape.dims[axis])
-    if axis or indices or a.size > written_bound(a):
+    if axis or indices or a.size > written_bound(a) or not is_dense(store):
         return UNSHARED
     first = store.data + a.start * store.row
     for index in range(0 if is_in_order(a) else a.size):
         if element(a, index)[0] != first + index * store.row:
             return UNSHARED
     return first
+
+
+@Kernel
+def first_of_rows(a: Handle) -> int:
+    """Return the first element's address if each other lies one row further, or else 0."""
+    store = a.store
+    return store.data + a.start * store.row if store.row >= 0 and is_in_order(a) else 0
 
 
 @Kernel
@@ -194,7 +208,8 @@ def collect(a: Handle, indices: View, axis: int, stacking: int, out: View) -> in
         return _collect_each(a, count, indices, axis, stacking, out)
     job, picks = local(Pieces), Words(indices.data if indices else 0)
     first = store.data + a.start * store.row
-    set_pieces(job, count, first, store.row, picks, store.row // count_of(axis, out.dims))
+    chunk = count_of(out.rank - axis, out.dims + axis) * out.itemsize // count
+    set_pieces(job, count, first, store.row, picks, chunk)
     return join_into(out, job, axis)
 
 

@@ -38,6 +38,7 @@ class Rules(Pointer):
     inference: int
     inferred: int  # Whether `allowed` came from a write.
     written: int  # Whether `seen` is set.
+    was_filed: int  # Whether it is in a file, or came from one, so that `flush` cannot be idle.
     allowed: Shape = inline(1 + MAX_RANK)
     seen: Shape = inline(1 + MAX_RANK)  # The most exact shape true of all that was written.
 
@@ -45,7 +46,7 @@ class Rules(Pointer):
 @inlined
 def default_rules(rules: Rules) -> None:
     rules.inference = INFER_SHAPE
-    rules.inferred = rules.written = 0
+    rules.inferred = rules.written = rules.was_filed = 0
     rules.allowed.rank = rules.seen.rank = -1
 
 

@@ -12,7 +12,7 @@ from ...kernels.native import inlined
 from ...kernels.pieces import copy_bytes
 from ...kernels.strided import count_of
 from ...kernels.system import memmove
-from .layout import HOLE, Handle, Log, Store, free_log, table_entry
+from .layout import HOLE, Handle, Log, Store, free_log, given_up_at, table_entry
 from .log import entry_at, find, stamp_of
 
 
@@ -85,6 +85,8 @@ def settle(a: Handle) -> None:
     """The caller knows that nothing but `a` sees its store. What `a` holds stays the same."""
     store, end = a.store, a.start + a.size
     length, top = a.version - store.prefix, min(a.version, end)
+    if bool(store.file) and length < 0 and a.start == 0 and a.size == a.version:
+        store.claimed[0] = given_up_at(a.version)
     if store.is_borrowed or 0 < length < store.retry:
         return
     if length > 0:

@@ -8,6 +8,7 @@ from ...kernels.joining import extent
 from ...kernels.native import (
     View,
     address,
+    call_address,
     compare_and_swap,
     inlined,
     load_acquire,
@@ -17,7 +18,7 @@ from ...kernels.native import (
 from ...kernels.pieces import pack
 from ...kernels.strided import count_of
 from ...kernels.system import PAGE
-from .layout import HOLE, Entry, Handle, Store, is_writable, references, set_size, unwritable
+from .layout import HOLE, Entry, Handle, Store, grow, is_writable, references, set_size, unwritable
 from .log import (
     add_to_prefix,
     element,
@@ -39,10 +40,11 @@ _SHAPE = Entry.offsets["shape"]
 
 
 @Kernel
-def _write_moved(a: Handle, index: int, value: View, shift: int) -> int:
+def write_moved(a: Handle, index: int, value: View, shift: int, later: int) -> int:
     plan = local(Plan)
     start_plan(plan, a, max(a.size + shift, index + 1))
     plan.itemsize, plan.value, plan.slot, plan.shift = value.itemsize, value, index, shift
+    plan.later = later
     return admit(plan.rules, value.rank, value.dims, -1) or move(a, plan)
 
 
@@ -100,14 +102,14 @@ def _write_logged(a: Handle, index: int, value: View, count: int) -> int:
     newest = load_acquire(store.claimed)
     is_complete = newest == store.prefix or newest == load_acquire(store.finished)
     if not is_complete or (newest - a.version > _CHEAP_ENTRIES and not _is_untouched(a)):
-        return _write_moved(a, index, value, 0)
+        return write_moved(a, index, value, 0, 0)
     entries = _log_corrections(a, newest, slot, 0) + 1
     uses_own_row = store.row >= 0 and slot >= store.prefix and not stamp_of(store, newest, slot)
     count = 0 if uses_own_row else count
     if not _is_worth_logging(a, newest - store.prefix + entries, count):
-        return _write_moved(a, index, value, 0)
+        return write_moved(a, index, value, 0, 0)
     if not compare_and_swap(store.claimed, newest, newest + entries):
-        return _write_moved(a, index, value, 0)
+        return write_moved(a, index, value, 0, 0)
     status = reserve(store, newest, entries, count)
     if status:
         store_release(store.claimed, newest)
@@ -122,29 +124,36 @@ def _write_logged(a: Handle, index: int, value: View, count: int) -> int:
 
 
 @inlined
-def _has_room(store: Store, slot: int, value: View) -> bool:
+def _accepts(store: Store, value: View) -> bool:
     """A store that holds only empty elements may have been made before its dtype was known."""
     fits_entry = store.row >= 0 or _SHAPE + 1 + value.rank <= store.width
-    fits = slot < store.slots and fits_entry and value.itemsize == store.itemsize
+    fits = fits_entry and value.itemsize == store.itemsize
     return fits and covers(store.rules.seen, value.rank, value.dims)
 
 
 @Kernel
 def write(a: Handle, index: int, value: View) -> int:
     """`njit.writes` has the first case, the next row in order, without the call."""
+    store, slot = a.store, a.start + index
+    if store.file:
+        return call_address(store.file.write, a, index, value)
     if not is_writable(a, index):
         return unwritable(a, index)
-    store, slot = a.store, a.start + index
-    if not _has_room(store, slot, value):
-        return _write_moved(a, index, value, 0)
+    if not _accepts(store, value):
+        return write_moved(a, index, value, 0, 0)
     count = count_of(value.rank, value.dims) * value.itemsize
     is_next = slot == a.version == store.prefix and index <= a.size
-    if is_next and (store.row >= 0 or store.used + count <= store.capacity):
-        if compare_and_swap(store.claimed, slot, slot + 1):
+    fits = slot < store.slots and (store.row >= 0 or store.used + count <= store.capacity)
+    may_grow = store.rows.start != 0 and 2 * a.start < a.size  # Else a move drops the dead rows.
+    if is_next and (fits or may_grow) and compare_and_swap(store.claimed, slot, slot + 1):
+        if fits or grow(store, slot, count):
             pack(add_to_prefix(store, count, value.rank, value.dims), value)
             a.version += 1
             set_size(a, max(a.size, index + 1))
             return 0
+        store_release(store.claimed, slot)
+    if slot >= store.slots:
+        return write_moved(a, index, value, 0, 0)
     return _write_logged(a, index, value, count)
 
 
@@ -155,7 +164,10 @@ def write_over(a: Handle, index: int, value: View) -> int:
     Numba may not have counted `value`, if that is a view of this very store.
     """
     store = a.store
-    if references(store) != 1 or store.is_borrowed:
+    if references(store) != 1:
+        return write(a, index, value)
+    if store.is_borrowed:
+        settle(a)
         return write(a, index, value)
     low, high = extent(value)
     if a.version <= store.prefix and (high <= store.data or low >= store.data + store.capacity):
@@ -163,7 +175,7 @@ def write_over(a: Handle, index: int, value: View) -> int:
             settle(a)
         slot = a.start + index
         if store.row >= 0 and 0 <= index < a.size and slot < a.version:
-            if _has_room(store, slot, value):
+            if _accepts(store, value):
                 pack(store.data + slot * store.row, value)
                 return 0
     status = write(a, index, value)
@@ -178,7 +190,7 @@ def insert(a: Handle, index: int, value: View) -> int:
         return fault(BAD_INDEX, index, a.size, 0, 0, 0)
     if index == a.size or not is_writable(a, a.size):
         return write(a, a.size, value)
-    return _write_moved(a, index, value, 1)
+    return write_moved(a, index, value, 1, 0)
 
 
 @Kernel
@@ -187,7 +199,7 @@ def resize(a: Handle, size: int) -> int:
         return fault(BAD_SIZE, size, MAX_SIZE, 0, 0, 0)
     is_window = 0 <= a.limit <= a.store.slots
     moves = size < min(a.size, a.store.slots // 4) and a.store.capacity > _SHRINK_BYTES
-    moves &= not is_window
+    moves &= not (is_window or bool(a.store.file))
     for index in range(a.size, min(size, written_bound(a))):
         moves |= element(a, index)[0] != HOLE  # What was dropped must not come back.
     if not moves:

@@ -36,6 +36,7 @@ _MEMORY = f"""
 @tensorarray.faults = global [{RECORDS_WORDS} x i64] zeroinitializer
 @tensorarray.zeros = global [48 x i64] zeroinitializer
 @tensorarray.interleaves = constant i64 0
+@tensorarray.addresses = global i64 0
 @tensorarray.pool = global [{Pool.words} x i64] [{", ".join(f"i64 {x}" for x in _POOL)}], align 128
 define i64 @tensorarray.PyThread_get_thread_ident() {{
   ret i64 0
@@ -126,6 +127,8 @@ def _replace_python(module: Any, target: Target, has_arrays: bool) -> None:
         elif name in _WITHOUT_HEAP:
             count = len(systems.FUNCTIONS[_WITHOUT_HEAP[name]].split())
             lines.append(_calling(item.name, systems.PREFIX + _WITHOUT_HEAP[name], count))
+        elif name.removeprefix("system.") in systems.ADDRESS_SPACE:
+            lines.append(systems.define(name.removeprefix("system.")))
         elif name.startswith(("Py", "_Py", "NRT_", "resolve")):
             lines.append(f"define void @{item.name}() {{\ncall void @llvm.trap()\nunreachable\n}}")
     _define(module, lines)
