@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..base.memory import CACHE_LINE
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault
 from .kept import empty_table, new_table
@@ -14,7 +15,6 @@ RAISED = 1  # The status for which the host holds an exception. A negative one i
 FIRST_FAULT = 2  # From here a status numbers one of the model's own messages.
 PACKED = -3  # The step with which `prepare` tells the host that it has packed another weight.
 EXACTLY = 2  # For `keeps`: keep the contents, and take no room to spare.
-_LINE = 64
 MESSAGE_NUMBERS = 260  # Four shapes of the highest rank, and a few more.
 _ROOMY_BYTES = 2**26
 _MOST_BYTES = 2**47  # A process's address space.
@@ -125,10 +125,10 @@ def grow(frame: Frame, slot: Slot, count: int, keeps: int) -> int:
         room = 2 * count  # After a stride, equal pieces give one step more at some calls.
     if not keeps:
         _empty(frame, slot)
-    block = malloc(room + _LINE)
+    block = malloc(room + CACHE_LINE)
     if not block:
         return fault(NO_MEMORY, count, 1, 0, 0, 0)
-    data = (block + _LINE - 1) & -_LINE
+    data = (block + CACHE_LINE - 1) & -CACHE_LINE
     prefer_huge_pages(data, room)
     memcpy(data, slot.data, slot.capacity)
     old, frame.held = slot.block, frame.held + room - slot.capacity
@@ -148,7 +148,7 @@ def _empty(frame: Frame, slot: Slot) -> None:
 @inlined
 def thread_frame(frame: Frame, number: int) -> Frame:
     """Return the frame itself for 0, and otherwise a worker's frame or null."""
-    return Frame((frame.worker_frames[number] + _LINE - 1) & -_LINE) if number else frame
+    return Frame((frame.worker_frames[number] + CACHE_LINE - 1) & -CACHE_LINE) if number else frame
 
 
 @inlined
@@ -195,12 +195,12 @@ _grow = grow.address
 def new_frame(engine: Engine) -> int:
     """Return a frame, or null."""
     code = engine.code
-    block, spare = calloc(code.frame_bytes + _LINE, 1), new_table(code.states)
+    block, spare = calloc(code.frame_bytes + CACHE_LINE, 1), new_table(code.states)
     if not block or not spare:
         free(block)
         free(spare)
         return 0
-    start = (block + _LINE - 1) & -_LINE
+    start = (block + CACHE_LINE - 1) & -CACHE_LINE
     frame = Frame(start)
     frame.engine, frame.code, frame.block, frame.spare = engine, code, block, spare
     frame.grow, frame.poll, frame.host = _grow(), engine.poll, engine.host

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import ctypes
 
+from ..base.memory import CACHE_LINE
 from .binding import Kernel
 from .faults import NO_MEMORY, Shape, fault, set_shape
 from .native import Pointer, Words, address, dim_at, inline, inlined, store_release
 from .system import calloc, free, malloc, memcpy, memset, prefer_huge_pages, release_pages
-
-_LINE = 64
 
 
 class Kept(Pointer):
@@ -48,12 +47,12 @@ def layout_of(block: int) -> tuple[int, list[int], list[int] | None]:
 @inlined
 def head_bytes(words: int) -> int:
     """Return the most bytes ahead of the data, with this many words after the rank."""
-    return _HEAD_BYTES + 8 * words + _LINE
+    return _HEAD_BYTES + 8 * words + CACHE_LINE
 
 
 @inlined
 def place_data(kept: Kept, words: int, size: int) -> None:
-    kept.data, kept.size, kept.room = (address(kept) + head_bytes(words) - 1) & -_LINE, size, 0
+    kept.data, kept.size, kept.room = (address(kept) + head_bytes(words) - 1) & -CACHE_LINE, size, 0
 
 
 @inlined

@@ -6,6 +6,7 @@ store. A set never changes, so clones share it, and a call that has begun with o
 
 from __future__ import annotations
 
+from ..base.memory import CACHE_LINE
 from .binding import Kernel
 from .faults import NO_MEMORY, fault
 from .frames import Code, Frame, release_slots
@@ -21,8 +22,6 @@ from .native import (
     load_acquire,
 )
 from .system import calloc, free, memcpy, prefer_huge_pages, release_pages
-
-_LINE = 64
 
 
 class WeightSet(Pointer):
@@ -82,13 +81,13 @@ def release_used_weights(frame: Frame) -> None:
 
 @inlined
 def _aligned(offset: int) -> int:
-    return (offset + _LINE - 1) & -_LINE
+    return (offset + CACHE_LINE - 1) & -CACHE_LINE
 
 
 @Kernel
 def _new_set(code: Code, old: Words, given: Words) -> int:
     """Return a set that is still to be prepared, or a fault."""
-    size = _HEAD_BYTES + 8 * code.constant_count + _LINE + code.prepared_bytes
+    size = _HEAD_BYTES + 8 * code.constant_count + CACHE_LINE + code.prepared_bytes
     for number in range(code.weight_count):
         size += _aligned(code.weight_sizes[number])
     weights = WeightSet(calloc(size, 1))

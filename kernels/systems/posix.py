@@ -90,7 +90,8 @@ def address_space(anonymous: int, limit: int) -> str:
 none:
   ret i64 0
 some:
-  %start = call i64 @mmap(ptr null, i64 %count, i32 0, i32 {private | anonymous}, i32 -1, i64 0)
+  %block = call ptr @mmap(ptr null, i64 %count, i32 0, i32 {private | anonymous}, i32 -1, i64 0)
+  %start = ptrtoint ptr %block to i64
   %word = call i64 @llvm.smax.i64(i64 %start, i64 0)"""
     commit = f"""{c.pointers("start")}
   %status = call i32 @mprotect(ptr %start.p, i64 %count, i32 {read_and_write})
@@ -98,7 +99,7 @@ some:
   %word = zext i1 %is_done to i64"""
     return f"""
 declare i32 @getrlimit(i32, ptr)
-declare i64 @mmap(ptr, i64, i32, i32, i32, i64)
+declare ptr @mmap(ptr, i64, i32, i32, i32, i64)
 declare i32 @mprotect(ptr, i64, i32)
 declare i32 @munmap(ptr, i64)
 {define("reserve_pages", reserve, "%word")}

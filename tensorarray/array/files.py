@@ -92,7 +92,8 @@ class Writer(Reader):
                 cause = "another writer has the file open. It must first close() its array, or end"
                 raise FileError(errno.EBUSY, cause, path)
             if is_new:
-                on_failure.callback(lambda: (file.close(), os.unlink(path)))
+                on_failure.callback(os.unlink, path)
+                on_failure.callback(file.close)  # First, or Windows would not delete it.
                 self._begin(file, UNKNOWN, ())
                 maps.sync_folder(Path(path).absolute().parent)
             else:

@@ -99,10 +99,9 @@ def _check(file: BinaryIO, path: str) -> None:
     except FileError:
         raise
     except Exception as error:  # NumPy's parser raises ValueError, SyntaxError and others.
-        cause = (
-            "is cut off in its header" if str(error).startswith("EOF") else "has a damaged header"
-        )
-        raise FileError(f"{path} {cause if size else 'is empty, or cut off'}: {error}") from None
+        is_short = str(error).startswith("EOF")
+        cause = f"is cut off, after {size} bytes" if is_short else f"has a damaged header: {error}"
+        raise FileError(f"{path} {cause}") from None
     if dtype.hasobject:
         raise FileError(
             f"{path} holds pickled Python objects, which cannot be mapped. If you trust it, "
@@ -127,5 +126,5 @@ def with_alignment(dtype: np.dtype) -> np.dtype:
     offsets = [dtype.fields[name][1] for name in dtype.names]
     layout = {"names": dtype.names, "formats": formats, "offsets": offsets}
     with contextlib.suppress(ValueError):
-        return np.dtype(layout | {"itemsize": dtype.itemsize}, align=True)  # type: ignore[call-overload, no-any-return]
+        return np.dtype(layout | {"itemsize": dtype.itemsize}, align=True)  # type: ignore[call-overload]
     return dtype

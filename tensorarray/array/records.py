@@ -110,7 +110,7 @@ def field_of(dtype: np.dtype | None, name: str) -> tuple[np.dtype, int]:
             f"its fields are {list(dtype.names)}" if dtype and dtype.names else "it has no records"
         )
         raise MissingFieldError(f"this array has no field {name!r}: {has}")
-    return dtype.fields[name][:2]  # type: ignore[index, return-value]
+    return dtype.fields[name][:2]  # type: ignore[index]
 
 
 class MissingFieldError(DTypeError, KeyError, ValueError):

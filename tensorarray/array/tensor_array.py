@@ -528,7 +528,8 @@ class TensorArray(Handled, Generic[Item_co]):
             return self._apply("a[name]", _field, elements, offset, size, addressof(shape))
         # Strings, and the fields of an element of several records, are no run of bytes.
         if dims is not None and -1 not in dims:
-            return cut("a[name]", None, self.identity().stack()[name], 0, None, False)
+            records: np.ndarray = self.identity().stack()
+            return cut("a[name]", None, records[name], 0, None, False)
         shape = None if dims is None else (*dims, *dtype.shape)
         parts = TensorArray(dtype.base, len(self), True, infer_shape=False, element_shape=shape)
         for slot in self._written_slots().tolist():

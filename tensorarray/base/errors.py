@@ -36,6 +36,9 @@ class ModelError(TensorArrayError, ValueError):
 class FileError(OSError, TensorArrayError, ValueError):
     """A file cannot hold an array, or be read as one."""
 
+    def __init__(self, *arguments: object) -> None:
+        OSError.__init__(self, *arguments)  # A message, or an errno, a message and a path.
+
 
 class DroppedWriteWarning(UserWarning):
     """An array was used as if `write` had changed it in place."""

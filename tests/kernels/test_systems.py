@@ -19,12 +19,14 @@ from tests.support.processes import run_python
 from tests.support.tools import ZIG, require
 
 X86, ARM = TARGETS["x86-64-v2"], TARGETS["aarch64"]
-POSIX = "stdlib stdio fcntl pthread sched time unistd sys/mman"
+POSIX = "stdlib stdio fcntl pthread sched time unistd sys/mman sys/resource"
 POSIX_FACTS = [
     f"sizeof(pthread_mutex_t) <= {8 * systems.LOCK_WORDS}",
     f"sizeof(pthread_cond_t) <= {8 * systems.LOCK_WORDS}",
     "sizeof(struct timespec) == 16 && __builtin_offsetof(struct timespec, tv_nsec) == 8",
     "sizeof(pthread_t) == 8",
+    "sizeof(struct rlimit) == 16 && MAP_PRIVATE == 2 && (PROT_READ | PROT_WRITE) == 3",
+    "MAP_FIXED == 0x10",
 ]
 MAC = POSIX, [*POSIX_FACTS, "sizeof(pthread_key_t) == 8", f"RENAME_SWAP == {own.RENAME_SWAP}"]
 LINUX_FACTS = [f"AT_FDCWD == {own.AT_FDCWD}", f"RENAME_EXCHANGE == {own.RENAME_EXCHANGE}"]
@@ -51,7 +53,9 @@ def test_calls_and_constants_are_those_of_the_system_s_headers(triple, tmp_path)
     require("ziglang")
     target, headers, facts = SYSTEMS[triple]
     module = systems.module_for(target)
-    ours = signatures(module.functions(target) + module.hooks("first", "last", target))
+    ours = signatures(
+        module.functions(target) + module.address_space() + module.hooks("first", "last", target)
+    )
     ours.pop("__cxa_atexit", None)  # C++'s ABI defines it, and no header of C's.
     facts = [*facts, *(f"{name} == {value}" for name, value in module.CONSTANTS.items())]
     lines = [f"#include <{name}.h>" for name in headers.split()]

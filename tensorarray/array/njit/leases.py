@@ -84,7 +84,7 @@ class _Search:
         return all(name not in self._live[after] for after in self._next_blocks(label))
 
     def _only_reads(self, statement: Any) -> bool:
-        value = statement.value if isinstance(statement, ir.Assign) else None
+        value: Any = statement.value if isinstance(statement, ir.Assign) else None
         op = value.op if isinstance(value, ir.Expr) else None
         if op in ("getitem", "static_getitem"):
             return not isinstance(self._types[statement.target.name], TensorArrayType)

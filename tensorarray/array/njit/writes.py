@@ -344,8 +344,9 @@ try_leased_append = _trying(leases=True, only_appends=True)
 def hand_back(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     """(array or bound method): the same, with no lease."""
     kind = getattr(sig.args[0], "this", sig.args[0])
-    meminfo, store, version, *rest, leased, rows, stop = emit_take(context, builder, kind, args[0])
+    meminfo, store, version, *rest, leased, rows, stop = members_of(builder, args[0])
     _emit_hand_back(builder, store, version, leased)
+    context.nrt.incref(builder, kind, args[0])  # After the branch, so that numba can cancel it.
     members = [meminfo, store, version, *rest, WORD(0), rows, stop]
     return from_members(context, builder, kind, members)
 

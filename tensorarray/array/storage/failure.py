@@ -24,6 +24,7 @@ _CLASSES = {
     "axis": AxisError,
     "memory": AllocationError,
     "file": FileError,
+    "file shape": ShapeError,
 }
 RAISED_ERRORS: list[BaseException] = [FileError()] * KEPT  # By ticket, what a file has raised.
 

@@ -40,7 +40,7 @@ from .rules import BAD_SIZE, MAX_SIZE, Rules, admit, covers
 from .writing import write_moved
 
 RAGGED = define(
-    "shape",
+    "file shape",
     "the elements of a file have one shape, which is {first}, but the value is {second}. Pad it, "
     "or keep ragged elements as two files: of their rows, and of their lengths.",
 )

@@ -213,7 +213,8 @@ class Description:
             size = first.size * port.numpy_dtype.itemsize
             first_state.append(self._struct(FirstValue, data=data, size=size, shape=shape))
         codes = sorted(program.machine, key=lambda code: -TARGETS[code.target].level)
-        messages = [self._message(code, *TEMPLATES[code]) for code in sorted(TEMPLATES)]
+        codes = sorted(code for code, (kind, _) in TEMPLATES.items() if kind in _KINDS)  # No files.
+        messages = [self._message(code, *TEMPLATES[code]) for code in codes]
         release = symbol_for(handles.release_all.name, 0)
         return self._struct(
             Library,
