@@ -7,18 +7,18 @@ its first call.
 
 from __future__ import annotations
 
-import _thread
+import contextlib
 import ctypes
-import os
+import signal
 import threading
-import traceback
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from . import internals, prebuilt
 from .native import WORD, call, name_address, pointer, primitive, register
+from .resolving import RESOLVE
 
 MAX_ARGUMENTS = 8  # The most that Python passes to a kernel.
 FAMILIES: dict[str, list[Family]] = defaultdict(list)  # By their module.
@@ -50,7 +50,7 @@ class Family:
         if not self._slots[variant]:
             _bind_prebuilt()
         if not self._slots[variant]:
-            with internals.compiling():
+            with _signals_held(), internals.compiling():
                 if not self._slots[variant]:
                     self._compiled.append(compile_function(self.function(variant)))
                     self._slots[variant] = self._compiled[-1].address
@@ -95,50 +95,27 @@ def compile_function(function: Callable[..., Any], *, caches: bool = True) -> An
     return compiled
 
 
-@ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
-def _fill_slot(slot: int) -> int:
-    """Called from machine code, which can neither go on without an address nor unwind."""
-    interrupted = False
-    while True:
-        try:
-            family, variant = _by_slot[slot]
-            resolved = family.resolve(variant)
-            break
-        except Exception:
-            traceback.print_exc()
-            os._exit(70)
-        except BaseException:
-            interrupted = True
-    if interrupted:  # Raise it a moment later: inside this callback it would be lost.
-        threading.Timer(0.05, _thread.interrupt_main).start()
-    return resolved
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """Run the signals' handlers after the block. An error in the midst of numba would spoil it."""
+    is_main, caught = threading.current_thread() is threading.main_thread(), list[int]()
+    with contextlib.ExitStack() as stack:
+        stack.callback(lambda: [signal.raise_signal(number) for number in dict.fromkeys(caught)])
+        for number in signal.valid_signals() if is_main else ():
+            if callable(handler := signal.getsignal(number)):
+                stack.callback(signal.signal, number, handler)
+                signal.signal(number, lambda number, _: caught.append(number))
+        yield
 
 
-# A kernel that is cleaning up after an error may need another, and Python cannot run until that
-# error is set aside.
-_RESOLVE = """
-declare i32 @PyGILState_Ensure()
-declare void @PyGILState_Release(i32)
-declare void @PyErr_Fetch(ptr, ptr, ptr)
-declare void @PyErr_Restore(ptr, ptr, ptr)
-declare i64 @tensorarray.fill_slot(i64)
-define i64 @resolve(i64 %slot) nounwind {
-  %kind.p = alloca ptr
-  %value.p = alloca ptr
-  %trace.p = alloca ptr
-  %state = call i32 @PyGILState_Ensure()
-  call void @PyErr_Fetch(ptr %kind.p, ptr %value.p, ptr %trace.p)
-  %address = call i64 @tensorarray.fill_slot(i64 %slot)
-  %kind = load ptr, ptr %kind.p
-  %value = load ptr, ptr %value.p
-  %trace = load ptr, ptr %trace.p
-  call void @PyErr_Restore(ptr %kind, ptr %value, ptr %trace)
-  call void @PyGILState_Release(i32 %state)
-  ret i64 %address
-}
-"""
-name_address("fill_slot", ctypes.cast(_fill_slot, ctypes.c_void_p).value or 0)
-_resolving = prebuilt.load_text("resolve", _RESOLVE)
+def _fill_slot(slot: int) -> None:
+    family, variant = _by_slot[slot]
+    family.resolve(variant)
+
+
+name_address("fill_slot", id(_fill_slot))
+name_address("interrupt", id(KeyboardInterrupt))
+_resolving = prebuilt.load_text("resolve", RESOLVE)
 _resolver = name_address("resolve", _resolving.address("resolve"))
 
 
