@@ -213,8 +213,9 @@ class Description:
             size = first.size * port.numpy_dtype.itemsize
             first_state.append(self._struct(FirstValue, data=data, size=size, shape=shape))
         codes = sorted(program.machine, key=lambda code: -TARGETS[code.target].level)
-        codes = sorted(code for code, (kind, _) in TEMPLATES.items() if kind in _KINDS)  # No files.
-        messages = [self._message(code, *TEMPLATES[code]) for code in codes]
+        # The other kinds are those of an array in a file.
+        faults = sorted(code for code, (kind, _) in TEMPLATES.items() if kind in _KINDS)
+        messages = [self._message(code, *TEMPLATES[code]) for code in faults]
         release = symbol_for(handles.release_all.name, 0)
         return self._struct(
             Library,
