@@ -199,6 +199,16 @@ def test_pickled_records_keep_their_layout_and_ragged_elements_their_places():
     assert [x.tolist() for x in arrays["any rank"]] == [1, [[2, 3]]]
 
 
+def test_an_array_in_a_file_goes_on(tmp_path):
+    path = shutil.copy(FORMATS / "array_file.npy", tmp_path)
+    log = tensorarray.from_file(path, append=True)
+    log = log.append({"done": False, "obs": np.float32([3, 3.5])})
+    log.flush()
+    for records in (log.stack(), np.load(path)):
+        assert records["done"].tolist() == [False, False, True, False]
+        assert records["obs"].tolist() == [[0, 0.5], [1, 1.5], [2, 2.5], [3, 3.5]]
+
+
 def test_a_folder_from_a_later_release_says_to_upgrade(tmp_path):
     folder = shutil.copytree(FORMATS / "converted_v1_plain", tmp_path / "model")
     manifest = json.loads((folder / "model.json").read_text())
