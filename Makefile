@@ -33,7 +33,7 @@ bench-all: $(DEV)/bench
 # Without its dependencies, OpenVINO has no telemetry. llama.cpp is compiled for this CPU.
 $(DEV)/bench: $(DEV)/ready
 	$(DEV)/bin/pip install --quiet --no-deps openvino
-	CMAKE_ARGS=-DLLAVA_BUILD=OFF $(DEV)/bin/pip install --quiet llama-cpp-python gguf ctranslate2
+	CMAKE_ARGS=-DLLAVA_BUILD=OFF $(DEV)/bin/pip install --quiet llama-cpp-python gguf ctranslate2 zarr
 	mkdir -p build && touch $@
 
 # The demo trains with JAX, which is a much smaller download than PyTorch or TensorFlow.

@@ -21,7 +21,7 @@ CHARTS = ("array", "models", "waiting")
 HEADLINES = (
     "stack 10,000 x [16]",
     "pad 5,000 sequences",
-    "@njit: append floats",
+    "@njit: append 100,000 floats",
     "GTCRN, one frame",
     "silero-vad, one chunk",
     "Attention decoder, 1,000 tokens",

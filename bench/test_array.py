@@ -104,14 +104,6 @@ def scattering():
     }
 
 
-def stacking_tensors():
-    tensors = [torch.from_numpy(floats(64)) for _ in range(256)]
-    return torch.stack(tensors).numpy(), {
-        OURS: partial(stack, tensors),
-        "torch": partial(torch.stack, tensors),
-    }
-
-
 def pickling():
     lengths = RANDOM.integers(1, 40, 20_000)
     array = split(floats(lengths.sum(), 3), lengths)
@@ -232,7 +224,6 @@ RACES = [
     ),
     Race("gather 10,000 rows", ("numpy", "torch", "tf.gather"), gathering, {"": (1, 1.5)}),
     Race("scatter 10,000 rows", ("numpy", "torch"), scattering, {"": (1, 1.5)}),
-    Race("stack 256 torch tensors of [64]", ("torch",), stacking_tensors, {"": (0.9, 1.2)}),
     Race("pickle 20,000 ragged elements", ("concat + split",), pickling, {"": (0.5, 1)}),
     Race(
         "Python: 10,000 writes, stack",
@@ -248,7 +239,7 @@ RACES = [
     ),
 ]
 
-PUBLISHED = ("stack 10,000 x", "stack 256 MB in", "stack 4 x 1 MB", "gather", "Python", "@njit")
+PUBLISHED = ("stack 10,000 x", "stack 256 MB in", "stack 4 x 1 MB", "gather", "pickle", "@njit")
 RACES = [replace(r, table="array") if r.name.startswith(PUBLISHED) else r for r in RACES]
 
 

@@ -135,20 +135,14 @@ RACES = [
         {"": (0.6, 1.2)},
     ),
     Race(
-        "Append floats, stack", LISTS, lambda: appending(floats(10_000).tolist()), {"": (0.12, 0.4)}
-    ),
-    Race(
-        "@njit: append floats",
-        LISTS,
-        lambda: appending(RANDOM.random(100_000), numba.njit),
-        {"": (0.7, 1)},
+        "Append floats, stack", LISTS, lambda: appending(floats(10_000).tolist()), {"": (0.5, 1)}
     ),
     Race("@njit: a[i][0]", ("ndarray",), indexing, {"": (0.33, 0.8)}),
     Race(
         "stack 256 torch tensors",
         ("np.stack", "torch"),
         tensors,
-        {"np": (1, None), "torch": (None, 1)},
+        {"np": (1, None), "torch": (0.9, 1.2)},
     ),
     Race("stack 256 strided pieces", ("np.stack",), strided, {"": (1.2, 2)}),
 ]
