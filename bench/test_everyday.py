@@ -134,9 +134,7 @@ RACES = [
         lambda: appending(list(floats(10_000, 16))),
         {"": (0.6, 1.2)},
     ),
-    Race(
-        "Append floats, stack", LISTS, lambda: appending(floats(10_000).tolist()), {"": (0.5, 1)}
-    ),
+    Race("Append floats, stack", LISTS, lambda: appending(floats(10_000).tolist()), {"": (0.5, 1)}),
     Race("@njit: a[i][0]", ("ndarray",), indexing, {"": (0.33, 0.8)}),
     Race(
         "stack 256 torch tensors",

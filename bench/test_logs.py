@@ -79,7 +79,10 @@ def listed_jumps(rates):
 
 def jumping():
     rates = 1 / RANDOM.integers(20, 2000, 1000)
-    return listed_jumps(rates), {OURS: partial(jumps, rates), LISTS[0]: partial(listed_jumps, rates)}
+    return listed_jumps(rates), {
+        OURS: partial(jumps, rates),
+        LISTS[0]: partial(listed_jumps, rates),
+    }
 
 
 def to_tensorarray(path, batches):

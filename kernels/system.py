@@ -15,7 +15,7 @@ from llvmlite import ir
 
 from . import internals, prebuilt, systems
 from .native import BYTE, WORD, external, inlined, pointer, primitive
-from .systems.own import own_target
+from .systems.own import highest_address, own_target
 
 _host = cast(systems.HostModule, systems.module_for(own_target()))
 _loaded = prebuilt.load_text("system", _host.functions(own_target()) + _host.address_space())
@@ -50,8 +50,7 @@ _HUGE_BYTES = 4 * 1024 * 1024  # NumPy's threshold: a whole huge page fits at an
 _RELEASED_BYTES = 2 * 1024 * 1024  # A smaller buffer is not worth its page faults to get back.
 _prefer_huge_pages, _release_pages = _function("prefer_huge_pages"), _function("release_pages")
 reserve_pages, commit_pages, free_pages = map(_function, systems.ADDRESS_SPACE)
-# Systems put libraries near the top. It is 2**47 on most, but 2**39 on some aarch64 boards.
-HIGHEST_ADDRESS = 1 << max(id(None), _loaded.address(systems.PREFIX + "malloc")).bit_length()
+HIGHEST_ADDRESS = highest_address(_loaded.address(systems.PREFIX + "malloc"))
 
 
 @inlined

@@ -83,7 +83,7 @@ if sys.platform == "win32":
             self._views.clear()
 
     def _lock(file: io.FileIO) -> None:
-        file.seek(2**62)  # A lock stops readers too, so it is on a byte that no file has.
+        file.seek(2**43)  # A lock stops readers too, so it lies past any likely file's end.
         msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
 
     def unlock(file: io.FileIO) -> None:

@@ -34,6 +34,11 @@ def own_target() -> Target:
     return (supported_targets() or [plain])[-1]
 
 
+def highest_address(mapped: int) -> int:
+    """Linux maps from the top down, and its top is as low as 2**39 on some aarch64 boards."""
+    return 1 << mapped.bit_length() if SYSTEM in (LINUX.name, ANDROID.name) else 2**47
+
+
 @functools.cache
 def _c_library() -> ctypes.CDLL:
     return ctypes.CDLL("ucrtbase" if WINDOWS.name == SYSTEM else None)

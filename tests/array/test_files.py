@@ -111,6 +111,8 @@ def test_any_other_change_leaves_the_file_alone(path):
         assert_array_equal(changed, expected)
         with pytest.raises(FileError, match="no longer in its file"):
             changed.flush()
+    with pytest.raises(FileError, match="no longer in its file"):
+        older.append(row).close()
     pickle.loads(pickle.dumps(log)).append(row).flush()
     log.flush(), older.flush()
     assert_array_equal(np.load(path), listed)

@@ -209,6 +209,12 @@ def test_an_array_in_a_file_goes_on(tmp_path):
         assert records["obs"].tolist() == [[0, 0.5], [1, 1.5], [2, 2.5], [3, 3.5]]
 
 
+def test_a_file_that_stayed_empty_takes_any_dtype(tmp_path):
+    path = shutil.copy(FORMATS / "empty_array_file.npy", tmp_path)
+    tensorarray.from_file(path, append=True).append([0.5, 1]).close()
+    assert np.load(path).tolist() == [[0.5, 1]]
+
+
 def test_a_folder_from_a_later_release_says_to_upgrade(tmp_path):
     folder = shutil.copytree(FORMATS / "converted_v1_plain", tmp_path / "model")
     manifest = json.loads((folder / "model.json").read_text())

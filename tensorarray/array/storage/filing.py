@@ -36,7 +36,7 @@ from .layout import (
     is_writable,
     unwritable,
 )
-from .rules import BAD_SIZE, MAX_SIZE, Rules, admit, covers
+from .rules import BAD_SIZE, MAX_SIZE, READ_FILE, WRITTEN_FILE, Rules, admit, covers
 from .writing import write_moved
 
 RAGGED = define(
@@ -85,7 +85,7 @@ def _new_store(rules: Rules, itemsize: int, rows: int, file: File, data: int, le
         new = Store(result)
         borrow(new, data, lender)
         new.prefix = new.claimed[0] = rows
-        new.file, new.rules.was_filed = file, 1
+        new.file, new.rules.origin = file, WRITTEN_FILE if file.is_open else READ_FILE
     return result
 
 
@@ -191,7 +191,7 @@ def give_up(a: Handle, later: Handle) -> int:
 def flush(a: Handle) -> int:
     store, file = a.store, a.store.file
     if not file or a.start or a.size != a.version:
-        return fault(NOT_IN_FILE, 0, 0, 0, 0, 0) if store.rules.was_filed else 0
+        return fault(NOT_IN_FILE, 0, 0, 0, 0, 0) if store.rules.origin else 0
     if file.is_open > 0 and store.claimed[0] == given_up_at(a.version) and _claim(a):
         store_release(store.claimed, given_up_at(a.version))
     return ask(file, _FLUSH, address(store), a.size)
@@ -199,4 +199,6 @@ def flush(a: Handle) -> int:
 
 @Kernel
 def close(a: Handle) -> int:
-    return ask(a.store.file, _CLOSE, 0, 0) if a.store.file else 0
+    if a.store.file:
+        return ask(a.store.file, _CLOSE, 0, 0)
+    return fault(NOT_IN_FILE, 0, 0, 0, 0, 0) if a.store.rules.origin == WRITTEN_FILE else 0

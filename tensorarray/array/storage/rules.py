@@ -9,6 +9,7 @@ from ...kernels.native import Pointer, Words, inline, inlined, local
 MAX_RANK = 32  # Each store holds two shapes of this rank, so NumPy's 64 would cost all arrays.
 MAX_SIZE = 2**31 - 1  # As in TensorFlow.
 INFER_NOTHING, INFER_SHAPE, INFER_TRAILING = 0, 1, 2  # What the first write fixes.
+READ_FILE, WRITTEN_FILE = 1, 2
 
 BAD_SIZE = define("range", "a size must be from 0 to {1:,}, but it is {0:,}")
 BAD_MAXLEN = define("range", "maxlen must be from the size, {0:,}, to {1:,}")
@@ -38,7 +39,7 @@ class Rules(Pointer):
     inference: int
     inferred: int  # Whether `allowed` came from a write.
     written: int  # Whether `seen` is set.
-    was_filed: int  # Whether it is in a file, or came from one, so that `flush` cannot be idle.
+    origin: int  # The kind of file that it is in or has left, or 0. Only then has `flush` no work.
     allowed: Shape = inline(1 + MAX_RANK)
     seen: Shape = inline(1 + MAX_RANK)  # The most exact shape true of all that was written.
 
@@ -46,7 +47,7 @@ class Rules(Pointer):
 @inlined
 def default_rules(rules: Rules) -> None:
     rules.inference = INFER_SHAPE
-    rules.inferred = rules.written = rules.was_filed = 0
+    rules.inferred = rules.written = rules.origin = 0
     rules.allowed.rank = rules.seen.rank = -1
 
 
