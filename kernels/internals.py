@@ -1,4 +1,4 @@
-"""Every name of numba and llvmlite that they do not promise to keep, and every use of one.
+"""Every import from the modules of numba and llvmlite that they do not promise to keep.
 
 pyproject.toml bounds both to the versions that these are tested on. Each is imported on use, since
 importing numba takes longer than all else that a short program does.

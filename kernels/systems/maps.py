@@ -82,12 +82,14 @@ if sys.platform == "win32":
         def unmap(self) -> None:
             self._views.clear()
 
-    def _lock(file: io.FileIO) -> None:
+    def _lock(file: io.FileIO, mode: int = msvcrt.LK_NBLCK) -> None:
         file.seek(2**43)  # A lock stops readers too, so it lies past any likely file's end.
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        msvcrt.locking(file.fileno(), mode, 1)
 
     def unlock(file: io.FileIO) -> None:
-        """Closing the file does it."""
+        """Closing is not enough while a view has a copy of the handle."""
+        with contextlib.suppress(OSError):
+            _lock(file, msvcrt.LK_UNLCK)
 
     def cut_off(file: io.FileIO, length: int) -> None:
         with contextlib.suppress(OSError):  # Not while it is mapped. NumPy ignores what is left.
