@@ -29,6 +29,7 @@ _HOMES = {
     "numba.core.errors": "TypingError",
     "numba.core.imputils": """RefType impl_ret_borrowed iternext_impl lower_builtin
         lower_getattr_generic lower_setattr_generic""",
+    "numba.core.ir_utils": "replace_var_names",
     "numba.core.registry": "cpu_target",
     "numba.core.rewrites": "Rewrite register_rewrite",
     "numba.core.runtime": "rtsys",

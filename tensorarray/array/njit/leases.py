@@ -4,6 +4,8 @@ A write's result is followed through the function. It may be read, and it may be
 variable or to the next write if it is not used again. Any other use lets it escape. A write that
 its own result comes back to takes a lease, and the lease is handed back ahead of each escape.
 
+Ahead of a read, the store is told how many rows there are by then.
+
 A lease that is never handed back, as when a call raises, only makes the next writer copy.
 """
 
@@ -11,16 +13,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...kernels.internals import compute_cfg_from_blocks, compute_live_map, compute_use_defs, ir
+from .coalescing import name_set, names_read
 from .datatype import TensorArrayType
 
 # What gives no array, and so cannot write.
-_READS = frozenset(
-    """size read gather stack concat get_data lengths offsets pad flush
-    dtype element_shape shape ndim nbytes maxlen dynamic_size""".split()
-)
+_READS = {"read", "gather", "stack", "concat", "get_data", "lengths", "offsets", "pad", "flush"}
+_SIZES = {"size", "dtype", "element_shape", "shape", "ndim", "maxlen", "dynamic_size"}
 Place = tuple[int, int]  # A block's label, and a position in it.
 
 
@@ -35,27 +36,25 @@ class Lease:
 @dataclass
 class Leases:
     writes: dict[Place, Lease] = field(default_factory=dict)
+    reads: dict[Place, set[str]] = field(default_factory=dict)
     escapes: dict[Place, set[str]] = field(default_factory=dict)
 
 
-def _reads_from(statement: Any) -> set[str]:
-    source = statement.value if isinstance(statement, ir.Assign) else statement
-    if isinstance(source, ir.Var):
-        return {source.name}
-    return {x.name for x in source.list_vars()} if isinstance(source, ir.Inst) else set()
+class _Way(NamedTuple):
+    """Where a write's result goes, and by what name."""
 
-
-def _target(statement: Any) -> str | None:
-    return statement.target.name if isinstance(statement, ir.Assign) else None
+    writes: set[Place]
+    reads: set[tuple[Place, str]]
+    escapes: set[tuple[Place, str]]
 
 
 def _sink_method(body: list[Any], position: int) -> None:
     """Look a method up after its arguments, which may read the array: `a.append(a[-1])`."""
     method = body[position].value.func.name
     for earlier in reversed(range(position)):
-        if _target(body[earlier]) == method:
-            between, source = body[earlier + 1 : position], _reads_from(body[earlier])
-            if not any(_target(x) in source or method in _reads_from(x) for x in between):
+        if name_set(body[earlier]) == method:
+            between, source = body[earlier + 1 : position], names_read(body[earlier])
+            if not any(name_set(x) in source or method in names_read(x) for x in between):
                 body.insert(position - 1, body.pop(earlier))
             return
 
@@ -77,20 +76,22 @@ class _Search:
     def _is_last_use(self, name: str, place: Place) -> bool:
         label, position = place
         for number, statement in enumerate(self._blocks[label].body[position:]):
-            if number and name in _reads_from(statement):
+            if number and name in names_read(statement):
                 return False
-            if _target(statement) == name:
+            if name_set(statement) == name:
                 return True
         return all(name not in self._live[after] for after in self._next_blocks(label))
 
+    def _only_measures(self, value: Any) -> bool:
+        if getattr(value, "op", None) == "call":
+            return getattr(self._types[value.func.name], "typing_key", None) is len
+        return getattr(value, "op", None) == "getattr" and value.attr in _SIZES
+
     def _only_reads(self, statement: Any) -> bool:
-        value: Any = statement.value if isinstance(statement, ir.Assign) else None
-        op = value.op if isinstance(value, ir.Expr) else None
+        op = getattr(statement.value, "op", None) if isinstance(statement, ir.Assign) else None
         if op in ("getitem", "static_getitem"):
             return not isinstance(self._types[statement.target.name], TensorArrayType)
-        if op == "call":
-            return getattr(self._types[value.func.name], "typing_key", None) is len
-        return op == "getiter" or (op == "getattr" and value.attr in _READS)
+        return op == "getiter" or (op == "getattr" and statement.value.attr in _READS)
 
     def _passes_on(self, name: str, place: Place) -> bool:
         statement = self._statement(place)
@@ -102,9 +103,8 @@ class _Search:
         is_method = getattr(value, "op", "") == "getattr" and value.attr in ("append", "write")
         return is_method or place in self._writes
 
-    def follow(self, write: Place) -> tuple[set[Place], set[tuple[Place, str]]]:
-        """Return the writes that its result reaches, and where it escapes, by what name."""
-        writes, escapes, seen = set[Place](), set[tuple[Place, str]](), set[tuple[Place, str]]()
+    def follow(self, write: Place) -> _Way:
+        way, seen = _Way(set(), set(), set()), set[tuple[Place, str]]()
         waiting = [((write[0], write[1] + 1), self._statement(write).target.name)]
         while waiting:
             place, name = state = waiting.pop()
@@ -112,18 +112,22 @@ class _Search:
                 continue
             seen.add(state)
             statement, following = self._statement(place), (place[0], place[1] + 1)
-            if name in _reads_from(statement) and not self._only_reads(statement):
+            is_used = name in names_read(statement)
+            if is_used and self._only_reads(statement):
+                way.reads.add(state)
+            elif is_used and not self._only_measures(getattr(statement, "value", None)):
                 if self._passes_on(name, place):
-                    writes |= {place} & self._writes
+                    way.writes.update({place} & self._writes)
                     waiting.append((following, statement.target.name))
                 else:
-                    escapes.add(state)
-            elif statement.is_terminator:
+                    way.escapes.add(state)
+                continue
+            if statement.is_terminator:
                 labels = (x for x in self._next_blocks(place[0]) if name in self._live[x])
                 waiting += [((label, 0), name) for label in labels]
-            elif _target(statement) != name:
+            elif name_set(statement) != name:
                 waiting.append((following, name))
-        return writes, escapes
+        return way
 
     def is_append(self, write: Place) -> bool:
         return len(self._statement(write).value.args) == 1
@@ -155,7 +159,7 @@ def find_leases(
     for write in places:
         if not any(write[0] in loop.body for loop in search.loops):
             continue
-        reached, escapes = search.follow(write)
+        reached, reads, escapes = search.follow(write)
         # Any other loop may be a `prange`, whose threads must not each hand the lease back.
         others = [loop.body for loop in search.loops if write[0] not in loop.body]
         is_raced = is_parallel and any(x[0] in body for x, _ in escapes for body in others)
@@ -165,6 +169,7 @@ def find_leases(
         for place in reached:
             leases.writes.setdefault(place, Lease()).only_appends &= only_appends
         leases.writes[write].iterator = search.iterator(write)
-        for place, name in escapes:
-            leases.escapes.setdefault(place, set()).add(name)
+        for found, own in ((reads, leases.reads), (escapes, leases.escapes)):
+            for place, name in found:
+                own.setdefault(place, set()).add(name)
     return leases

@@ -10,6 +10,7 @@ from numba import types
 from ...base.errors import DroppedWriteWarning
 from ...kernels.internals import Rewrite, ir, register_rewrite
 from ..tensor_array import KEEP_THE_RESULT
+from .coalescing import coalesce
 from .datatype import CompiledDTypeError, TensorArrayType
 from .leases import Lease, Leases, find_leases
 from .writes import (
@@ -19,6 +20,7 @@ from .writes import (
     no_handle,
     plan_write,
     prepare,
+    publish,
     take,
     try_leased_append,
     try_leased_write,
@@ -90,6 +92,8 @@ class _SplitWrites(Rewrite):
             blocks, is_write = function.blocks, self._is_plain_write
             for block in blocks.values():  # Numba puts them in again.
                 block.body = [x for x in block.body if not isinstance(x, ir.Del)]
+            if not function.is_generator:  # Its variables are part of its type.
+                coalesce(blocks, typemap)
             leases = find_leases(blocks, typemap, is_write, is_parallel=self._is_parallel)
             for label, block in blocks.items():
                 block.body = self._rewritten(label, block, leases)
@@ -109,11 +113,14 @@ class _SplitWrites(Rewrite):
     def _rewritten(self, label: int, block: Any, leases: Leases) -> list[Any]:
         self._block, self._body = block, list[Any]()
         for position, statement in enumerate(block.body):
-            self._location, escaping = statement.loc, leases.escapes.get((label, position), ())
-            for holder in {x.name: x for x in statement.list_vars() if x.name in escaping}.values():
-                self._body.append(ir.Assign(self._step(hand_back, holder), holder, statement.loc))
+            self._location, place = statement.loc, (label, position)
+            for name, holder in {x.name: x for x in statement.list_vars()}.items():
+                if name in leases.reads.get(place, ()):
+                    self._step(publish, holder)
+                if name in leases.escapes.get(place, ()):
+                    self._body.append(ir.Assign(self._step(hand_back, holder), holder, holder.loc))
             if self._is_plain_write(statement):
-                lease = leases.writes.get((label, position))
+                lease = leases.writes.get(place)
                 written = self._steps(statement, self._replaced(position), lease)
                 statement = ir.Assign(written, statement.target, statement.loc)
             elif isinstance(given := getattr(statement, "value", None), ir.Yield):

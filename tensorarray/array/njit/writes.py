@@ -15,6 +15,8 @@ the count of another handle or a view across `finish_write`, which may release a
 The kernel's own first case, the next row in order, is done without the call, below the slot `stop`.
 That is 0 until a kernel has left this very handle at the end of a store with no log. A loop that
 `leases` has cleared checks nothing else, below the slot `leased`. That is 0 in every other handle.
+Nor does it tell the store of each row. A file's is told, so that it misses none if the loop raises,
+and there `leased` is negated.
 """
 
 from __future__ import annotations
@@ -205,6 +207,7 @@ def _publish(b: Any, store: Any, name: str, version: Any) -> None:
 
 def _emit_hand_back(b: Any, store: Any, version: Any, leased: Any) -> None:
     with b.if_then(b.icmp_signed("!=", leased, WORD(0))):
+        _publish(b, store, "prefix", version)
         store_atomically(
             b, version, pointer(b, store, WORD, 8 * Store.offsets["claimed"]), "release"
         )
@@ -253,7 +256,7 @@ def emit_try(
     data, dims, strides = _layout(context, b, kind, item)
     dtype = tensor_type(kind)[0]
     count = WORD(dtype.itemsize)
-    conditions = [b.icmp_signed("<", version, leased if leasing else stop)]
+    conditions = []
     equal = list(zip(dims, dims_at(b, b.add(store, WORD(SEEN)), len(dims))))
     if not (leasing and leasing.only_appends):
         conditions.append(b.icmp_unsigned("<=", index, size))
@@ -267,32 +270,37 @@ def emit_try(
         equal += [(stride, count)] * (kind.layout != "C")
         count = b.mul(count, dim)
     conditions += [b.icmp_signed("==", *pair) for pair in equal]
-    with b.if_else(_all(b, conditions), True) as (is_next, otherwise):
-        with is_next:
+    fits, longer = _all(b, conditions), b.add(size, b.zext(b.icmp_signed("==", index, size), WORD))
+    ways: list[tuple[Any, tuple[str, ...]]] = [(stop, ("prefix", "claimed"))]
+    if leasing:
+        ways = [(leased, ()), (b.neg(leased), ("prefix",))]
+    done, branches = b.append_basic_block("written"), []
+    for end, published in ways:
+        with b.if_then(b.and_(fits, b.icmp_signed("<", version, end)), True):
             _copy(b, b.add(rows, b.mul(version, count)), data, count)
             newer = b.add(version, WORD(1))
-            # With `prefix` up to date, the array can be read, and a file misses no row on an error.
-            for name in ("prefix",) if leasing else ("prefix", "claimed"):
-                _publish(b, store, name, newer)
-            longer = b.add(size, b.zext(b.icmp_signed("==", index, size), WORD))
             handle = as_members(b, dict(zip(NAMES, [store, newer, start, longer, limit])))
-            fast = [meminfo, *handle, leased, rows, stop, WORD(0)], b.block
-        with otherwise:
-            emit_expect(context, b, store, dtype)
-            changed, view = on_stack(b, [*words, WORD(0)]), _emit_view(context, b, kind, item)
-            if leasing:
-                _emit_hand_back(b, store, version, leased)
-                later = _steps_left(context, b, *leasing.iterator)
-                status = call(b, write_ahead.emit_address(b), [changed, index, view, later])
-            else:
-                status = call(b, writing.write_over.emit_address(b), [changed, index, view])
-            new = words_at(b, changed)
-            owner, first = (field(b, Store, new["store"], name) for name in ("meminfo", "data"))
-            outcome = b.select(b.icmp_signed("!=", owner, meminfo), meminfo, status)
-            end = b.select(b.icmp_signed("==", status, WORD(0)), _stop(b, new), WORD(0))
-            held = call(b, lease.emit_address(b), [changed, index, end]) if leasing else WORD(0)
-            slow = [owner, *as_members(b, new), held, first, end, outcome], b.block
-    return emit_merge(b, fast, slow)
+            for name in published:
+                _publish(b, store, name, newer)
+            branches.append(([meminfo, *handle, leased, rows, stop, WORD(0)], b.block))
+            b.branch(done)
+    emit_expect(context, b, store, dtype)
+    changed, view = on_stack(b, [*words, WORD(0)]), _emit_view(context, b, kind, item)
+    if leasing:
+        _emit_hand_back(b, store, version, leased)
+        later = _steps_left(context, b, *leasing.iterator)
+        status = call(b, write_ahead.emit_address(b), [changed, index, view, later])
+    else:
+        status = call(b, writing.write_over.emit_address(b), [changed, index, view])
+    new = words_at(b, changed)
+    owner, first = (field(b, Store, new["store"], name) for name in ("meminfo", "data"))
+    outcome = b.select(b.icmp_signed("!=", owner, meminfo), meminfo, status)
+    end = b.select(b.icmp_signed("==", status, WORD(0)), _stop(b, new), WORD(0))
+    held = call(b, lease.emit_address(b), [changed, index, end]) if leasing else WORD(0)
+    branches.append(([owner, *as_members(b, new), held, first, end, outcome], b.block))
+    b.branch(done)
+    b.position_at_end(done)
+    return emit_merge(b, *branches)
 
 
 def emit_finish(context: Any, builder: Any, type_: Any, done: list[Any]) -> Any:
@@ -338,6 +346,15 @@ def _trying(*, leases: bool, only_appends: bool = False) -> Any:
 
 try_write, try_leased_write = _trying(leases=False), _trying(leases=True)
 try_leased_append = _trying(leases=True, only_appends=True)
+
+
+@typed(lambda _: types.none)
+def publish(context: Any, builder: Any, _sig: Any, args: Any) -> Any:
+    """(array): let its store know of the rows that were written under a lease."""
+    _, store, version, *_, leased, _, _ = members_of(builder, args[0])
+    with builder.if_then(builder.icmp_signed(">", leased, WORD(0))):
+        _publish(builder, store, "prefix", version)
+    return context.get_dummy_value()
 
 
 @typed(lambda holder: holder)

@@ -24,6 +24,11 @@ def write_ahead(a: Handle, index: int, value: View, later: int) -> int:
 
 @Kernel
 def lease(a: Handle, index: int, stop: int) -> int:
-    """After a write to `index`, return the slot up to which `a` alone may write, or 0."""
+    """After a write to `index`, return the slot up to which `a` alone may write, or 0.
+
+    For a file it is negated.
+    """
     is_next = a.start + index + 1 == a.version < stop
-    return stop if is_next and compare_and_swap(a.store.claimed, a.version, NOBODY) else 0
+    if not is_next or not compare_and_swap(a.store.claimed, a.version, NOBODY):
+        return 0
+    return -stop if a.store.file else stop

@@ -39,6 +39,7 @@ STATEMENTS = [
     "views.append(a.stack())",
     "total += a.stack().sum() + b[-1]",
     "pair = (a, i)\nb = pair[0].append(7)",
+    "while len(a) % 3:\n    a = a.append(a[-1])",
     "for x in a[-2:]:\n    a = a.append(x)",
 ]
 
@@ -88,10 +89,26 @@ def fill(array, values):
     return array
 
 
-def test_a_plain_loop_takes_a_lease():
-    fill(TensorArray(), np.ones(1, np.int64))
-    text = fill.inspect_llvm(fill.signatures[-1])
-    assert "leasing.lease" in text and "write_over" not in text
+def filtered(count):
+    array = TensorArray()
+    for i in range(count):
+        if i % 3:
+            array = array.append(i)
+    return array
+
+
+def until(count):
+    array, other = TensorArray().append(1), TensorArray()
+    while array[-1] < count:
+        array, other = array.append(array[-1] + 2), other.append(len(array))
+    return array.extend(other)
+
+
+@pytest.mark.parametrize("loop", [filtered, until])
+def test_common_loops_take_a_lease(loop):
+    compiled = numba.njit(loop)
+    assert_array_equal(compiled(500), loop(500))
+    assert "leasing.lease" in compiled.inspect_llvm(compiled.signatures[0])
 
 
 def test_the_result_goes_on_in_place():
@@ -175,7 +192,7 @@ def test_threads_that_race_for_the_lease():
 
 def test_a_long_loop_that_ends_early_takes_little_room():
     @numba.njit
-    def until(count):
+    def early(count):
         array = TensorArray()
         for i in range(10**15):
             array = array.append(i)
@@ -184,4 +201,4 @@ def test_a_long_loop_that_ends_early_takes_little_room():
         return array
 
     with pytest.raises(ValueError, match="6"):
-        until(5)
+        early(5)
