@@ -139,13 +139,17 @@ else:
             self._start = self._length = self._shared = 0
 
         def make_room(self, used: int, wanted: int) -> tuple[int, int]:
+            before, file = self.saved, self._file.fileno()
             self.save(used)
             self.saved = used
+            if used - before >= HUGE_PAGE // 2 and hasattr(os, "posix_fadvise"):
+                # This starts the disk on those pages, so that it works while the next are filled.
+                os.posix_fadvise(file, before, used - before, os.POSIX_FADV_DONTNEED)
             stop = _rounded(wanted + _LEAST_ROOM, HUGE_PAGE if used > HUGE_PAGE else _LEAST_ROOM)
             start, length, shared = self._start, self._length, self._shared
             if stop > length:
                 (start, length), shared = self._reserve(stop), 0
-            page, file = mmap.PAGESIZE, self._file.fileno()
+            page = mmap.PAGESIZE
             whole, rest = used // page * page, _rounded(used, page)
             _map(start + shared, whole - shared, mmap.PROT_READ, mmap.MAP_SHARED, file, shared)
             _map(start + whole, rest - whole, _WRITABLE, mmap.MAP_PRIVATE, file, whole)
