@@ -20,7 +20,8 @@ TABLES = ("array", "models", "streams", "decoders", "web", "waiting")
 CHARTS = ("array", "models", "waiting")
 HEADLINES = (
     "stack 10,000 x [16]",
-    "pad 5,000 sequences",
+    "Append a dict of four fields",
+    "10 GB of 4 KB rows to a file",
     "@njit: append 100,000 floats",
     "GTCRN, one frame",
     "silero-vad, one chunk",
@@ -32,7 +33,7 @@ HEADLINES = (
     "SmolLM2, int8",
     "compile: the README's loop",
     "Read and compile GTCRN",
-    "Import GTCRN, exported",
+    "Import silero-vad, exported",
 )
 
 

@@ -122,7 +122,8 @@ def beside_tract():
 
 
 def race(name, peer, prepare, targets):
-    return Race(f"{name}, beside {peer}", (peer,), prepare, {"": targets}, 1e-4, "streams")
+    table = None if peer == WHOLE and name.startswith("LSTM") else "streams"
+    return Race(f"{name}, beside {peer}", (peer,), prepare, {"": targets}, 1e-4, table)
 
 
 RACES = [

@@ -110,14 +110,15 @@ def races_of(name):
     for suffix, threads in THREADS.items():
         prepare = partial(in_float32, name, threads)
         title = f"{name}, float32{suffix}"
-        yield Race(title, ("transformers",), prepare, {"": (1.5, None)}, table="decoders")
+        table = "decoders" if name == "SmolLM2" or threads == 2 else None
+        yield Race(title, ("transformers",), prepare, {"": (1.5, None)}, table=table)
         for weight_dtype, gain in GAINS.items():
             yield Race(
                 f"{name}, {weight_dtype}{suffix}",
                 (f"llama.cpp {llama.TYPES[weight_dtype]}", FLOAT32),
                 partial(narrow, name, weight_dtype, threads),
                 {"llama.cpp": (1, 1.4), FLOAT32: gain},
-                table="decoders",
+                table=table,
             )
 
 
@@ -167,9 +168,12 @@ def agreements(name):
     for weight_dtype, kind in llama.TYPES.items():
         pair = own.ours(weight_dtype, 2), own.peer(weight_dtype, 2)
         ours, theirs = (own.agreement(x, own.prompts) for x in pair)
-        parts.append(f"{ours:.0%} in {weight_dtype} ({kind}: {theirs:.0%})")
+        parts.append(f"{ours:.0%} in {weight_dtype} (llama.cpp's {kind}, {theirs:.0%})")
     count = len(PROMPTS) * TOKENS
-    return f"Of {count} tokens from {name}, float32 would have chosen {', '.join(parts)}."
+    return (
+        f"Of {count} tokens that {name} chose, these shares are the ones that float32 would have "
+        f"chosen: {', '.join(parts)}."
+    )
 
 
 def first_token(name):
@@ -200,7 +204,6 @@ def test_distilgpt2(benchmark, race, entrant):
     run(benchmark, race, entrant)
 
 
-@pytest.mark.published
 @pytest.mark.parametrize("measure", [agreements, shares_of_bandwidth])
 def test_distilgpt2_figure(benchmark, measure):
     figure(benchmark, "decoders", partial(measure, "distilgpt2"))

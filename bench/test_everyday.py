@@ -145,7 +145,7 @@ RACES = [
     Race("stack 256 strided pieces", ("np.stack",), strided, {"": (1.2, 2)}),
 ]
 
-RACES = [replace(race, table="array") for race in RACES]
+RACES = [x if "strided" in x.name else replace(x, table="array") for x in RACES]
 
 
 @entries(RACES)

@@ -70,6 +70,7 @@ MEMORY = {
     ),
     "an ONNX file is exported": ("tensorarray.export('{folder}/large.onnx', '{new}/large')", 2.5),
 }
+SHOWN = "a converted folder is loaded and called", "an ONNX file is exported"
 
 
 @cache
@@ -83,18 +84,18 @@ def large():
     return folder
 
 
-@pytest.mark.published
-@pytest.mark.parametrize("name", MEMORY)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.published] * (x in SHOWN)) for x in MEMORY]
+)
 def test_peak_memory(benchmark, name):
     def measure():
-        work, most = MEMORY[name]
+        work, benchmark.extra_info["target"] = MEMORY[name]
         work = work.format(folder=large(), new=new_folder())
         idle, peak = (1024 * process(f"import tensorarray\n{x}\n{_PEAK}")() for x in ("", work))
         return (
-            f"With {_WEIGHT_BYTES / 1e6:.0f} MB of weights, the process peaks at "
-            f"{peak / _WEIGHT_BYTES:.2f} times that when {name}, or at "
-            f"{(peak - idle) / _WEIGHT_BYTES:.2f} times without Python and its imports "
-            f"(target {most})."
+            f"When {name}, a model with {_WEIGHT_BYTES / 1e6:.0f} MB of weights takes at most "
+            f"{(peak - idle) / _WEIGHT_BYTES:.2f} times that much memory, beyond the "
+            f"{idle / 1e6:.0f} MB of Python and its imports."
         )
 
     figure(benchmark, "waiting", measure)

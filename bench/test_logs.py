@@ -192,8 +192,8 @@ RACES = [
         Race(name, peers, partial(logging, *sizes), {"": targets}, table="array", rounds=1)
         for name, peers, sizes, targets in [
             ("10 GB of 4 KB rows to a file", ("file.write",), [10_000], (0.7, 1.2)),
-            ("20 MB of them, against a store", STORES, [20, 1], (3, 10)),
-            ("1 GB, which the store gets in batches", STORES, [1000, BATCH], (None, None)),
+            ("20 MB of them, one at a time", STORES, [20, 1], (3, 10)),
+            ("1 GB of them, which the peer takes in batches", STORES, [1000, BATCH], (None, None)),
         ]
     ),
 ]

@@ -71,7 +71,7 @@ RACES = [
             partial(starting, name, package),
             {"": targets},
             1e-4,
-            "waiting",
+            "waiting" if name == "silero-vad" else None,
             7,
         )
         for name in MODELS
@@ -105,8 +105,9 @@ def code_sizes(folder):
     return max(size for name, size in sizes.items() if "64" in name) + sizes["kernels.o"]
 
 
-@pytest.mark.published
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.published] * (x != "LSTM")) for x in MODELS]
+)
 def test_a_library(benchmark, name):
     def measure():
         folder, arrays = shipped(name) / "exported", MODELS[name].arrays()
@@ -122,10 +123,10 @@ def test_a_library(benchmark, name):
         works = partial(model, *arrays), with_onnxruntime(MODELS[name].file(), arrays, 1)
         ours, theirs = (np.quantile(times_of(work, 10_000), 0.999) * 1e6 for work in works)
         return (
-            f"{name}: at most {code_sizes(folder):.0f} KB of code for a target; its C example "
-            f"runs in {start * 1e3:.1f} ms; 1,000 clones take {cloning * 1e3:.0f} ms and "
-            f"{held / 1e6:.1f} MB; on one thread, 99.9% of calls end within {ours:.0f} µs "
-            f"(onnxruntime: {theirs:.0f})."
+            f"The export of {name} has at most {code_sizes(folder):.0f} KB of code for a target, "
+            f"and its C example runs from start to end in {start * 1e3:.1f} ms. Making 1,000 "
+            f"clones takes {cloning * 1e3:.0f} ms and {held / 1e6:.1f} MB. On one thread, 99.9% of "
+            f"its calls end within {ours:,.0f} µs, and onnxruntime's within {theirs:,.0f} µs."
         )
 
     figure(benchmark, "waiting", measure)

@@ -228,7 +228,10 @@ def test_compiling_a_long_loop(benchmark, monkeypatch):
             assert np.isfinite(tensorarray.load(model)(2, np.ones((1, 8)))).all()
             seconds.append(f"{time.perf_counter() - start:.1f}")
         counts = ", ".join(f"{size:,}" for size in sizes)
-        return f"Loop bodies of {counts} nodes are read and compiled in {', '.join(seconds[1:])} s."
+        return (
+            f"A model whose loop has {counts} nodes is read and compiled in "
+            f"{', '.join(seconds[1:])} s."
+        )
 
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(new_folder()))
     figure(benchmark, "waiting", measure)

@@ -26,6 +26,7 @@ MODELS = {
     "LSTM, 64 units, batch 1": (100, (1.2, 2)),
     "CRNN": (5, (1.2, 2)),
 }
+SHOWN = "GTCRN, one frame", "CRNN"  # The largest code, and the slowest start.
 WARM_ROUNDS = 10  # V8 compiles a function well only once it has run for a while.
 
 
@@ -103,16 +104,17 @@ def first_answer(entrant, name):
     return min(json.loads(line)[0] for line in lines)
 
 
-@pytest.mark.published
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[pytest.mark.published] * (x in SHOWN)) for x in MODELS]
+)
 def test_size_and_start(benchmark, name):
     def measure():
         ours, theirs = (first_answer(entrant, name) for entrant in (OURS, PEER))
         peer = (peer_folder() / "dist" / "ort-wasm-simd-threaded.wasm").stat().st_size
         return (
-            f"{name}: {code_bytes(name) / 1e3:.0f} KB of code and JavaScript ({PEER}: "
-            f"{peer / 1e6:.1f} MB); {ours * 1e3:.0f} ms from the import to the first answer, "
-            f"{theirs / ours:.0f} times sooner."
+            f"{name.partition(',')[0]} is {code_bytes(name) / 1e3:.0f} KB of code and JavaScript, "
+            f"where {PEER} is {peer / 1e6:.1f} MB. Its first answer comes {ours * 1e3:.0f} ms "
+            f"after the import, which is {theirs / ours:.0f} times as soon."
         )
 
     figure(benchmark, "web", measure)

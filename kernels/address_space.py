@@ -21,6 +21,8 @@ _DOMAIN = 0x7A7A  # Of `tracemalloc`, which so sees this memory as it does `mall
 _budget = ctypes.c_int64(HIGHEST_ADDRESS // 4)
 _left = symbol("addresses", ctypes.addressof(_budget))
 _track, _untrack = external("PyTraceMalloc_Track"), external("PyTraceMalloc_Untrack")
+# Those two may wait for the GIL, which the caller of one of the pool's threads may hold.
+_python_thread = external("PyGILState_GetThisThreadState")
 
 
 class Range(Pointer):
@@ -45,14 +47,16 @@ def commit(memory: Range, count: int) -> int:
         if not commit_pages(memory.start + memory.usable, usable - memory.usable):
             return 0
         memory.usable = usable
-        _track(_DOMAIN, memory.start, usable)
+        if _python_thread():
+            _track(_DOMAIN, memory.start, usable)
     return 1
 
 
 @Kernel
 def unreserve(memory: Range) -> None:
     if memory.start:
-        _untrack(_DOMAIN, memory.start)
+        if _python_thread():
+            _untrack(_DOMAIN, memory.start)
         free_pages(memory.mapped, memory.length + HUGE_PAGE)
         fetch_add(_left(), memory.length)
     memory.start = 0

@@ -99,8 +99,13 @@ def compile_function(function: Callable[..., Any], *, caches: bool = True) -> An
 def _signals_held() -> Iterator[None]:
     """Run the signals' handlers after the block. An error in the midst of numba would spoil it."""
     is_main, caught = threading.current_thread() is threading.main_thread(), list[int]()
+
+    def deliver() -> None:
+        for number in dict.fromkeys(caught):
+            signal.raise_signal(number)
+
     with contextlib.ExitStack() as stack:
-        stack.callback(lambda: [signal.raise_signal(number) for number in dict.fromkeys(caught)])
+        stack.callback(deliver)
         for number in signal.valid_signals() if is_main else ():
             if callable(handler := signal.getsignal(number)):
                 stack.callback(signal.signal, number, handler)
