@@ -74,6 +74,8 @@ class Reader:
 class Writer(Reader):
     """Holds the file's lock until it is closed, or until no array or view is left."""
 
+    _is_finalizing = sys.is_finalizing
+
     def __init__(self, path: str, *, is_new: bool) -> None:
         super().__init__(path, None)
         self._lock, self._why_closed = threading.RLock(), "it could not be opened"
@@ -101,10 +103,11 @@ class Writer(Reader):
             on_failure.pop_all()
         self._file, self.words.is_open = file, 1
         _writers.add(self)
-        _flush_at_the_end_of_a_worker()
+        _close_at_the_end_of_a_worker()
 
     def __del__(self) -> None:
-        self.close(is_unseen=True)
+        if not self._is_finalizing():  # By then it is closed, and this module's names may be gone.
+            self.close(is_unseen=True)
 
     def __call__(self, request: int, store: int, count: int) -> None:
         with self._lock, self._naming_the_file():
@@ -131,7 +134,7 @@ class Writer(Reader):
         with self._naming_the_file():
             self._begin(self._opened(), dtype, element_shape)
 
-    def flush_all(self) -> None:
+    def _flush_all(self) -> None:
         """Save the newest array, or on a full disk as much of it as was written."""
         with self._lock, self._naming_the_file():
             file, store = self._file, self.words.store
@@ -148,19 +151,22 @@ class Writer(Reader):
 
     def close(self, *, is_unseen: bool = False) -> None:
         with self._lock:
+            is_saved = False
             try:
-                self.flush_all()
+                self._flush_all()
+                is_saved = True
             finally:
                 if is_unseen:  # First, since Windows cannot shorten a file that is mapped.
                     self._unmap()
                     self.rows = None
                 if file := self._file:
-                    with contextlib.suppress(OSError):
-                        maps.cut_off(file, self._end(self.words.flushed))
+                    if is_saved:  # Otherwise the array may map rows that the header lacks.
+                        with contextlib.suppress(OSError):
+                            maps.cut_off(file, self._end(self.words.flushed))
                     maps.unlock(file)
-                    self.let_go("it was closed. Open it again with from_file(path, append=True)")
+                    self._let_go("it was closed. Open it again with from_file(path, append=True)")
 
-    def let_go(self, reason: str) -> None:
+    def _let_go(self, reason: str) -> None:
         """Stop writing, and leave the file as it is."""
         file, self._file, self._why_closed = self._file, None, reason
         self.words.is_open = -1
@@ -172,7 +178,7 @@ class Writer(Reader):
     def after_fork(self) -> None:
         self._lock = threading.RLock()  # Another thread may have held it.
         if self._file:
-            self.let_go("its writer is the parent of this process, and a file has one writer")
+            self._let_go("its writer is the parent of this process, and a file has one writer")
 
     def _opened(self) -> io.FileIO:
         if self._file is None:
@@ -261,20 +267,20 @@ def writer_of(address: int) -> Writer:
     return owner
 
 
-def _flush_every_file() -> None:
+def _close_every_file() -> None:
     """Each is closed as it dies, but Python does not promise that at its exit."""
     with contextlib.ExitStack() as each:
         for writer in list(_writers):
-            each.callback(writer.flush_all)
+            each.callback(writer.close)
 
 
-def _flush_at_the_end_of_a_worker() -> None:
+def _close_at_the_end_of_a_worker() -> None:
     """A process of `multiprocessing` runs no `atexit` handlers."""
     processes = sys.modules.get("multiprocessing")
     if processes and processes.parent_process() and len(_writers) == 1:
         from multiprocessing.util import Finalize
 
-        Finalize(None, _flush_every_file, exitpriority=0)
+        Finalize(None, _close_every_file, exitpriority=0)
 
 
 def _after_fork() -> None:
@@ -283,5 +289,5 @@ def _after_fork() -> None:
     _writers.clear()
 
 
-atexit.register(_flush_every_file)
+atexit.register(_close_every_file)
 on_fork(after_in_child=_after_fork)

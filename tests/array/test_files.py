@@ -8,6 +8,7 @@ import random
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import numba
 import numpy as np
@@ -18,9 +19,11 @@ from numpy.testing import assert_array_equal
 from tensorarray import (
     DTypeError,
     FileError,
+    ModelError,
     OutOfRangeError,
     ShapeError,
     TensorArray,
+    compile,
     from_file,
     unstack,
 )
@@ -131,6 +134,19 @@ def test_a_change_that_fails_changes_nothing(path):
     assert_array_equal(view, ROWS[3:])
 
 
+def test_rejected_trials_in_compiled_code_stay_out_of_the_file(path):
+    @numba.njit
+    def chain(log):
+        log = log.append(np.full(9000, 0))
+        for n in range(1, 300):
+            is_rejected = log.append(np.full(9000, -n))[-1][0] % 3 > 0
+            log = log.append(log[-1]) if is_rejected else log.append(np.full(9000, n))
+        log.flush()
+
+    chain(TensorArray(file=path))
+    assert_array_equal(np.load(path)[:, -1], np.arange(300) // 3 * 3)
+
+
 def test_the_rows_before_an_error_in_compiled_code_are_saved(path):
     @numba.njit
     def failing(log):
@@ -172,6 +188,21 @@ def test_what_a_file_cannot_hold(path):
     for opened in (from_file, lambda x: from_file(x, append=True)):
         with pytest.raises(FileNotFoundError):
             opened(path.with_name("absent.npy"))
+
+
+def test_a_model_does_not_drop_the_writes_to_a_file(path):
+    log = TensorArray(file=path).append(ROWS[0])
+
+    def creating(x):
+        return TensorArray(file=path.with_name("new.npy")).append(x).stack()
+
+    def appending(x):
+        return log.append(x).stack()
+
+    for function in (creating, appending):
+        with pytest.raises(ModelError, match="cannot write to an array's file"):
+            compile(function, {"x": "float64[3]"}, jit=False)
+    assert os.listdir(path.parent) == [path.name]
 
 
 def test_one_writer_at_a_time(path):
@@ -278,8 +309,11 @@ def test_a_normal_exit_saves_every_file(path):
     log = TensorArray(file=path).extend(range(5))
     threading.Thread(target=lambda kept: threading.Event().wait(), args=[log], daemon=True).start()
     """
-    run_python(code, PRELUDE, LOG=str(path))
-    assert np.load(path).tolist() == [*range(5)]
+    code = PRELUDE + textwrap.dedent(code) + "np.kept = TensorArray(file=path + '2').append(1)"
+    variables = ENVIRONMENT | {"LOG": str(path)}
+    command = [sys.executable, "-c", code]
+    assert not subprocess.check_output(command, env=variables, stderr=subprocess.STDOUT)
+    assert (np.load(path).tolist(), np.load(f"{path}2").tolist()) == ([*range(5)], [1])
 
 
 @needs_linux

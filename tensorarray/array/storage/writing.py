@@ -166,10 +166,11 @@ def write_over(a: Handle, index: int, value: View) -> int:
     store = a.store
     if references(store) != 1:
         return write(a, index, value)
-    if store.is_borrowed:
-        settle(a)
-        return write(a, index, value)
     low, high = extent(value)
+    if store.is_borrowed:
+        if high <= store.data + a.version * store.row or low >= store.data + store.capacity:
+            settle(a)  # A file then takes back the later rows.
+        return write(a, index, value)
     if a.version <= store.prefix and (high <= store.data or low >= store.data + store.capacity):
         if not is_settled(a):
             settle(a)

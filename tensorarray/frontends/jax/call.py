@@ -28,7 +28,7 @@ def stored(aval: Any) -> tuple[np.dtype, tuple[Any, ...]]:
     if is_key(aval):
         aval = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(aval.shape, aval.dtype))
     dtype = np.dtype(aval.dtype)
-    if not (is_half(dtype) or (dtype.kind in "biufc" and dtype.isbuiltin == 1)):
+    if not (is_half(dtype) or (dtype.kind in "biufc" and dtype.type.__module__ == "numpy")):
         raise Unsupported(f"the dtype {dtype}")
     return dtype, tuple(aval.shape)
 

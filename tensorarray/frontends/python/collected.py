@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...array import functions, scanning
+from ...array.storage.rules import WRITTEN_FILE
 from ...array.tensor_array import TensorArray
 from ...base.dtypes import FLOAT32, INT64, as_dtype
 from ...base.errors import DTypeError
@@ -26,6 +27,8 @@ from .numpy.table import call
 from .sequences import position_in, sliced, without_the_oldest
 from .stand_ins import Scalar, Sized, Steps, index_of, known, present, scalar, value_of
 from .trace import Restart, current
+
+_NO_FILES = "a model cannot write to an array's file; return the rows, and append them outside"
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,8 @@ class Collected(Sized):
         return self._after("append", self._element(value))
 
     def extend(self, values: Any, name: str | None = None) -> Any:
+        if isinstance(values, dict):
+            raise Unsupported("a compiled function cannot extend by a dict; append each record")
         if (kept := self._history(present(values))) is not None:
             return kept
         return invoke(plain.extend, self, values)
@@ -340,8 +345,11 @@ def new(
     *,
     element_shape: Any = None,
     maxlen: int | None = None,
+    file: object = None,
     **_names: Any,
 ) -> Collected:
+    if file is not None:
+        raise Unsupported(_NO_FILES)
     t, maxlen = current(), known(maxlen)
     TensorArray(dtype, None if size is None else 0, dynamic_size, maxlen=maxlen, **_names)
     grows = size is None or maxlen is not None if dynamic_size is None else dynamic_size
@@ -393,6 +401,8 @@ class TensorArrays:
         return type(item) is TensorArray
 
     def adopt(self, item: TensorArray) -> Collected:
+        if item._block.rule("origin") == WRITTEN_FILE:
+            raise Unsupported(f"{_NO_FILES}. To only read this one, use its stack()")
         t = current()
         with t.b.outside(0), t.b.at(t.unique(t.lasting.get(id(item)) or "array")):
             array = new(item.dtype, element_shape=item.element_shape)

@@ -11,6 +11,7 @@ from jax import lax
 
 import tensorarray
 from tests.support.jax import check
+from tests.support.processes import run_python
 
 X = ("b", "t", 3)
 
@@ -58,6 +59,18 @@ def test_kalman_filter():
         return (mean, spread - gain @ sense @ spread), (mean, fit)
 
     check(jax.vmap(partial(lax.scan, step, (jnp.zeros(2), jnp.eye(2)))), {"seen": X})
+
+
+def test_weights_from_a_pickle():
+    """Their dtype equals NumPy's own but is another object, and JAX keeps the first it sees."""
+    code = """
+    import pickle, jax, numpy as np, tensorarray
+    weights = pickle.loads(pickle.dumps(np.ones(3, np.float32)))
+    jax.eval_shape(lambda x: x * 2, weights)
+    model = tensorarray.load(jax.jit(lambda x: x * weights), {"x": (3,)}, jit=False)
+    print(model(2 * weights).sum())
+    """
+    assert run_python(code) == ["6.0"]
 
 
 def applied(module, *examples):
