@@ -229,7 +229,7 @@ def test_compiling_a_long_loop(benchmark, monkeypatch):
             seconds.append(f"{time.perf_counter() - start:.1f}")
         counts = ", ".join(f"{size:,}" for size in sizes)
         return (
-            f"A model whose loop has {counts} nodes is read and compiled in "
+            f"Models whose loops have {counts} nodes are read and compiled in "
             f"{', '.join(seconds[1:])} s."
         )
 

@@ -48,7 +48,7 @@ def prepared(name):
     shapes = {key: x.shape for key, x in feeds.items()}
     with mock.patch.object(web, "write_weights", wraps=web.write_weights) as writer:
         tensorarray.export(entry.file(), folder / "model", shapes, targets="wasm32")
-    weights = sum(x.nbytes for _, x in writer.call_args.args[-1].weights)
+    weights = sum(x.nbytes for _, x in writer.call_args.args[-1]._weights)
     inputs = [
         {"name": key, "dtype": x.dtype.name, "dims": x.shape, "data": x.ravel().tolist()}
         for key, x in feeds.items()
