@@ -3,7 +3,6 @@
 A write's result is followed through the function. It may be read, and it may be passed on to a
 variable or to the next write if it is not used again. Any other use lets it escape. A write that
 its own result comes back to takes a lease, and the lease is handed back ahead of each escape.
-
 Ahead of a read, the store is told how many rows there are by then.
 
 A lease that is never handed back, as when a call raises, only makes the next writer copy.
@@ -149,12 +148,15 @@ class _Search:
 def find_leases(
     blocks: dict[int, Any], typemap: Any, is_write: Callable[[Any], bool], *, is_parallel: bool
 ) -> Leases:
-    leases, bodies = Leases(), {label: block.body for label, block in blocks.items()}
-    places = [(x, k) for x, body in bodies.items() for k in range(len(body)) if is_write(body[k])]
+    def writes() -> list[Place]:
+        numbered = ((label, *x) for label, block in blocks.items() for x in enumerate(block.body))
+        return [(label, position) for label, position, x in numbered if is_write(x)]
+
+    for label, position in writes():
+        _sink_method(blocks[label].body, position)
+    leases, places = Leases(), writes()  # A write within another's arguments has moved up.
     if not places:
         return leases
-    for label, position in places:
-        _sink_method(bodies[label], position)
     search = _Search(blocks, typemap, places)
     for write in places:
         if not any(write[0] in loop.body for loop in search.loops):

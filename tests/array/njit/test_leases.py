@@ -26,6 +26,7 @@ STATEMENTS = [
     "a = a.append(a[-1] + len(a))",
     "a = a.append(a[0] if i % 2 else -i)",
     "a = a.append(branch(a, 5)[-1])",
+    "a = a.append(b.append(i)[-2])",
     "a = a.write(len(a), i)",
     "a = a.write(i % len(a), -i)",
     "a = a.write(len(a) + 1, i)",
@@ -104,7 +105,14 @@ def until(count):
     return array.extend(other)
 
 
-@pytest.mark.parametrize("loop", [filtered, until])
+def paired(count):
+    array, other = TensorArray(), TensorArray().append(0)
+    for i, (x, y) in enumerate(zip(np.arange(count), range(9, 2 * count))):
+        array = array.append(other.append(i + x * y)[-1])
+    return array
+
+
+@pytest.mark.parametrize("loop", [filtered, until, paired])
 def test_common_loops_take_a_lease(loop):
     compiled = numba.njit(loop)
     assert_array_equal(compiled(500), loop(500))
