@@ -15,6 +15,7 @@ import os
 import pickle
 import sys
 import threading
+import warnings
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -74,7 +75,7 @@ class Reader:
 class Writer(Reader):
     """Holds the file's lock until it is closed, or until no array or view is left."""
 
-    _is_finalizing = sys.is_finalizing
+    _is_finalizing = staticmethod(sys.is_finalizing)
 
     def __init__(self, path: str, *, is_new: bool) -> None:
         super().__init__(path, None)
@@ -107,7 +108,7 @@ class Writer(Reader):
 
     def __del__(self) -> None:
         if not self._is_finalizing():  # By then it is closed, and this module's names may be gone.
-            self.close(is_unseen=True)
+            self.close_unasked(is_unseen=True)
 
     def __call__(self, request: int, store: int, count: int) -> None:
         with self._lock, self._naming_the_file():
@@ -117,6 +118,7 @@ class Writer(Reader):
             elif request == Request.GROW:
                 self._grow(Header.from_address(store), count)
             elif request == Request.FLUSH:
+                self.words.is_left = 0
                 if self._file or count > self.words.flushed:
                     self._flush(self._opened(), count)
             elif request == Request.CLOSE:
@@ -165,6 +167,18 @@ class Writer(Reader):
                             maps.cut_off(file, self._end(self.words.flushed))
                     maps.unlock(file)
                     self._let_go("it was closed. Open it again with from_file(path, append=True)")
+
+    def close_unasked(self, *, is_unseen: bool = False) -> None:
+        """A copy's `flush` and `close` would raise, but this program has called neither."""
+        is_left = self._file and self.words.is_left
+        self.close(is_unseen=is_unseen)
+        if is_left:
+            message = (
+                f"{self.path} ends after {self.words.flushed:,} rows, and its array went on as a "
+                "copy in memory, which is not saved. A file only takes appends to its newest "
+                "array. If the copy was meant, flush() or close() the array that is in the file."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def _let_go(self, reason: str) -> None:
         """Stop writing, and leave the file as it is."""
@@ -271,7 +285,7 @@ def _close_every_file() -> None:
     """Each is closed as it dies, but Python does not promise that at its exit."""
     with contextlib.ExitStack() as each:
         for writer in list(_writers):
-            each.callback(writer.close)
+            each.callback(writer.close_unasked)
 
 
 def _close_at_the_end_of_a_worker() -> None:

@@ -316,6 +316,26 @@ def test_a_normal_exit_saves_every_file(path):
     assert (np.load(path).tolist(), np.load(f"{path}2").tolist()) == ([*range(5)], [1])
 
 
+@pytest.mark.parametrize(
+    ("change", "is_reported"),
+    [
+        ("trial = log.append(9); log = log.append(5); del trial", True),
+        ("np.kept = log.append(9); log = log.append(5)", True),
+        ("log = log.write(0, 9).append(5)", True),
+        ("copy = log.write(0, 9); log.flush()", False),
+        ("copy = log.write(0, 9); log.close()", False),
+        ("parts = log[[0, 2]].append(9), log[2:].append(9)", False),
+    ],
+)
+def test_an_array_does_not_leave_its_file_unnoticed(path, change, is_reported):
+    code = PRELUDE + f"log = TensorArray(file=path).extend(range(5)); {change}"
+    variables = ENVIRONMENT | {"LOG": str(path)}
+    command = [sys.executable, "-c", code]
+    said = subprocess.check_output(command, env=variables, stderr=subprocess.STDOUT)
+    assert said.count(b"copy in memory, which is not saved") == is_reported
+    assert np.load(path)[:5].tolist() == [*range(5)]
+
+
 @needs_linux
 def test_a_forked_child_reads_but_does_not_write(path):
     code = """

@@ -76,6 +76,7 @@ class File(Pointer):
     flushed: int  # So many rows stay whatever happens,
     sealed: int  # and so many can no longer be written where they are.
     dtype: int  # For a file with none yet, the address of a pickle of the one that is written.
+    is_left: int  # Whether a change has moved its array to memory since the last `flush`.
 
 
 class Store(Pointer):

@@ -130,6 +130,8 @@ def move(a: Handle, plan: Plan) -> int:
     if at < 0:
         release(new.meminfo)
         return at
+    if bool(old.file) and not a.start and not plan.picks:
+        old.file.is_left = 1
     adopt_store(a, new)
     set_size(a, plan.size)
     return 0
