@@ -73,6 +73,7 @@ def plain(a, b, total, kept, views):
     return total, [np.asarray(x).tolist() for x in (a, b, a.append(1), b.append(2), *kept, *views)]
 
 
+@pytest.mark.filterwarnings("ignore:.* went on as a copy in memory")
 @pytest.mark.parametrize("seed", range(PROGRAMS))
 def test_random_loops(seed, tmp_path):
     text, run = program(seed)
