@@ -191,7 +191,8 @@ class Writer:
             [f"for {k} in range({self.pick('2', 'len(xs)', '18', 'len(ids) - 1, -1, -2')}):"],
             [f"for {k} in range({self['int']} % 4):"],
             [f"for {k} in itertools.count(1):", f"    if {k} > n % 3: break"],
-            [f"for {k}, {row} in enumerate({self['rows']}.copy()):"],
+            # Nested loops over a log that they add to would take exponential time.
+            [f"for {k}, {row} in enumerate({self['rows']}[:20].copy()):"],
             [f"for {k}, {row} in zip(range(5), xs):"],
             [f"{k} = 0", f"while {k} < 3 and ({k} < 1 or {self['bool']}):", f"    {k} += 1"],
         )

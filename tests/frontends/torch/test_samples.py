@@ -33,7 +33,8 @@ REFUSALS = {
     "linalg.solve": "its result has another rank",
     "norm.nuc": "linalg_matrix_norm",
     "tensor_split": "only at run time|unknown length",
-    # PyTorch lets an empty tensor have the wrong rank here. That needs its shape to be pinned.
+    # PyTorch lets an empty tensor have the wrong shape here. That needs its shape to be pinned.
+    "cholesky": r"\[\[0, 5\]\]: .* must be square",
     "cat": "axis 1 is out of range",
     "gather": r"expected 1 dims, but the shape is \[\?, \?\]",
     "nn.functional.batch_norm": r"channels, but got float32\[\?\]|changes its input",
