@@ -1,5 +1,6 @@
 """Seeded random networks, cut into random pieces, against PyTorch on the whole clip."""
 
+import copy
 import os
 
 import numpy as np
@@ -117,10 +118,11 @@ def test_a_random_network(seed):
     print(net)
     shape, compared = (None if seed % 2 else 2, CHANNELS, None), 0
     model = tensorarray.load(net, {"input": shape}, stream={"input": 2}, jit=seed % 3 == 0)
+    exact = copy.deepcopy(net).double()  # In float32, PyTorch's interpolation drifts with time.
     for length in (*random.integers(1, 40, 4), *random.integers(40, 200, 3), 700):
         x = random.normal(size=(2, CHANNELS, length)).astype(np.float32)
         try:
-            expected = net(torch.from_numpy(x)).detach().numpy()
+            expected = exact(torch.from_numpy(x).double()).float().detach().numpy()
         except RuntimeError:  # The clip is too short for it.
             continue
         assert_streams(model, {"input": x}, {"input": 2}, expected, [2], seed=length)
