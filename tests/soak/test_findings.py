@@ -73,6 +73,28 @@ def halvings(x):
     return x, k
 
 
+@pytest.mark.parametrize("jit", [False, True])
+def test_the_last_step_of_what_a_short_clip_leaves_empty(jit):
+    def joined(x):
+        y = np.diff(x, 2)
+        return np.concatenate([y[:1], y, y[-1:]])
+
+    def repeated(x):
+        y = np.diff(x, 2)
+        return np.concatenate([y, np.tile(y[-1:], 3)])
+
+    for function in (joined, repeated):
+        model = tensorarray.compile(function, {"x": "float64[?]"}, stream={"x": 0}, jit=jit)
+        for x in map(floats, range(1, 6)):
+            if function is repeated and len(x) < 3:
+                model(x)
+                with pytest.raises(ModelError, match="needs 1 step"):
+                    model.flush()
+                model.reset()
+            else:
+                assert_streams(model, {"x": x}, {"x": 0}, function(x), [0])
+
+
 def counts_on(x):
     counter = itertools.count()
     for k in counter:

@@ -14,8 +14,8 @@ from ....graph.ops.indexing import WHOLE, Key, resolved, set_index
 from ....graph.ops.rules import with_dim
 from .. import ranges
 from ..call import along
-from ..counts import MAX_TABLE, Count, as_count, choose, maximum, minimum
-from ..values import UNMERGED, Settled, Streamed, Timed
+from ..counts import MAX_TABLE, Count, as_count, choose, differ, from_nothing, maximum, minimum
+from ..values import NEVER, UNMERGED, Settled, Streamed, Timed
 from ..views import last_steps, one_step, sliced
 from ..walk import Rules, Walk
 from .lengths import table
@@ -71,11 +71,19 @@ def _tail(w: Walk, x: Timed, start: Count, stop: Count, step: int) -> Settled:
     """The bounds count from the end."""
     (axis, _), most, call = w.time_of(x), max(int(start.most), 1), w.call
     steps, length = last_steps(w, x, most), (maximum(start - stop, 0) + (step - 1)) // step
-    if (most, length.final) == (1, 1):
+    is_missing = from_nothing(differ(length, 1))
+    if (most, length.final) == (1, 1) and (is_missing == NEVER or not _is_only_joined(w)):
+        w.demand(is_missing, "it needs 1 step(s)")  # Other ops may need a fixed length of 1.
         return w.settled(steps, [x], FROM_THE_END)
     first, last = (call.at_end(as_count(most) - end) for end in (start, stop))
     found = w.settled(along(w.b, steps, axis, slice(first, last, step)), [x], FROM_THE_END)
     return replace(found, length=(axis, length))
+
+
+def _is_only_joined(w: Walk) -> bool:
+    part, body = w.node.output, w.graph.body
+    readers = {node.op.name for node in body.walk() if part in node.uses()}
+    return readers == {"concat"} and part not in body.results
 
 
 def picked(w: Walk, x: Timed, index: Streamed | int) -> Settled:
