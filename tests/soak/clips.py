@@ -10,7 +10,7 @@ MAX_PIECE = 9  # On a board.
 
 def _clips(make, generator):
     """Yield those that are long enough for the source, with its outputs."""
-    for length in [*generator.integers(1, 30, 2), generator.integers(30, 90), 150]:
+    for length in [*generator.integers([1, 1, 1, 30], [5, 30, 30, 90]), 150]:
         try:
             inputs, outputs = make(length)
         except Exception:  # onnxruntime's errors have no base of their own.
