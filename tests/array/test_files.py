@@ -303,16 +303,20 @@ def test_a_file_that_cannot_be_mapped_names_the_cause(path, save, cause, append)
     assert path.read_bytes() == before
 
 
+def said_by(code, path):
+    """Return all that a program prints, up to its exit."""
+    command, variables = [sys.executable, "-c", PRELUDE + code], ENVIRONMENT | {"LOG": str(path)}
+    return subprocess.check_output(command, env=variables, stderr=subprocess.STDOUT)
+
+
 def test_a_normal_exit_saves_every_file(path):
     code = """
     import threading
     log = TensorArray(file=path).extend(range(5))
     threading.Thread(target=lambda kept: threading.Event().wait(), args=[log], daemon=True).start()
     """
-    code = PRELUDE + textwrap.dedent(code) + "np.kept = TensorArray(file=path + '2').append(1)"
-    variables = ENVIRONMENT | {"LOG": str(path)}
-    command = [sys.executable, "-c", code]
-    assert not subprocess.check_output(command, env=variables, stderr=subprocess.STDOUT)
+    code = textwrap.dedent(code) + "np.kept = TensorArray(file=path + '2').append(1)"
+    assert not said_by(code, path)
     assert (np.load(path).tolist(), np.load(f"{path}2").tolist()) == ([*range(5)], [1])
 
 
@@ -328,10 +332,7 @@ def test_a_normal_exit_saves_every_file(path):
     ],
 )
 def test_an_array_does_not_leave_its_file_unnoticed(path, change, is_reported):
-    code = PRELUDE + f"log = TensorArray(file=path).extend(range(5)); {change}"
-    variables = ENVIRONMENT | {"LOG": str(path)}
-    command = [sys.executable, "-c", code]
-    said = subprocess.check_output(command, env=variables, stderr=subprocess.STDOUT)
+    said = said_by(f"log = TensorArray(file=path).extend(range(5)); {change}", path)
     assert said.count(b"copy in memory, which is not saved") == is_reported
     assert np.load(path)[:5].tolist() == [*range(5)]
 
