@@ -74,7 +74,7 @@ def halvings(x):
 
 
 @pytest.mark.parametrize("jit", [False, True])
-def test_the_last_step_of_what_a_short_clip_leaves_empty(jit):
+def test_one_step_of_what_a_short_clip_leaves_empty(jit):
     def joined(x):
         y = np.diff(x, 2)
         return np.concatenate([y[:1], y, y[-1:]])
@@ -83,16 +83,31 @@ def test_the_last_step_of_what_a_short_clip_leaves_empty(jit):
         y = np.diff(x, 2)
         return np.concatenate([y, np.tile(y[-1:], 3)])
 
-    for function in (joined, repeated):
+    def led(x):
+        return np.concatenate([np.tile(x[:-2][:1], 3), x[:-2]])
+
+    def centred(x):
+        return x[:-2] - x[:-2][:1]
+
+    for function in (joined, repeated, led, centred):
         model = tensorarray.compile(function, {"x": "float64[?]"}, stream={"x": 0}, jit=jit)
         for x in map(floats, range(1, 6)):
-            if function is repeated and len(x) < 3:
+            if function in (repeated, led) and len(x) < 3:
                 model(x)
                 with pytest.raises(ModelError, match="needs 1 step"):
                     model.flush()
                 model.reset()
             else:
                 assert_streams(model, {"x": x}, {"x": 0}, function(x), [0])
+
+
+def test_a_step_that_a_short_clip_lacks_is_not_broadcast():
+    model = tensorarray.compile(lambda x: x - x[2:3], {"x": "float64[?]"}, stream={"x": 0})
+    x = floats(4)
+    assert_streams(model, {"x": x}, {"x": 0}, x - x[2], [0])
+    model(x[:2])
+    with pytest.raises(ModelError, match="needs 1 step"):
+        model.flush()
 
 
 def counts_on(x):

@@ -118,9 +118,13 @@ def last_steps(w: Walk, x: Timed, count: int) -> Value:
     return w.call.with_length(steps, axis, w.b.constant(count))
 
 
-def one_step(w: Walk, x: Timed, position: int) -> Settled:
-    """Return the step at a position from the front, on an axis of length 1."""
+def one_step(w: Walk, x: Timed, position: int, is_read: Count = ALWAYS) -> Settled:
+    """Return the step at a position from the front, on an axis of length 1.
+
+    A clip that lacks the step is refused, at the lengths where it `is_read`.
+    """
     axis, extent = w.time_of(x)
+    w.demand(extent.total.is_below(position + 1) * is_read, f"it needs {position + 1} step(s)")
     alone = sliced(w, x, axis, position, minimum(extent.total, position + 1))
     known = as_count(position).is_below(extent.span.ready)
     step = w.settled(last_steps(w, w.call.computed(alone), 1), [alone], "it is the last step")

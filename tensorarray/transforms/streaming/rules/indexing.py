@@ -90,9 +90,7 @@ def picked(w: Walk, x: Timed, index: Streamed | int) -> Settled:
     """Return one step, on an axis of length 1."""
     (axis, extent), at = w.time_of(x), w.count(index)
     if at.final is not None and at.final >= 0:
-        position = w.fixed(at, "")
-        w.demand(extent.total.is_below(position + 1), f"it needs {position + 1} step(s)")
-        return one_step(w, x, position)
+        return one_step(w, x, w.fixed(at, ""))
     back = at * -1 if at.final is not None else extent.total - at
     steps = w.fixed(back, "the step that it reads depends on the whole input's length")
     if steps < 1:

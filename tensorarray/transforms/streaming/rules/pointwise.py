@@ -75,10 +75,11 @@ def lined_up(w: Walk, operands: Sequence[Streamed], labels: Sequence[Axes | None
     for axis, matches in enumerate(labels):
         pairs = [(k, own) for k, own in enumerate(matches or ()) if own is not None]
         timed = {k: x for k, own in pairs if isinstance(x := operands[k], Timed) and own in x.axes}
-        if any(timed[k].axes[own].total.most > 1 for k, own in pairs if k in timed):
+        totals = (timed[k].axes[own].total for k, own in pairs if k in timed)
+        if longer := next((total for total in totals if total.most > 1), None):
             for k, own in pairs:
                 if k in timed and timed[k].axes[own].total.most == 1:  # It is broadcast.
-                    operands[k] = one_step(w, timed.pop(k), 0)
+                    operands[k] = one_step(w, timed.pop(k), 0, NEVER.is_below(longer))
         if not timed:
             continue
         if like := next((x for x in timed.values() if not x.is_uniform), None):
